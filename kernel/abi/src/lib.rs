@@ -1,0 +1,1 @@
+//! The frozen boundary between the host and its plugins.

@@ -1,0 +1,1 @@
+//! Registry, hooks, lifecycle, loaders and profile composition.

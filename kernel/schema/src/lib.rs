@@ -1,0 +1,1 @@
+//! Checks JSON against a JSON Schema, and explains what is wrong.

@@ -1,0 +1,1 @@
+//! What a harness plugin imports.

@@ -1,0 +1,1 @@
+//! Chores: run, test, install and dist.
