@@ -10,7 +10,7 @@ use crate::{Kind, Problem, Step};
 /// Schemas within schemas. Enough for the deepest value that serde_json parses, and safe for the stack.
 pub const MAX_DEPTH: usize = 512;
 const MAX_PROBLEMS: usize = 10;
-const BASE_FUEL: usize = 50_000;
+const BASE_FUEL: usize = 10_000;
 const FUEL_PER_VALUE: usize = 500;
 
 /// There is no point in going on: a trial has failed, the report is full or the fuel is gone.
