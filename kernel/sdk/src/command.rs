@@ -1,0 +1,67 @@
+//! What the launcher runs. A bundle gives a command its place on the command line; the plugin
+//! supplies the function.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use crate::{Addition, Context, Handler, List, Result, record};
+
+/// The name of the command that runs when the command line has no subcommand.
+pub const MAIN: &str = "main";
+
+/// The list of commands.
+pub struct Commands;
+
+impl List for Commands {
+    const NAME: &'static str = "commands";
+    type Item = CommandEntry;
+}
+
+record! {
+    /// One command.
+    pub struct CommandEntry {
+        /// Its words, such as `cache clear`, or [`MAIN`].
+        name: String,
+        /// Runs it, and answers with the exit status. SIGINT, SIGTERM and SIGHUP cancel the call.
+        run: Handler<Invocation, u8>,
+    }
+
+    /// What the user typed after the command's name.
+    #[derive(Default)]
+    pub struct Invocation {} optional {
+        /// The positional arguments.
+        arguments: Vec<String>,
+        /// The flags that were given and set no config: text, a list of it, or `true`.
+        flags: Map<String, Value>,
+    }
+}
+
+type Bind<C> = Box<dyn FnOnce(&Context, Arc<C>) -> Handler<Invocation, u8>>;
+
+/// A command, for the `adds` of [`plugin!`](crate::plugin!).
+pub struct Command<C> {
+    name: String,
+    bind: Bind<C>,
+}
+
+impl<C: Send + Sync + 'static> Command<C> {
+    /// Pairs a name with an async function of the context, the config and the invocation.
+    pub fn new<F, R>(name: &str, run: F) -> Self
+    where
+        F: Fn(Context, Arc<C>, Invocation) -> R + Send + Sync + 'static,
+        R: Future<Output = Result<u8>> + Send + 'static,
+    {
+        let bind: Bind<C> = Box::new(|cx, config| {
+            cx.handler(move |cx, invocation| run(cx, config.clone(), invocation))
+        });
+        Self { name: name.into(), bind }
+    }
+}
+
+impl<C> Addition<C> for Command<C> {
+    fn add(self, cx: &Context, config: &Arc<C>) -> Result<()> {
+        let run = (self.bind)(cx, config.clone());
+        cx.contribute::<Commands>(&CommandEntry::new(self.name, run)).map(drop)
+    }
+}
