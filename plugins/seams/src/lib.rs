@@ -1,1 +1,18 @@
-//! The contracts between plugins.
+//! The contracts between plugins: one module a seam.
+//!
+//! A consumer imports the contract and never the provider, so that either can be replaced.
+//! Contracts grow only by optional fields, enum variants and optional methods. Besides types,
+//! there are only shorthands for making and reading them.
+
+pub mod agent;
+pub mod approval;
+pub mod artifacts;
+pub mod fs;
+pub mod http;
+pub mod llm;
+pub mod message;
+pub mod prompt;
+pub mod scope;
+pub mod session;
+pub mod shell;
+pub mod tools;

@@ -1,0 +1,1 @@
+//! An agent runtime in which everything is a plugin.

@@ -1,0 +1,1 @@
+//! Boots plugins in a test, and scripts a model server.

@@ -1,0 +1,1 @@
+//! Runs a turn: model requests and tool calls until nothing is owed.

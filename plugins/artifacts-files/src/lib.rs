@@ -1,0 +1,1 @@
+//! Keeps large output in files beside the sessions.

@@ -1,0 +1,1 @@
+//! Files and search on this machine.

@@ -1,0 +1,1 @@
+//! Speaks OpenAI chat completions.

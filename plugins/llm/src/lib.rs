@@ -1,0 +1,1 @@
+//! Routes model requests to the configured provider's adapter.

@@ -1,0 +1,1 @@
+//! Decides what happens to calls that need approval.

@@ -1,0 +1,1 @@
+//! Assembles the system prompt from ordered sections.

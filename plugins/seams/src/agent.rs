@@ -1,0 +1,127 @@
+//! Running a turn, and the hooks of the loop.
+
+use harness_sdk::hook::{Serial, Waterfall};
+use harness_sdk::prelude::*;
+
+use crate::llm::{Header, Usage};
+use crate::message::Message;
+
+service! {
+    /// The agent loop.
+    pub struct Agent = "agent" version 1;
+    pub trait AgentProvider {
+        /// Runs one turn in the scope's session, which the caller has opened. Progress goes to
+        /// that session's subscribers. Cancel the context to stop it.
+        fn run(Turn) -> Outcome;
+    }
+}
+
+/// Runs before each model request. Listeners may add messages, which are then logged, or block
+/// the turn.
+pub struct PreStep;
+
+impl Waterfall for PreStep {
+    const NAME: &'static str = "agent/pre-step";
+    type Input = Step;
+    type Output = Step;
+}
+
+/// May change each request's route, prompt and tools. A changed header is logged, and begins a
+/// new epoch.
+pub struct AgentRequest;
+
+impl Waterfall for AgentRequest {
+    const NAME: &'static str = "agent/request";
+    type Input = Header;
+    type Output = Header;
+}
+
+/// Asked when the model has nothing more to do. An answer is the message for one more step.
+pub struct TurnStopping;
+
+impl Serial for TurnStopping {
+    const NAME: &'static str = "agent/turn-stopping";
+    type Input = Stopping;
+    type Output = Message;
+}
+
+/// How a turn ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum TurnStatus {
+    /// The model finished.
+    Completed,
+    /// The caller cancelled it.
+    Cancelled,
+    /// A plugin, or the provider's filter, stopped it.
+    Blocked,
+    /// It reached a limit, and can be continued.
+    Limit,
+    /// The process died during it.
+    Interrupted,
+    /// Something failed.
+    #[serde(other)]
+    Error,
+}
+
+record! {
+    /// Asks for a turn.
+    #[derive(Clone, Default)]
+    pub struct Turn {} optional {
+        /// What the user says. With nothing, the turn goes on from the log.
+        input: Vec<Message>,
+    }
+
+    /// What a turn came to.
+    #[derive(Clone)]
+    pub struct Outcome {
+        /// How it ended.
+        status: TurnStatus,
+    } optional {
+        /// The text of the model's last message.
+        answer: String,
+        /// Why it did not complete.
+        error: Option<Error>,
+        /// How many model requests it made.
+        steps: u32,
+        /// The sum of its steps.
+        usage: Usage,
+        /// The calls that were refused.
+        denied: Vec<Denied>,
+    }
+
+    /// A call that a policy or the person refused.
+    #[derive(Clone, PartialEq)]
+    pub struct Denied {
+        /// The call's id.
+        id: String,
+        /// The tool.
+        name: String,
+        /// Its arguments.
+        arguments: Value,
+        /// What the model was told.
+        reason: String,
+    }
+
+    /// A step that is about to begin.
+    #[derive(Clone)]
+    pub struct Step {
+        /// Counts from 1 within the turn.
+        step: u32,
+    } optional {
+        /// The user-role messages to add to the history first.
+        messages: Vec<Message>,
+        /// Ends the turn instead, with this reason.
+        blocked: Option<String>,
+    }
+
+    /// A turn that is about to complete.
+    #[derive(Clone)]
+    pub struct Stopping {
+        /// How many steps it has made.
+        steps: u32,
+        /// The text of the model's last message.
+        answer: String,
+    }
+}

@@ -1,0 +1,58 @@
+//! Output that is too large for the history, kept with its session.
+
+use harness_sdk::prelude::*;
+
+service! {
+    /// Stores and reads the artifacts of the scope's session.
+    pub struct Artifacts = "artifacts" version 1;
+    pub trait ArtifactsProvider {
+        /// Stores a stream, and answers when it has ended or the size cap is reached. In the
+        /// second case the rest is left unread, and the stream is dropped.
+        fn store(Store) -> Stored;
+        /// Reads part of an artifact. Fails with `not_found` unless it is this session's.
+        fn read(Read) -> Chunk;
+    }
+}
+
+record! {
+    /// Something to store.
+    pub struct Store {
+        /// A word for what it is, such as `bash`. The provider makes it safe and unique.
+        name: String,
+        /// The bytes.
+        content: Stream<Blob>,
+    }
+
+    /// A stored artifact.
+    #[derive(Clone, PartialEq)]
+    pub struct Stored {
+        /// What to tell the model to give to `read_file`.
+        location: String,
+        /// How many bytes were kept.
+        size: u64,
+    } optional {
+        /// The size cap cut it short.
+        capped: bool,
+    }
+
+    /// Asks for part of an artifact.
+    #[derive(Clone)]
+    pub struct Read {
+        /// As [`Stored`] gave it.
+        location: String,
+        /// The most bytes wanted.
+        limit: u64,
+    } optional {
+        /// The first byte wanted.
+        offset: u64,
+    }
+
+    /// Part of an artifact.
+    #[derive(Clone)]
+    pub struct Chunk {
+        /// The bytes.
+        bytes: Blob,
+        /// The size of the whole artifact.
+        size: u64,
+    }
+}

@@ -1,0 +1,1 @@
+//! Files and search in the execution world.

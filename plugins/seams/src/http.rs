@@ -1,0 +1,48 @@
+//! A streaming HTTP client, so that only one library carries TLS.
+
+use harness_sdk::prelude::*;
+
+service! {
+    /// Makes HTTP requests.
+    pub struct Http = "http" version 1;
+    pub trait HttpProvider {
+        /// Answers once the response's head has arrived, whatever its status.
+        fn send(Request) -> Response;
+    }
+}
+
+/// The code of a request that could not be sent, or of a body that broke off.
+pub const NETWORK: &str = "network";
+
+record! {
+    /// One request.
+    #[derive(Clone)]
+    pub struct Request {
+        /// `GET`, `POST` and so on.
+        method: String,
+        /// An `http` or `https` URL.
+        url: String,
+    } optional {
+        /// Names and values.
+        headers: Vec<(String, String)>,
+        /// The body.
+        body: Option<Blob>,
+    }
+
+    /// One response.
+    pub struct Response {
+        /// The status code.
+        status: u16,
+        /// Names, in lower case, and values.
+        headers: Vec<(String, String)>,
+        /// The body. Read it to its end, so that the connection can be used again.
+        body: Stream<Blob>,
+    }
+}
+
+impl Response {
+    /// The first value of the header with this lower-case name.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.iter().find(|(each, _)| each == name).map(|(_, value)| value.as_str())
+    }
+}

@@ -1,0 +1,184 @@
+//! Models: one request, stream and error form, routed to named adapters.
+
+use std::ops::AddAssign;
+
+use harness_sdk::hook::Waterfall;
+use harness_sdk::prelude::*;
+use harness_sdk::{List, Secret};
+
+use crate::message::{Message, Text};
+
+service! {
+    /// Sends requests to the configured model.
+    pub struct Llm = "llm" version 1;
+    pub trait LlmProvider {
+        /// The configured route. Fails with `config` if it can't work, say for lack of a key.
+        fn route(()) -> Route;
+        /// Runs [`LlmStream`] around the route's adapter. The stream ends with
+        /// [`Event::Done`] or with an error.
+        fn stream(Request) -> Stream<Event>;
+    }
+}
+
+/// Wraps each model request, for retry, failover and metering. A listener may change the route;
+/// a change to the content is ignored, since the log would not show it.
+pub struct LlmStream;
+
+impl Waterfall for LlmStream {
+    const NAME: &'static str = "llm/stream";
+    type Input = Request;
+    type Output = Stream<Event>;
+}
+
+/// The adapters, each of which speaks one wire protocol.
+pub struct Adapters;
+
+impl List for Adapters {
+    const NAME: &'static str = "llm/adapters";
+    type Item = Adapter;
+}
+
+/// The codes of a failed request, besides the SDK's. `details` may hold the HTTP `status`, and
+/// `retry_after_ms`.
+pub mod error {
+    /// The key was refused.
+    pub const AUTH: &str = "auth";
+    /// The history does not fit the model's window.
+    pub const OVERFLOW: &str = "context_overflow";
+    /// Any other error that the provider reported.
+    pub const PROVIDER: &str = "provider";
+    /// The account's quota or credit is spent.
+    pub const QUOTA: &str = "quota";
+    /// Too many requests or tokens for now.
+    pub const RATE_LIMIT: &str = "rate_limit";
+    /// The stream ended before its terminal marker.
+    pub const TRUNCATED: &str = "truncated";
+}
+
+/// One item of a model's answer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Event {
+    /// More text. An adapter joins the deltas that arrive together.
+    Text(Text),
+    /// More reasoning.
+    Reasoning(Text),
+    /// The whole answer.
+    Done(Completion),
+    /// A kind that this version does not know.
+    #[serde(other)]
+    Unknown,
+}
+
+/// Why the model stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Stop {
+    /// It finished, with or without tool calls.
+    End,
+    /// It reached its output limit.
+    Length,
+    /// It, or the provider's filter, declined.
+    Refusal,
+    /// A reason that this version does not know.
+    #[serde(other)]
+    Unknown,
+}
+
+record! {
+    /// Which model answers. It holds no secret, and is logged.
+    #[derive(Clone, PartialEq)]
+    pub struct Route {
+        /// The provider's name.
+        provider: String,
+        /// The model's name.
+        model: String,
+    } optional {
+        /// The model's window in tokens, if it is known.
+        context_window: Option<u64>,
+    }
+
+    /// All of a request but its history.
+    #[derive(Clone, PartialEq)]
+    pub struct Header {
+        /// Which model answers.
+        route: Route,
+        /// The system prompt, as UTF-8. It may be empty.
+        system: Blob,
+        /// A JSON array of [`ToolSpec`](crate::tools::ToolSpec).
+        tools: Blob,
+    }
+
+    /// One request. Blobs keep their ids from step to step, so an adapter converts each once.
+    #[derive(Clone)]
+    pub struct Request {
+        /// All but the history.
+        header: Header,
+        /// One JSON [`Message`] each, oldest first.
+        messages: Blobs,
+    }
+
+    /// A finished answer.
+    #[derive(Clone, PartialEq)]
+    pub struct Completion {
+        /// What the model said, with its `origin` set.
+        message: Message,
+        /// Why it stopped.
+        stop: Stop,
+    } optional {
+        /// What it cost, if the provider said.
+        usage: Option<Usage>,
+    }
+
+    /// Tokens, as the provider counted them.
+    #[derive(Clone, Copy, Default, PartialEq)]
+    pub struct Usage {
+        /// All input, cached or not.
+        input_tokens: u64,
+        /// All output, reasoning included.
+        output_tokens: u64,
+    } optional {
+        /// The part of the input that was read from the cache.
+        cache_read_tokens: u64,
+        /// The part of the input that was written to the cache.
+        cache_write_tokens: u64,
+        /// The part of the output that was reasoning.
+        reasoning_tokens: u64,
+    }
+
+    /// Speaks one wire protocol.
+    pub struct Adapter {
+        /// The protocol's name, which presets refer to.
+        name: String,
+        /// Sends one request.
+        stream: Handler<Dispatch, Stream<Event>>,
+    }
+
+    /// A request on its way to an adapter. Listeners never see it, since it holds the key.
+    pub struct Dispatch {
+        /// What to send.
+        request: Request,
+        /// What precedes the protocol's own path.
+        base_url: String,
+    } optional {
+        /// The key, if the provider takes one.
+        api_key: Option<Secret>,
+        /// Where that key came from, or would come from, for error messages.
+        key_source: String,
+        /// The provider's quirks and the user's settings, in the adapter's terms.
+        options: Value,
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, more: Self) {
+        let add = |total: &mut u64, more| *total = total.saturating_add(more);
+        add(&mut self.input_tokens, more.input_tokens);
+        add(&mut self.output_tokens, more.output_tokens);
+        add(&mut self.cache_read_tokens, more.cache_read_tokens);
+        add(&mut self.cache_write_tokens, more.cache_write_tokens);
+        add(&mut self.reasoning_tokens, more.reasoning_tokens);
+    }
+}

@@ -1,0 +1,141 @@
+//! The provider-neutral form of a conversation. It is also the form in the session log.
+
+use harness_sdk::prelude::*;
+
+/// Who speaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Role {
+    /// The person, or a plugin on their side.
+    User,
+    /// The model.
+    Assistant,
+    /// One tool's result.
+    Tool,
+}
+
+/// A piece of a message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Part {
+    /// Text for the other side.
+    Text(Text),
+    /// The model's thinking.
+    Reasoning(Text),
+    /// The model asks for a tool.
+    ToolCall(ToolCall),
+    /// The answer to one such call.
+    ToolResult(ToolResult),
+    /// A kind that this version does not know.
+    #[serde(other)]
+    Unknown,
+}
+
+record! {
+    /// One entry of the history. It travels as a blob of JSON, written once.
+    #[derive(Clone, PartialEq)]
+    pub struct Message {
+        /// Who speaks.
+        role: Role,
+        /// What they say.
+        parts: Vec<Part>,
+    } optional {
+        /// The model that wrote it. Reasoning and `opaque` fields go back to that model alone.
+        origin: Option<Origin>,
+        /// What the adapter must send back with it.
+        opaque: Value,
+    }
+
+    /// The model that wrote a message.
+    #[derive(Clone, PartialEq)]
+    pub struct Origin {
+        /// The provider's name.
+        provider: String,
+        /// The model's name.
+        model: String,
+    }
+
+    /// Text or reasoning.
+    #[derive(Clone, PartialEq)]
+    pub struct Text {
+        /// The words.
+        text: String,
+    } optional {
+        /// What the adapter must send back with it.
+        opaque: Value,
+    }
+
+    /// The model's request to run a tool.
+    #[derive(Clone, PartialEq)]
+    pub struct ToolCall {
+        /// Pairs it with its result.
+        id: String,
+        /// The tool.
+        name: String,
+        /// The text of a JSON object, always valid: `{}` if there is a defect.
+        arguments: String,
+    } optional {
+        /// Why the call must not run.
+        defect: Option<Defect>,
+        /// What the adapter must send back with it.
+        opaque: Value,
+    }
+
+    /// Arguments that were cut off or don't parse.
+    #[derive(Clone, PartialEq)]
+    pub struct Defect {
+        /// What the model sent.
+        received: String,
+        /// What is wrong with it.
+        reason: String,
+    } optional {
+        /// They stopped early, and are not merely malformed.
+        cut: bool,
+    }
+
+    /// What the model is told of a call.
+    #[derive(Clone, PartialEq)]
+    pub struct ToolResult {
+        /// The call's id.
+        call_id: String,
+        /// The output, or what went wrong.
+        text: String,
+    } optional {
+        /// The call failed or was refused.
+        is_error: bool,
+    }
+}
+
+impl Message {
+    /// A user's message of plain text.
+    pub fn user(text: impl Into<String>) -> Self {
+        Self::new(Role::User, [Part::Text(Text::new(text))])
+    }
+
+    /// Its text parts, joined.
+    pub fn text(&self) -> String {
+        let texts = self.parts.iter().filter_map(|part| match part {
+            Part::Text(text) => Some(text.text.as_str()),
+            _ => None,
+        });
+        texts.collect()
+    }
+
+    /// Its tool calls, in order.
+    pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::ToolCall(call) => Some(call),
+            _ => None,
+        })
+    }
+
+    /// Its tool results, in order.
+    pub fn results(&self) -> impl Iterator<Item = &ToolResult> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::ToolResult(result) => Some(result),
+            _ => None,
+        })
+    }
+}

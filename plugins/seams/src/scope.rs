@@ -1,0 +1,119 @@
+//! The keys of a call's [`Scope`], and the service that sets those of a workspace.
+
+use harness_sdk::prelude::*;
+
+service! {
+    /// Says where the agent works and what it may reach.
+    pub struct Workspace = "workspace" version 1;
+    pub trait WorkspaceProvider {
+        /// The scope that a front end gives its turns.
+        fn scope(()) -> Scope;
+    }
+}
+
+/// Label: the session's id.
+pub const SESSION: &str = "session";
+/// Label: the token that lets this call append to the session's log.
+pub const WRITER: &str = "writer";
+/// Label: the absolute folder where relative paths and commands start.
+pub const WORKSPACE: &str = "workspace";
+/// Identity: the user on whose behalf the agent acts.
+pub const USER: &str = "user";
+/// Identity: that user's tenant.
+pub const TENANT: &str = "tenant";
+/// Grant: the absolute folders that `fs` may read.
+pub const READABLE: &str = "readable";
+/// Grant: the absolute folders that `fs` may change.
+pub const WRITABLE: &str = "writable";
+/// Grant: the [`Sandbox`] modes that `shell` may use.
+pub const SANDBOX: &str = "sandbox";
+
+/// How far a command is to be confined, strictest first.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Sandbox {
+    /// Nothing may be written.
+    ReadOnly,
+    /// Only the writable folders may be written.
+    #[default]
+    Workspace,
+    /// No confinement.
+    Off,
+}
+
+impl Sandbox {
+    const ALL: [Self; 3] = [Self::ReadOnly, Self::Workspace, Self::Off];
+
+    /// Its name in config and in a scope.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ReadOnly => "read-only",
+            Self::Workspace => "workspace",
+            Self::Off => "off",
+        }
+    }
+
+    /// The [`SANDBOX`] grant for this mode: itself and every stricter one.
+    pub fn grant(self) -> impl Iterator<Item = &'static str> {
+        Self::ALL.into_iter().filter(move |mode| *mode <= self).map(Self::name)
+    }
+}
+
+/// Typed access to a scope. What is missing denies.
+pub trait ScopeExt {
+    /// See [`SESSION`].
+    fn session(&self) -> Result<&str>;
+    /// See [`WRITER`].
+    fn writer(&self) -> Result<&str>;
+    /// See [`WORKSPACE`].
+    fn workspace(&self) -> Result<&str>;
+    /// See [`READABLE`].
+    fn readable(&self) -> &[String];
+    /// See [`WRITABLE`].
+    fn writable(&self) -> &[String];
+    /// The loosest mode that [`SANDBOX`] grants.
+    fn sandbox(&self) -> Result<Sandbox>;
+}
+
+impl ScopeExt for Scope {
+    fn session(&self) -> Result<&str> {
+        label(self, SESSION)
+    }
+
+    fn writer(&self) -> Result<&str> {
+        label(self, WRITER)
+    }
+
+    fn workspace(&self) -> Result<&str> {
+        label(self, WORKSPACE)
+    }
+
+    fn readable(&self) -> &[String] {
+        grant(self, READABLE)
+    }
+
+    fn writable(&self) -> &[String] {
+        grant(self, WRITABLE)
+    }
+
+    fn sandbox(&self) -> Result<Sandbox> {
+        let granted = |mode: &Sandbox| grant(self, SANDBOX).iter().any(|name| name == mode.name());
+        Sandbox::ALL.into_iter().rfind(granted).ok_or_else(|| missing(SANDBOX))
+    }
+}
+
+fn label<'a>(scope: &'a Scope, key: &str) -> Result<&'a str> {
+    scope.labels.get(key).map(String::as_str).ok_or_else(|| missing(key))
+}
+
+fn grant<'a>(scope: &'a Scope, key: &str) -> &'a [String] {
+    scope.grants.get(key).map_or(&[], Vec::as_slice)
+}
+
+fn missing(key: &str) -> Error {
+    Error::new(code::DENIED, format!("this call's scope has no `{key}`"))
+        .remedy("make the call with the context of a turn, or of a tool call")
+}

@@ -1,0 +1,204 @@
+//! The session log, of which the history and every front end are projections.
+//!
+//! Each method acts on the session in the call's scope, unless its request names another.
+
+pub mod events;
+
+use harness_sdk::hook::Emit;
+use harness_sdk::prelude::*;
+use serde::de::DeserializeOwned;
+
+use crate::message::Message;
+use crate::scope::{SESSION, WRITER};
+
+service! {
+    /// Keeps sessions.
+    pub struct Session = "session" version 1;
+    pub trait SessionProvider {
+        /// Creates or reopens a session, and becomes its only writer. Fails with `conflict` if
+        /// it has one already.
+        fn open(Open) -> Opened;
+        /// Stops being the writer.
+        fn close(()) -> ();
+        /// Appends events, all or none, and answers with the last sequence number. Needs the
+        /// writer's token in the scope.
+        fn append(Append) -> u64;
+        /// Passes an event to subscribers without logging it.
+        fn publish(NewEvent) -> ();
+        /// The messages that the model is to see.
+        fn history(()) -> History;
+        /// The newest [`Event`] of this type, as JSON.
+        fn latest(String) -> Option<Blob>;
+        /// Logged events, in batches of one JSON [`Event`] a blob.
+        fn read(Read) -> Stream<Blobs>;
+        /// The same, followed by new and published events until the session is closed. A reader
+        /// that falls far behind misses published events, but never a logged one.
+        fn subscribe(Read) -> Stream<Blobs>;
+        /// Sessions, newest first.
+        fn list(Query) -> Vec<Summary>;
+    }
+}
+
+/// Tells observers of each logged [`Event`], as JSON, in the scope of the call that logged it.
+pub struct Appended;
+
+impl Emit for Appended {
+    const NAME: &'static str = "session/appended";
+    type Event = Blob;
+}
+
+/// The `data` of one type of event. Plugins may add types; readers skip those they don't know.
+pub trait EventData: Serialize + DeserializeOwned {
+    /// The event's `type`.
+    const TYPE: &'static str;
+}
+
+record! {
+    /// Asks to write a session.
+    #[derive(Clone, Default)]
+    pub struct Open {} optional {
+        /// The session to reopen. Without it, a new one begins in the scope's workspace.
+        id: Option<String>,
+    }
+
+    /// A session that the caller may write.
+    #[derive(Clone)]
+    pub struct Opened {
+        /// Its id.
+        id: String,
+        /// The writer's token.
+        writer: String,
+        /// The last event's sequence number.
+        seq: u64,
+    }
+
+    /// An event that has no sequence number yet.
+    #[derive(Clone)]
+    pub struct NewEvent {
+        /// Such as `turn/start`.
+        #[serde(rename = "type")]
+        kind: String,
+    } optional {
+        /// What the type says goes with it.
+        data: Value,
+        /// A JSON [`Message`], which joins the history whatever the event's type.
+        message: Option<Blob>,
+    }
+
+    /// One line of the log.
+    #[derive(Clone, PartialEq)]
+    pub struct Event {
+        /// Such as `turn/start`.
+        #[serde(rename = "type")]
+        kind: String,
+    } optional {
+        /// Counts from 1 without gaps. 0 for an event that was only published.
+        seq: u64,
+        /// Milliseconds since 1970.
+        time: u64,
+        /// What the type says goes with it.
+        data: Value,
+        /// What it added to the history.
+        message: Option<Message>,
+    }
+
+    /// Events to log.
+    #[derive(Clone)]
+    pub struct Append {
+        /// In order. There may be none, to sync alone.
+        events: Vec<NewEvent>,
+    } optional {
+        /// Fail with `conflict` unless this is still the last sequence number.
+        expected: Option<u64>,
+        /// Answer only once the whole log is on disk.
+        sync: bool,
+    }
+
+    /// The conversation so far.
+    #[derive(Clone)]
+    pub struct History {
+        /// One JSON [`Message`] each. A message is the same blob every time.
+        messages: Blobs,
+        /// The last event's sequence number.
+        seq: u64,
+    }
+
+    /// Asks for events.
+    #[derive(Clone, Default)]
+    pub struct Read {} optional {
+        /// Another session than the scope's.
+        id: Option<String>,
+        /// Only those with a higher sequence number.
+        after: u64,
+        /// Only those of these types.
+        types: Vec<String>,
+    }
+
+    /// Asks for sessions.
+    #[derive(Clone, Default)]
+    pub struct Query {} optional {
+        /// Only those that began in this workspace.
+        workspace: Option<String>,
+        /// At most this many.
+        limit: Option<usize>,
+    }
+
+    /// One session of a list.
+    #[derive(Clone, PartialEq)]
+    pub struct Summary {
+        /// Its id.
+        id: String,
+        /// The start of its first prompt.
+        title: String,
+        /// The folder where it began.
+        workspace: String,
+        /// When it last changed, in RFC 3339 form.
+        updated: String,
+    }
+}
+
+impl Opened {
+    /// What to [narrow](Context::narrow) a context by, so that its calls belong to this session.
+    pub fn scope(&self) -> Scope {
+        Scope::default().label(SESSION, &self.id).label(WRITER, &self.writer)
+    }
+}
+
+impl NewEvent {
+    /// An event of `data`'s type.
+    pub fn of<T: EventData>(data: &T) -> Result<Self> {
+        let data = serde_json::to_value(data)?;
+        let is_empty = data.as_object().is_some_and(serde_json::Map::is_empty);
+        Ok(Self::new(T::TYPE).data(if is_empty { Value::Null } else { data }))
+    }
+
+    /// Adds `message` to the history with this event.
+    pub fn with_message(self, message: &Message) -> Result<Self> {
+        Ok(self.message(Blob::from_json(message)?))
+    }
+}
+
+impl Event {
+    /// Its data, if it has `T`'s type and form.
+    pub fn get<T: EventData>(&self) -> Option<T> {
+        if self.kind != T::TYPE {
+            return None;
+        }
+        let empty = json!({});
+        T::deserialize(if self.data.is_null() { &empty } else { &self.data }).ok()
+    }
+}
+
+impl Session {
+    /// Appends one event, and answers with its sequence number.
+    pub async fn log<T: EventData>(&self, data: &T) -> Result<u64> {
+        self.append(Append::new([NewEvent::of(data)?])).await
+    }
+
+    /// The newest event of `T`'s type, with its sequence number.
+    pub async fn latest_of<T: EventData>(&self) -> Result<Option<(u64, T)>> {
+        let Some(line) = self.latest(T::TYPE.into()).await? else { return Ok(None) };
+        let event: Event = line.parse()?;
+        Ok(event.get().map(|data| (event.seq, data)))
+    }
+}

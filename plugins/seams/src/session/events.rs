@@ -1,0 +1,155 @@
+//! The events that the stock plugins log or publish.
+
+use harness_sdk::prelude::*;
+
+use super::EventData;
+use crate::agent::TurnStatus;
+use crate::llm::{Route, Stop, Usage};
+use crate::tools::Status;
+
+macro_rules! event_types {
+    ($($data:ty = $name:literal,)*) => {$(
+        impl EventData for $data {
+            const TYPE: &'static str = $name;
+        }
+    )*};
+}
+
+event_types! {
+    SessionStart = "session/start",
+    TurnStart = "turn/start",
+    StepStart = "step/start",
+    UserMessage = "user/message",
+    RequestHeader = "request/header",
+    AssistantDelta = "assistant/delta",
+    AssistantMessage = "assistant/message",
+    ToolCalled = "tool/call",
+    ApprovalRequested = "approval/requested",
+    ApprovalDecided = "approval/decided",
+    ToolFinished = "tool/result",
+    StepEnd = "step/end",
+    TurnEnd = "turn/end",
+}
+
+record! {
+    /// `session/start`: always the first event.
+    pub struct SessionStart {
+        /// The version of the log's format.
+        format: u32,
+        /// The session's id.
+        id: String,
+        /// The folder where it began.
+        workspace: String,
+    }
+
+    /// `turn/start`.
+    pub struct TurnStart {
+        /// Counts from 1 within the session.
+        turn: u64,
+    }
+
+    /// `step/start`.
+    pub struct StepStart {
+        /// Counts from 1 within the turn.
+        step: u32,
+    }
+
+    /// `user/message`: carries a message.
+    pub struct UserMessage {}
+
+    /// `request/header`: begins an epoch. Each request until the next one is this header and the
+    /// history so far.
+    #[derive(PartialEq)]
+    pub struct RequestHeader {
+        /// Counts from 1 within the session.
+        epoch: u64,
+        /// Which model answers.
+        route: Route,
+        /// The system prompt.
+        system: String,
+        /// An array of [`ToolSpec`](crate::tools::ToolSpec).
+        tools: Value,
+    } optional {
+        /// What differs from the epoch before: `route`, `system` or `tools`.
+        changed: Vec<String>,
+    }
+
+    /// `assistant/delta`: published while the model writes, and never logged.
+    pub struct AssistantDelta {
+        /// The new text.
+        text: String,
+        /// How many bytes of this message's text, or of its reasoning, came before.
+        offset: usize,
+    } optional {
+        /// It is reasoning, not the answer.
+        reasoning: bool,
+    }
+
+    /// `assistant/message`: carries a message.
+    pub struct AssistantMessage {} optional {
+        /// Why the model stopped. Absent if the turn was cancelled while it wrote.
+        stop: Option<Stop>,
+        /// What it cost, if the provider said.
+        usage: Option<Usage>,
+    }
+
+    /// `tool/call`: the call enters the pipeline. Without this event it never began.
+    pub struct ToolCalled {
+        /// The call's id.
+        id: String,
+        /// The tool.
+        name: String,
+    } optional {
+        /// What it acts on, shortened for display.
+        subject: String,
+    }
+
+    /// `approval/requested`.
+    pub struct ApprovalRequested {
+        /// The call's id.
+        id: String,
+        /// Why it needs approval.
+        reason: String,
+    }
+
+    /// `approval/decided`.
+    pub struct ApprovalDecided {
+        /// The call's id.
+        id: String,
+        /// Whether it may run.
+        approved: bool,
+    } optional {
+        /// Why not.
+        reason: String,
+    }
+
+    /// `tool/result`: carries a message. Every call gets exactly one, in the model's order.
+    pub struct ToolFinished {
+        /// The call's id.
+        id: String,
+        /// The tool.
+        name: String,
+        /// How it ended.
+        status: Status,
+    } optional {
+        /// The tool's own record, which the model does not see.
+        details: Value,
+    }
+
+    /// `step/end`.
+    pub struct StepEnd {
+        /// As in `step/start`.
+        step: u32,
+    }
+
+    /// `turn/end`.
+    pub struct TurnEnd {
+        /// How it ended.
+        status: TurnStatus,
+    } optional {
+        /// The sum of its steps.
+        usage: Usage,
+        /// Why it did not complete.
+        error: Option<Error>,
+    }
+}

@@ -1,0 +1,232 @@
+//! Tools: how a plugin offers one, and the guarded pipeline that runs it.
+
+mod typed;
+
+use harness_sdk::List;
+use harness_sdk::hook::Waterfall;
+use harness_sdk::prelude::*;
+
+pub use typed::{Call, Tool};
+
+use crate::message::ToolCall;
+
+service! {
+    /// The registry.
+    pub struct Tools = "tools" version 1;
+    pub trait ToolsProvider {
+        /// The tools that this call's scope can see now. The snapshot never changes.
+        fn snapshot(()) -> Snapshot;
+    }
+}
+
+/// Every tool. [`Tool`] is the usual way to add one.
+pub struct Catalog;
+
+impl List for Catalog {
+    const NAME: &'static str = "tools/catalog";
+    type Item = ToolEntry;
+}
+
+/// Checks that run after approval and can only deny. One that fails denies too.
+pub struct Guards;
+
+impl List for Guards {
+    const NAME: &'static str = "tools/guards";
+    type Item = Guard;
+}
+
+/// Decides whether a call may run. At its end, reads and edits are allowed and all else asks.
+/// A change to the input is ignored, and an error denies.
+pub struct PreExecute;
+
+impl Waterfall for PreExecute {
+    const NAME: &'static str = "tools/pre-execute";
+    type Input = ToolUse;
+    type Output = Decision;
+}
+
+/// Wraps the tool itself. The tool runs at most once, with the arguments that were approved.
+pub struct Execute;
+
+impl Waterfall for Execute {
+    const NAME: &'static str = "tools/execute";
+    type Input = ToolUse;
+    type Output = Output;
+}
+
+/// May change a result before it is logged. An error withholds the result.
+pub struct PostExecute;
+
+impl Waterfall for PostExecute {
+    const NAME: &'static str = "tools/post-execute";
+    type Input = Finished;
+    type Output = Output;
+}
+
+/// What a tool can do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Effect {
+    /// It changes nothing, so it may run beside other such calls.
+    Read,
+    /// It creates or changes files, and only through `fs`.
+    Edit,
+    /// It deletes files, and only through `fs`.
+    Delete,
+    /// Anything at all.
+    #[default]
+    #[serde(other)]
+    Any,
+}
+
+/// A policy's ruling.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Verdict {
+    /// It may run.
+    Allow,
+    /// The person decides.
+    Ask,
+    /// It may not run.
+    #[serde(other)]
+    Deny,
+}
+
+/// How a call ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    /// It did its work.
+    #[default]
+    Ok,
+    /// It never ran: no such tool, or bad arguments.
+    Invalid,
+    /// It never ran: a policy or the person refused.
+    Denied,
+    /// The turn was cancelled, or the process died, before it finished.
+    Interrupted,
+    /// It ran and failed.
+    #[serde(other)]
+    Error,
+}
+
+record! {
+    /// A tool as the model sees it.
+    #[derive(Clone, PartialEq)]
+    pub struct ToolSpec {
+        /// 1 to 64 letters, digits, `_` and `-`.
+        name: String,
+        /// What it does, and when to use it.
+        description: String,
+        /// The JSON Schema of its arguments.
+        parameters: Value,
+    }
+
+    /// A registered tool.
+    #[derive(Clone)]
+    pub struct ToolEntry {
+        /// What the model sees.
+        spec: ToolSpec,
+        /// Runs it. An error becomes a result that the model reads.
+        run: Handler<ToolUse, Output>,
+    } optional {
+        /// What it can do.
+        effect: Effect,
+        /// The argument that says what a call acts on, such as `path` or `command`.
+        subject: String,
+    }
+
+    /// A call whose arguments fit the tool's schema.
+    #[derive(Clone, PartialEq)]
+    pub struct ToolUse {
+        /// The model's id for it.
+        id: String,
+        /// The tool.
+        name: String,
+        /// A JSON object.
+        arguments: Value,
+    } optional {
+        /// What the tool can do.
+        effect: Effect,
+        /// The name of the argument that says what it acts on.
+        subject: String,
+    }
+
+    /// A call's result.
+    #[derive(Clone, PartialEq)]
+    pub struct Output {
+        /// What the model reads.
+        text: String,
+    } optional {
+        /// How it ended.
+        status: Status,
+        /// Logged for front ends and plugins. The model does not see it.
+        details: Value,
+    }
+
+    /// A call and its result.
+    #[derive(Clone)]
+    pub struct Finished {
+        /// What ran.
+        call: ToolUse,
+        /// What it gave.
+        output: Output,
+    }
+
+    /// What [`PreExecute`] decided.
+    #[derive(Clone, PartialEq)]
+    pub struct Decision {
+        /// The ruling.
+        verdict: Verdict,
+    } optional {
+        /// Why: for the person if it asks, for the model if it denies.
+        reason: String,
+    }
+
+    /// A last check before a call runs.
+    pub struct Guard {
+        /// The name by which a profile can demand it.
+        name: String,
+        /// Answers with the reason to deny, or with `None`.
+        check: Handler<ToolUse, Option<String>>,
+    }
+
+    /// The tools of one turn.
+    #[derive(Clone)]
+    pub struct Snapshot {
+        /// What the loop must know of each.
+        tools: Vec<Offered>,
+        /// A JSON array of [`ToolSpec`].
+        specs: Blob,
+        /// Takes one of the model's calls through the whole pipeline. It fails only if the turn
+        /// can't go on, as when the log can't be written.
+        execute: Handler<ToolCall, Output>,
+    }
+
+    /// One tool of a snapshot.
+    #[derive(Clone)]
+    pub struct Offered {
+        /// Its name.
+        name: String,
+    } optional {
+        /// What it can do.
+        effect: Effect,
+        /// The name of the argument that says what a call acts on.
+        subject: String,
+    }
+}
+
+impl From<String> for Output {
+    fn from(text: String) -> Self {
+        Self::new(text)
+    }
+}
+
+impl From<&str> for Output {
+    fn from(text: &str) -> Self {
+        Self::new(text)
+    }
+}

@@ -1,0 +1,164 @@
+//! A tool from an argument struct and an async function.
+
+use std::ops::Deref;
+
+use harness_sdk::Addition;
+use harness_sdk::prelude::*;
+use schemars::Schema;
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use serde::de::DeserializeOwned;
+
+use super::{Catalog, Effect, Output, ToolEntry, ToolSpec, ToolUse};
+
+/// What a tool's function gets besides its arguments. It dereferences to the call's [`Context`].
+pub struct Call<C = harness_sdk::NoConfig> {
+    cx: Context,
+    config: Arc<C>,
+    id: String,
+}
+
+impl<C> Call<C> {
+    /// The plugin's config, or whatever else the tool was added with.
+    pub fn config(&self) -> &C {
+        &self.config
+    }
+
+    /// The model's id for this call.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+}
+
+impl<C> Deref for Call<C> {
+    type Target = Context;
+
+    fn deref(&self) -> &Context {
+        &self.cx
+    }
+}
+
+type Bind<C> = Box<dyn FnOnce(&Context, Arc<C>) -> Handler<ToolUse, Output> + Send>;
+
+/// A tool, for the `adds` of `plugin!`. It asks for approval unless it declares an [`Effect`].
+///
+/// ```
+/// use harness_sdk::prelude::*;
+/// use harness_seams::tools::{Call, Tool, Tools};
+///
+/// /// Count the words of a text.
+/// #[derive(Deserialize, JsonSchema)]
+/// struct Args {
+///     /// The text.
+///     text: String,
+/// }
+///
+/// async fn count_words(_: Call, args: Args) -> Result<String> {
+///     Ok(args.text.split_whitespace().count().to_string())
+/// }
+///
+/// plugin! {
+///     name: "tool-count-words",
+///     needs: [Tools],
+///     adds: [Tool::new("count_words", count_words).read_only()],
+/// }
+/// # fn main() {}
+/// ```
+pub struct Tool<C> {
+    spec: ToolSpec,
+    effect: Effect,
+    subject: String,
+    bind: Bind<C>,
+}
+
+impl<C: Send + Sync + 'static> Tool<C> {
+    /// The doc comments of `A` and of its fields are what the model reads.
+    pub fn new<A, O, R>(name: &str, run: impl Fn(Call<C>, A) -> R + Send + Sync + 'static) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        O: Into<Output>,
+        R: Future<Output = Result<O>> + Send + 'static,
+    {
+        let bind: Bind<C> = Box::new(|cx, config| {
+            cx.handler(move |cx, call: ToolUse| {
+                let running = A::deserialize(call.arguments)
+                    .map(|args| run(Call { cx, config: config.clone(), id: call.id }, args))
+                    .map_err(|error| Error::new(code::INVALID, format!("Bad arguments: {error}")));
+                async move { Ok(running?.await?.into()) }
+            })
+        });
+        let spec = spec(name, settings().into_generator().into_root_schema_for::<A>());
+        Self { spec, effect: Effect::default(), subject: String::new(), bind }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.spec.name
+    }
+
+    /// It changes nothing: it needs no approval, and may run beside other such calls.
+    #[must_use]
+    pub fn read_only(self) -> Self {
+        self.effect(Effect::Read)
+    }
+
+    /// Says what it can do.
+    #[must_use]
+    pub fn effect(mut self, effect: Effect) -> Self {
+        self.effect = effect;
+        self
+    }
+
+    /// Names the argument that says what a call acts on, which front ends show.
+    #[must_use]
+    pub fn subject(mut self, argument: &str) -> Self {
+        self.subject = argument.into();
+        self
+    }
+}
+
+impl<C> Addition<C> for Tool<C> {
+    fn add(self, cx: &Context, shared: &Arc<C>) -> Result<()> {
+        let entry = ToolEntry::new(self.spec, (self.bind)(cx, shared.clone()));
+        cx.contribute::<Catalog>(&entry.effect(self.effect).subject(self.subject)).map(drop)
+    }
+}
+
+fn settings() -> SchemaSettings {
+    SchemaSettings::draft2020_12().with_transform(RecursiveTransform(plain)).with(|settings| {
+        settings.meta_schema = None;
+        settings.inline_subschemas = true;
+    })
+}
+
+fn spec(name: &str, mut schema: Schema) -> ToolSpec {
+    let description = schema.remove("description");
+    schema.ensure_object().shift_remove("title");
+    // Some providers refuse an object schema without this key.
+    schema.ensure_object().entry("properties").or_insert_with(|| json!({}));
+    ToolSpec::new(name, description.as_ref().and_then(Value::as_str).unwrap_or_default(), schema)
+}
+
+/// Drops what costs tokens and tells a model nothing, and the forms that some providers refuse.
+fn plain(schema: &mut Schema) {
+    let Some(keywords) = schema.as_object_mut() else { return };
+    if let Some(Value::Array(types)) = keywords.get("type")
+        && let [only, null] = types.as_slice()
+        && null == "null"
+    {
+        keywords.insert("type".into(), only.clone());
+        if let Some(Value::Array(choices)) = keywords.get_mut("enum") {
+            choices.retain(|choice| !choice.is_null());
+        }
+    }
+    if keywords.get("type").is_some_and(|kind| kind == "integer" || kind == "number") {
+        keywords.shift_remove("format");
+    }
+    if keywords.get("default").is_some_and(|default| default.is_null() || default == false) {
+        keywords.shift_remove("default");
+    }
+    if let Some(Value::String(text)) = keywords.get_mut("description") {
+        let paragraphs: Vec<_> = text.split("\n\n").map(|lines| lines.replace('\n', " ")).collect();
+        *text = paragraphs.join("\n");
+    }
+}

@@ -1,0 +1,1 @@
+//! Keeps each session in a JSON Lines file.

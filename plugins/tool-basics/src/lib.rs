@@ -1,0 +1,1 @@
+//! Tools for the time, system information and echo.

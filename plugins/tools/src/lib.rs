@@ -1,0 +1,1 @@
+//! The tool registry and its guarded pipeline.

@@ -1,0 +1,1 @@
+//! Runs one turn from the command line.

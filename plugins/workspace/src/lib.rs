@@ -1,0 +1,1 @@
+//! Says where the agent works and what it may reach.
