@@ -1,1 +1,17 @@
-//! Registry, hooks, lifecycle, loaders and profile composition.
+//! The kernel: it loads plugins, keeps a service registry and runs hooks.
+//!
+//! A boot has three stages, each usable alone:
+//!
+//! 1. [`compose`] reads layers of TOML into rows.
+//! 2. [`load`] finds each row's plugin, and [`Assembly`] checks the row's config against it.
+//! 3. [`Kernel`] starts the rows, swaps them and stops them.
+
+mod assembly;
+pub mod compose;
+mod folders;
+pub mod load;
+mod runtime;
+
+pub use assembly::{Assembly, Part};
+pub use folders::user_folders;
+pub use runtime::{Kernel, Row, State, root_context};

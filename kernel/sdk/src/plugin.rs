@@ -29,6 +29,7 @@ use crate::{Context, Error, Result, Service};
 /// | `uses` | the services that it calls if they are there |
 /// | `runtime` | `tokio`, if its code calls tokio or a crate built on it |
 /// | `exclusive` | `true`, if it must stop before its replacement can start |
+/// | `lazy` | `true`, if it only provides services, and may load when one is first called |
 /// | `adds` | things that register themselves: see [`Addition`] |
 /// | `start` | an `async fn(Context, Arc<Config>) -> Result<()>` |
 ///
@@ -44,6 +45,7 @@ macro_rules! plugin {
         $(uses: [$($used:ty),* $(,)?],)?
         $(runtime: $runtime:ident,)?
         $(exclusive: $exclusive:literal,)?
+        $(lazy: $lazy:literal,)?
         $(adds: [$($addition:expr),* $(,)?],)?
         $(start: $start:expr,)?
     ) => {
@@ -62,6 +64,7 @@ macro_rules! plugin {
                         $($(.uses::<$used>())*)?
                         $(.$runtime())?
                         $(.exclusive($exclusive))?
+                        $(.lazy($lazy))?
                         $($(.adds(|| $addition))*)?
                         $(.start($start))?
                         .build()
@@ -145,6 +148,13 @@ impl<C: DeserializeOwned + JsonSchema + Send + Sync + 'static> Definition<C> {
     #[must_use]
     pub fn exclusive(mut self, exclusive: bool) -> Self {
         self.manifest.exclusive = exclusive;
+        self
+    }
+
+    /// Whether it may load when one of its services is first called.
+    #[must_use]
+    pub fn lazy(mut self, lazy: bool) -> Self {
+        self.manifest.lazy = lazy;
         self
     }
 

@@ -54,6 +54,8 @@ record! {
         uses: Vec<Contract>,
         /// It holds something, such as a port, that its replacement can't take until it stops.
         exclusive: bool,
+        /// It registers nothing but services, so it need not load until one is called.
+        lazy: bool,
         /// The JSON Schema of its config.
         config: Value,
     }

@@ -1,0 +1,146 @@
+//! Joins composed rows to their plugins, checks their config, and boots them.
+
+use std::cell::OnceCell;
+
+use harness_schema::Options;
+use harness_sdk::protocol::Manifest;
+use harness_sdk::{Error, Result};
+
+use crate::compose::{Composition, RowSpec};
+use crate::load::{Loaded, Loader, Source};
+use crate::{Kernel, Row, State};
+
+/// The rows of a composition, each loaded when it is first looked at.
+pub struct Assembly<'a> {
+    /// In row order.
+    pub parts: Vec<Part<'a>>,
+}
+
+/// One row and its plugin.
+pub struct Part<'a> {
+    /// What the layers say.
+    pub spec: RowSpec,
+    loader: &'a Loader,
+    loaded: OnceCell<Result<Loaded>>,
+}
+
+impl Part<'_> {
+    /// Where its plugin is.
+    pub fn source(&self) -> Result<Source> {
+        self.loader.find(&self.spec.plugin)
+    }
+
+    /// What its plugin says of itself.
+    pub fn manifest(&self) -> Result<&Manifest> {
+        Ok(&self.loaded()?.manifest)
+    }
+
+    /// The row, once its config has passed its plugin's schema.
+    pub fn row(&self) -> Result<Row> {
+        let mut row = Row::of(&self.spec.id, self.loaded()?.clone());
+        let config = self.spec.config(&row.manifest.config);
+        row.config = config.to_json();
+        let options = Options { closed: true, ..Options::default() };
+        if !row.manifest.config.is_null()
+            && let Some(problem) =
+                harness_schema::check(&row.manifest.config, &mut row.config, options).first()
+        {
+            let place = format!("{}, row `{}`", config.origin_of(problem), row.id);
+            return Err(Error::config(&problem.cause).at(place).remedy(&problem.remedy));
+        }
+        row.optional = self.spec.optional.is_some();
+        row.origin = Some(self.spec.origin.to_string());
+        Ok(row)
+    }
+
+    fn loaded(&self) -> Result<&Loaded> {
+        let loaded = self.loaded.get_or_init(|| self.loader.load(&self.source()?));
+        let place = || format!("{}, row `{}`", self.spec.origin, self.spec.id);
+        loaded.as_ref().map_err(|error| error.clone().at(place()))
+    }
+
+    fn provides(&self, service: &str) -> bool {
+        self.manifest()
+            .is_ok_and(|manifest| manifest.provides.iter().any(|each| each.name == service))
+    }
+}
+
+impl<'a> Assembly<'a> {
+    /// Loads nothing yet.
+    pub fn new(composition: Composition, loader: &'a Loader) -> Self {
+        let part = |spec| Part { spec, loader, loaded: OnceCell::new() };
+        Self { parts: composition.rows.into_iter().map(part).collect() }
+    }
+
+    /// Boots every enabled row or, with `only`, that row and what it needs or uses. Every config
+    /// is checked before anything starts.
+    pub async fn boot(&self, kernel: &Kernel, only: Option<&str>) -> Result<()> {
+        let parts = match only {
+            Some(id) => self.closure(id)?,
+            None => self.enabled().collect(),
+        };
+        let mut rows = Vec::new();
+        for part in &parts {
+            match part.row() {
+                Ok(row) => rows.push(row),
+                Err(error) if part.spec.optional.is_some() => warn_skipped(&part.spec, &error),
+                Err(error) => return Err(error),
+            }
+        }
+        let booted = kernel.boot(rows).await;
+        for part in parts.iter().filter(|part| part.spec.optional.is_some()) {
+            if let Some(State::Failed(error)) = kernel.state(&part.spec.id).await {
+                warn_skipped(&part.spec, &error);
+            }
+        }
+        booted.map_err(|error| self.explain(error))
+    }
+
+    /// If `error` is about a service that nothing provides, names the row that would have.
+    pub fn explain(&self, error: Error) -> Error {
+        let detail = |key: &str| error.details[key].as_str().map(str::to_owned);
+        let (Some(row), Some(service)) = (detail("row"), detail("unmet")) else { return error };
+        let disabled = self.parts.iter().find_map(|part| {
+            let origin = part.spec.disabled.as_ref()?;
+            part.provides(&service).then_some((origin, &part.spec.id))
+        });
+        if let Some((origin, id)) = disabled {
+            return error
+                .at(format!("{origin}, which disables row `{id}`"))
+                .remedy(format!("enable that row, or disable `{row}` too"));
+        }
+        // A row is usually named after the service that it provides.
+        let namesake = self.enabled().find(|part| part.spec.id == service);
+        namesake.and_then(|part| part.row().err()).unwrap_or(error)
+    }
+
+    fn enabled(&self) -> impl Iterator<Item = &Part<'a>> {
+        self.parts.iter().filter(|part| part.spec.disabled.is_none())
+    }
+
+    fn closure(&self, id: &str) -> Result<Vec<&Part<'a>>> {
+        let mut chosen: Vec<&Part<'a>> = self.enabled().filter(|part| part.spec.id == id).collect();
+        let mut next = 0;
+        while let Some(&part) = chosen.get(next) {
+            let manifest = part.manifest()?;
+            for service in manifest.needs.iter().chain(&manifest.uses) {
+                // Asking the namesake first spares loading the others.
+                let namesakes = self.enabled().filter(|part| part.spec.id == service.name);
+                let provider =
+                    namesakes.chain(self.enabled()).find(|part| part.provides(&service.name));
+                chosen.extend(
+                    provider.filter(|new| !chosen.iter().any(|old| std::ptr::eq(*old, *new))),
+                );
+            }
+            next += 1;
+        }
+        Ok(self
+            .enabled()
+            .filter(|part| chosen.iter().any(|each| std::ptr::eq(*each, *part)))
+            .collect())
+    }
+}
+
+fn warn_skipped(spec: &RowSpec, error: &Error) {
+    tracing::warn!("skipping the optional row `{}`: {error}", spec.id);
+}

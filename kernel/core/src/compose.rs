@@ -1,0 +1,93 @@
+//! Reads layers of TOML into rows. No plugin is loaded, so this works when a boot would fail.
+//!
+//! Layers, lowest first: bundles in order, the profile, the user's config, a trusted workspace's
+//! config, further config files, the environment, and flags.
+
+mod declarations;
+mod document;
+mod node;
+mod overrides;
+mod rows;
+mod shelf;
+mod show;
+mod text;
+
+use std::path::PathBuf;
+
+use harness_sdk::{Error, Result};
+
+pub use declarations::{CommandDeclaration, Declarations, Flag};
+pub use node::{Node, Origin};
+pub use overrides::Setting;
+pub use rows::RowSpec;
+pub use shelf::{Shelf, Stock};
+pub use show::show;
+
+use document::{Document, Role};
+use rows::Rows;
+
+/// What to compose, besides the user's own config.
+#[derive(Default)]
+pub struct Layers {
+    /// A profile's name or path.
+    pub profile: String,
+    /// The workspace's config, if the user trusts it.
+    pub workspace_config: Option<PathBuf>,
+    /// Further config files, lowest first.
+    pub files: Vec<PathBuf>,
+    /// Environment variables. Those named `HARNESS_<ROW>_<KEY>` count.
+    pub environment: Vec<(String, String)>,
+    /// Values from flags, lowest first.
+    pub settings: Vec<Setting>,
+    /// A row to add if the profile lacks it, for a subcommand.
+    pub command: Option<CommandDeclaration>,
+}
+
+/// The rows of one profile under all its layers.
+pub struct Composition {
+    /// In row order, the disabled ones too.
+    pub rows: Vec<RowSpec>,
+}
+
+impl Composition {
+    /// Reads every layer.
+    pub fn new(shelf: &Shelf, layers: &Layers) -> Result<Self> {
+        let mut rows = Rows::default();
+        for document in shelf.chain(&layers.profile)? {
+            rows.apply(&document, true)?;
+        }
+        if let Some(command) = &layers.command {
+            rows.add_for(command);
+        }
+        let usual = [Some(shelf.user_config()), layers.workspace_config.clone()];
+        let usual = usual.into_iter().flatten().filter(|path| path.symlink_metadata().is_ok());
+        for path in usual.chain(layers.files.iter().cloned()) {
+            rows.apply(&Document::read(&path, Role::Config)?, false)?;
+        }
+        for setting in overrides::from_environment(&layers.environment, &rows.ids()) {
+            rows.set(&setting)?;
+        }
+        for setting in &layers.settings {
+            rows.set(setting)?;
+        }
+        let (rows, strays) = rows.finish();
+        if !strays.is_empty() {
+            reject_typos(&strays, &rows, shelf)?;
+        }
+        Ok(Self { rows })
+    }
+}
+
+/// Config for a row that this profile lacks is inert, unless no profile has that row.
+fn reject_typos(strays: &[RowSpec], rows: &[RowSpec], shelf: &Shelf) -> Result<()> {
+    let mut known = shelf.row_ids();
+    known.extend(rows.iter().map(|row| row.id.clone()));
+    let Some(typo) = strays.iter().find(|stray| !known.contains(&stray.id)) else { return Ok(()) };
+    let remedy = match harness_schema::nearest(&typo.id, known.iter().map(String::as_str)) {
+        Some(near) => format!("did you mean `{near}`?"),
+        None => "`harness config show` lists the rows; to add one, give it a `use`".into(),
+    };
+    Err(Error::config(format!("no profile has a row `{}`", typo.id))
+        .at(&typo.origin)
+        .remedy(remedy))
+}

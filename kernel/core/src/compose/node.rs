@@ -1,0 +1,232 @@
+//! Config values that remember where they were set.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use harness_schema::{Problem, Step, describe};
+use harness_sdk::{Error, Result};
+use serde_json::Value;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+/// The schema keyword by which an array adds to the layers below, and does not replace them.
+const ACCUMULATE: &str = "x-accumulate";
+
+/// A file and line, an environment variable or a flag.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    name: Arc<str>,
+    file: Option<Arc<Path>>,
+    line: Option<usize>,
+}
+
+impl Origin {
+    /// Something that is not a file on disk.
+    pub fn named(name: &str) -> Self {
+        Self { name: name.into(), file: None, line: None }
+    }
+
+    pub(super) fn file(path: &Path) -> Self {
+        Self { file: Some(path.into()), ..Self::named(&path.display().to_string()) }
+    }
+
+    pub(super) fn is_in(&self, path: &Path) -> bool {
+        self.file.as_deref() == Some(path)
+    }
+
+    /// A path that was given here: relative to this file's folder, and with `~/` expanded.
+    pub(super) fn resolve(&self, path: &str) -> PathBuf {
+        match path.strip_prefix("~/").zip(std::env::home_dir()) {
+            Some((rest, home)) => home.join(rest),
+            None => self.file.as_deref().and_then(Path::parent).unwrap_or(Path::new("")).join(path),
+        }
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.name)?;
+        self.line.map_or(Ok(()), |line| write!(out, ":{line}"))
+    }
+}
+
+/// A value and its origin.
+#[derive(Clone, Debug)]
+pub struct Node {
+    /// Where it was set.
+    pub origin: Origin,
+    pub(super) shape: Shape,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Shape {
+    Scalar(Value),
+    /// From a flag or the environment. The schema says what type it has.
+    Text(String),
+    Array(Vec<Node>),
+    Table(Vec<(String, Node)>),
+}
+
+impl Node {
+    pub(super) fn new(shape: Shape, origin: &Origin) -> Self {
+        Self { origin: origin.clone(), shape }
+    }
+
+    /// Reads a TOML document. An error never quotes the text, which may hold a secret.
+    pub(super) fn parse(text: &str, origin: &Origin) -> Result<Self> {
+        let breaks: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
+        let line = |offset| Some(breaks.partition_point(|&at| at < offset) + 1);
+        let at = |offset| Origin { line: line(offset), ..origin.clone() };
+        let table = DeTable::parse(text).map_err(|error| {
+            Error::config(format!("this is not valid TOML: {}", error.message()))
+                .at(error.span().map_or_else(|| origin.clone(), |span| at(span.start)))
+                .remedy("correct that line; text needs quotes on both sides")
+        })?;
+        Self::convert(&DeValue::Table(table.into_inner()), origin.clone(), &at)
+    }
+
+    fn convert(value: &DeValue<'_>, origin: Origin, at: &dyn Fn(usize) -> Origin) -> Result<Self> {
+        let number = |number: Option<Value>| {
+            let error = || {
+                Error::config("this number is out of range")
+                    .at(&origin)
+                    .remedy("write a smaller one")
+            };
+            number.filter(Value::is_number).map(Shape::Scalar).ok_or_else(error)
+        };
+        let item =
+            |item: &Spanned<DeValue<'_>>| Self::convert(item.get_ref(), at(item.span().start), at);
+        let shape = match value {
+            DeValue::String(text) => Shape::Scalar(text.as_ref().into()),
+            DeValue::Boolean(boolean) => Shape::Scalar((*boolean).into()),
+            DeValue::Datetime(time) => Shape::Scalar(time.to_string().into()),
+            DeValue::Integer(digits) => {
+                number(i64::from_str_radix(digits.as_str(), digits.radix()).ok().map(Value::from))?
+            }
+            DeValue::Float(digits) => number(digits.as_str().parse::<f64>().ok().map(Value::from))?,
+            DeValue::Array(items) => Shape::Array(items.iter().map(item).collect::<Result<_>>()?),
+            DeValue::Table(table) => {
+                let entries = table.iter().map(|(key, value)| {
+                    let value = Self::convert(value.get_ref(), at(key.span().start), at)?;
+                    Ok((key.get_ref().to_string(), value))
+                });
+                Shape::Table(entries.collect::<Result<_>>()?)
+            }
+        };
+        Ok(Self { origin, shape })
+    }
+
+    /// The entries of a table, and none for anything else.
+    pub(super) fn entries(&self) -> &[(String, Self)] {
+        if let Shape::Table(entries) = &self.shape { entries } else { &[] }
+    }
+
+    pub(super) fn items(&self) -> &[Self] {
+        if let Shape::Array(items) = &self.shape { items } else { &[] }
+    }
+
+    pub(super) fn get(&self, key: &str) -> Option<&Self> {
+        self.entries().iter().find(|(each, _)| each == key).map(|(_, node)| node)
+    }
+
+    pub(super) fn text(&self) -> Option<&str> {
+        match &self.shape {
+            Shape::Scalar(value) => value.as_str(),
+            Shape::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// The plain value.
+    pub fn to_json(&self) -> Value {
+        match &self.shape {
+            Shape::Scalar(value) => value.clone(),
+            Shape::Text(text) => text.as_str().into(),
+            Shape::Array(items) => items.iter().map(Self::to_json).collect(),
+            Shape::Table(entries) => {
+                entries.iter().map(|(key, node)| (key.clone(), node.to_json())).collect()
+            }
+        }
+    }
+
+    /// Where the value that `problem` is about was set, or else the nearest thing around it.
+    pub fn origin_of(&self, problem: &Problem) -> &Origin {
+        let mut node = self;
+        for step in &problem.path {
+            let inner = match step {
+                Step::Key(key) => node.get(key),
+                Step::Index(index) => node.items().get(*index),
+            };
+            let Some(inner) = inner else { break };
+            node = inner;
+        }
+        &node.origin
+    }
+
+    /// Lays `upper` over this value, which is at `path` in `schema`.
+    pub(super) fn merge(&mut self, upper: &Self, schema: &Value, path: &[&str]) {
+        let upper = upper.typed(schema, path);
+        if matches!(upper.shape, Shape::Table(_)) && !matches!(self.shape, Shape::Table(_)) {
+            *self = Self::new(Shape::Table(Vec::new()), &upper.origin);
+        }
+        match (&mut self.shape, upper.shape) {
+            (Shape::Table(below), Shape::Table(above)) => {
+                for (key, value) in above {
+                    let at = below.iter().position(|(each, _)| *each == key).unwrap_or_else(|| {
+                        below.push((
+                            key.clone(),
+                            Self::new(Shape::Scalar(Value::Null), &value.origin),
+                        ));
+                        below.len() - 1
+                    });
+                    below[at].1.merge(&value, schema, &[path, &[&key]].concat());
+                }
+            }
+            (Shape::Array(below), Shape::Array(above))
+                if describe(schema, path).is_marked(ACCUMULATE) =>
+            {
+                below.extend(above);
+            }
+            (_, shape) => *self = Self { origin: upper.origin, shape },
+        }
+    }
+
+    /// Gives untyped text the type that the schema wants. Text that can't have it stays text, for
+    /// the schema check to explain.
+    fn typed(&self, schema: &Value, path: &[&str]) -> Self {
+        let wanted = describe(schema, path);
+        match &self.shape {
+            Shape::Text(text) => {
+                self.read_text(text, |kind| wanted.accepts(kind)).unwrap_or_else(|| {
+                    let one = Self::new(Shape::Array(vec![self.clone()]), &self.origin);
+                    if wanted.accepts("array") { one.typed(schema, path) } else { self.clone() }
+                })
+            }
+            Shape::Array(items) => {
+                let items = items.iter().map(|item| match &item.shape {
+                    Shape::Text(text) => item
+                        .read_text(text, |kind| wanted.items_accept(kind))
+                        .unwrap_or_else(|| item.clone()),
+                    _ => item.clone(),
+                });
+                Self::new(Shape::Array(items.collect()), &self.origin)
+            }
+            _ => self.clone(),
+        }
+    }
+
+    fn read_text(&self, text: &str, accepts: impl Fn(&str) -> bool) -> Option<Self> {
+        let here = |_| self.origin.clone();
+        let parsed = DeValue::parse(text.trim()).ok();
+        let parsed = parsed.and_then(|value| Self::convert(value.get_ref(), here(0), &here).ok());
+        let fits = |node: &Self| match &node.shape {
+            Shape::Scalar(Value::Bool(_)) => accepts("boolean"),
+            Shape::Scalar(Value::Number(_)) => accepts("number"),
+            Shape::Array(_) => accepts("array"),
+            Shape::Table(_) => accepts("object"),
+            Shape::Scalar(_) | Shape::Text(_) => false,
+        };
+        parsed.filter(fits).or_else(|| accepts("string").then(|| self.clone()))
+    }
+}

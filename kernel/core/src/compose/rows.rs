@@ -1,0 +1,148 @@
+//! Lays one layer's rows over those below.
+
+use harness_sdk::{Error, Result};
+use serde_json::Value;
+
+use super::document::Document;
+use super::node::{Node, Origin, Shape};
+use super::{CommandDeclaration, Setting};
+use crate::load::Loader;
+
+/// A row as the layers left it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RowSpec {
+    /// Its id.
+    pub id: String,
+    /// Its plugin's name, or its library's path.
+    pub plugin: String,
+    /// Where that was chosen.
+    pub origin: Origin,
+    /// Where it was switched off, if it is.
+    pub disabled: Option<Origin>,
+    /// Where later layers were forbidden to switch it off, if they were.
+    pub required: Option<Origin>,
+    /// Where it was allowed to fail, if it may.
+    pub optional: Option<Origin>,
+    /// Some layer added it, and did not only configure it.
+    exists: bool,
+    /// Unmerged, since how to merge depends on the plugin's schema.
+    config: Vec<Node>,
+}
+
+impl RowSpec {
+    /// Its config, merged and typed as `schema` says.
+    pub fn config(&self, schema: &Value) -> Node {
+        let mut merged = Node::new(Shape::Table(Vec::new()), &self.origin);
+        self.config.iter().for_each(|layer| merged.merge(layer, schema, &[]));
+        merged
+    }
+
+    fn patch(&mut self, patch: &Node, may_add: bool) -> Result<()> {
+        let enabled = switch(patch, "enabled")?;
+        if let Some(node) = patch.get("use") {
+            self.choose(node);
+        } else if !self.exists && enabled.map_or(may_add, |(on, _)| on) {
+            (self.exists, self.origin) = (true, patch.origin.clone());
+        }
+        let (required, optional) = (switch(patch, "required")?, switch(patch, "optional")?);
+        if let Some(since) = &self.required {
+            let weakens = [(enabled, false), (required, false), (optional, true)];
+            if let Some((_, origin)) =
+                weakens.iter().find_map(|(set, to)| set.filter(|(on, _)| on == to))
+            {
+                return Err(Error::config(format!(
+                    "row `{}` is required, and must stay on",
+                    self.id
+                ))
+                .at(origin)
+                .remedy(format!("remove this, or lift the requirement at {since}")));
+            }
+        }
+        let set = |slot: &mut Option<Origin>, switch: Option<(bool, &Origin)>, when| {
+            if let Some((on, origin)) = switch {
+                *slot = (on == when).then(|| origin.clone());
+            }
+        };
+        set(&mut self.disabled, enabled, false);
+        set(&mut self.required, required, true);
+        set(&mut self.optional, optional, true);
+        if self.required.is_some() {
+            (self.disabled, self.optional) = (None, None);
+        }
+        self.config.extend(patch.get("config").cloned());
+        Ok(())
+    }
+
+    fn choose(&mut self, node: &Node) {
+        let name = node.text().unwrap_or_default();
+        let plugin = if Loader::is_path(name) {
+            node.origin.resolve(name).display().to_string()
+        } else {
+            name.into()
+        };
+        if self.exists && plugin != self.plugin {
+            // The old keys were meant for the old plugin.
+            self.config.clear();
+        }
+        (self.exists, self.plugin, self.origin) = (true, plugin, node.origin.clone());
+    }
+}
+
+fn switch<'a>(patch: &'a Node, key: &str) -> Result<Option<(bool, &'a Origin)>> {
+    let Some(node) = patch.get(key) else { return Ok(None) };
+    let on = node.text().map_or_else(|| node.to_json().as_bool(), |text| text.parse().ok());
+    let wrong = || Error::config(format!("`{key}` must be true or false")).at(&node.origin);
+    Ok(Some((on.ok_or_else(wrong)?, &node.origin)))
+}
+
+#[derive(Default)]
+pub(super) struct Rows(Vec<RowSpec>);
+
+impl Rows {
+    /// In a profile or bundle (`may_add`), naming a row adds it. Elsewhere that takes `use` or
+    /// `enabled = true`, so that one config can serve every profile.
+    pub fn apply(&mut self, document: &Document, may_add: bool) -> Result<()> {
+        let mut patches = document.section("plugins").iter();
+        patches.try_for_each(|(id, patch)| self.row(id, &patch.origin).patch(patch, may_add))
+    }
+
+    pub fn set(&mut self, setting: &Setting) -> Result<()> {
+        self.row(&setting.row, &setting.patch.origin).patch(&setting.patch, false)
+    }
+
+    pub fn add_for(&mut self, command: &CommandDeclaration) {
+        let (Some(id), Some(origin)) = (&command.row, &command.origin) else { return };
+        let row = self.row(id, origin);
+        if !row.exists {
+            let plugin = command.plugin.as_ref().unwrap_or(id);
+            row.choose(&Node::new(Shape::Text(plugin.clone()), origin));
+        }
+    }
+
+    pub fn ids(&self) -> Vec<String> {
+        self.0.iter().map(|row| row.id.clone()).collect()
+    }
+
+    /// The profile's rows, and those that were only configured.
+    pub fn finish(self) -> (Vec<RowSpec>, Vec<RowSpec>) {
+        self.0.into_iter().partition(|row| row.exists)
+    }
+
+    fn row(&mut self, id: &str, origin: &Origin) -> &mut RowSpec {
+        let at = self.0.iter().position(|row| row.id == id).unwrap_or_else(|| {
+            self.0.push(RowSpec {
+                id: id.into(),
+                plugin: id.into(),
+                origin: origin.clone(),
+                disabled: None,
+                required: None,
+                optional: None,
+                exists: false,
+                config: Vec::new(),
+            });
+            self.0.len() - 1
+        });
+        &mut self.0[at]
+    }
+}

@@ -1,0 +1,151 @@
+//! Finds plugins by name or path, and loads them.
+
+mod cache;
+mod inspect;
+mod library;
+
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use harness_abi::Plugin;
+use harness_sdk::protocol::{Folders, Manifest};
+use harness_sdk::{Error, Result};
+
+pub use harness_abi::abi_stable::library::LibHeader;
+pub use library::{check_layouts, open_linked};
+
+/// A plugin that is linked into the program: its name, and its crate's `PLUGIN`.
+pub type Linked = (&'static str, &'static LibHeader);
+
+/// Where a plugin's code is.
+#[derive(Clone)]
+#[non_exhaustive]
+pub enum Source {
+    /// In this shared library.
+    Library(PathBuf),
+    /// In the program itself.
+    Linked(&'static LibHeader),
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Library(path) => path.display().fmt(out),
+            Self::Linked(_) => out.write_str("linked"),
+        }
+    }
+}
+
+/// A plugin's manifest, and the means to get its code, which may not be in memory yet.
+#[derive(Clone)]
+pub struct Loaded {
+    /// What it says of itself.
+    pub manifest: Manifest,
+    pub(crate) open: Arc<dyn Fn() -> Result<Plugin> + Send + Sync>,
+}
+
+/// Searches `$HARNESS_PLUGIN_PATH`, the user's `plugins/`, the install folder, and then the
+/// linked-in set.
+pub struct Loader {
+    search: Vec<PathBuf>,
+    install: Option<PathBuf>,
+    linked: Vec<Linked>,
+    cache: PathBuf,
+}
+
+impl Loader {
+    /// `prefix` is the folder that has the install's `bin/` and `lib/`.
+    pub fn new(folders: &Folders, prefix: Option<&Path>, linked: &[Linked]) -> Self {
+        let path = std::env::var_os("HARNESS_PLUGIN_PATH").unwrap_or_default();
+        let install = prefix.map(|prefix| prefix.join("lib/harness/plugins"));
+        let search = std::env::split_paths(&path)
+            .filter_map(|folder| std::path::absolute(folder).ok())
+            .chain([folders.data.join("plugins")])
+            .chain(install.clone());
+        Self {
+            search: search.collect(),
+            install,
+            linked: linked.to_vec(),
+            cache: folders.cache.clone(),
+        }
+    }
+
+    /// Whether `plugin` is a library's path and not a name.
+    pub fn is_path(plugin: &str) -> bool {
+        plugin.contains(std::path::is_separator) || plugin.ends_with(DLL_SUFFIX)
+    }
+
+    /// Finds a plugin by its name or its library's path.
+    pub fn find(&self, plugin: &str) -> Result<Source> {
+        if Self::is_path(plugin) {
+            return Ok(Source::Library(std::path::absolute(plugin)?));
+        }
+        let stem = plugin.replace('-', "_");
+        let files = [
+            format!("{DLL_PREFIX}harness_{stem}{DLL_SUFFIX}"),
+            format!("{DLL_PREFIX}{stem}{DLL_SUFFIX}"),
+            format!("{plugin}{DLL_SUFFIX}"),
+        ];
+        let mut paths =
+            self.search.iter().flat_map(|folder| files.iter().map(|file| folder.join(file)));
+        let library = paths.find(|path| path.exists()).map(Source::Library);
+        let linked = || self.linked.iter().find(|(name, _)| *name == plugin);
+        library
+            .or_else(|| linked().map(|(_, header)| Source::Linked(header)))
+            .ok_or_else(|| self.not_found(plugin, &files[0]))
+    }
+
+    /// Reads a plugin's manifest. That loads its library, unless it is lazy and was seen before.
+    pub fn load(&self, source: &Source) -> Result<Loaded> {
+        let path = match source {
+            Source::Linked(header) => return Loaded::of(open_linked(header)?),
+            Source::Library(path) => path.clone(),
+        };
+        let is_installed =
+            self.install.as_deref().is_some_and(|install| path.parent() == Some(install));
+        let copy_to = (!is_installed).then(|| self.cache.clone());
+        let entry = cache::Entry::new(&self.cache, &path);
+        let open = move || library::open(&path, copy_to.as_deref());
+        if let Some(manifest) = entry.as_ref().and_then(cache::Entry::read) {
+            return Ok(Loaded { manifest, open: Arc::new(open) });
+        }
+        let loaded = Loaded::of(open()?)?;
+        if let Some(entry) = entry.filter(|_| loaded.manifest.lazy) {
+            entry.write(&loaded.manifest);
+        }
+        Ok(loaded)
+    }
+
+    fn not_found(&self, plugin: &str, file: &str) -> Error {
+        let names = self.names();
+        let error = Error::config(format!("there is no plugin named `{plugin}`"));
+        let folders: Vec<_> =
+            self.search.iter().map(|folder| folder.display().to_string()).collect();
+        let put = format!("put {file} in {}, or disable the row", folders.join(" or "));
+        match harness_schema::nearest(plugin, names.iter().map(String::as_str)) {
+            Some(near) => error.remedy(format!("did you mean `{near}`? If not, {put}")),
+            None => error.remedy(put),
+        }
+    }
+
+    fn names(&self) -> Vec<String> {
+        let files =
+            self.search.iter().filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
+        let names = files.filter_map(|file| {
+            let file = file.file_name().into_string().ok()?;
+            let stem = file.strip_suffix(DLL_SUFFIX)?.trim_start_matches(DLL_PREFIX);
+            Some(stem.trim_start_matches("harness_").replace('_', "-"))
+        });
+        names.chain(self.linked.iter().map(|(name, _)| (*name).into())).collect()
+    }
+}
+
+impl Loaded {
+    pub(crate) fn of(plugin: Plugin) -> Result<Self> {
+        let manifest = serde_json::from_str(plugin.manifest())
+            .map_err(|error| Error::config(format!("a plugin's manifest is malformed: {error}")))?;
+        Ok(Self { manifest, open: Arc::new(move || Ok(plugin.clone())) })
+    }
+}

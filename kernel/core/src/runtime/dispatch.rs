@@ -1,0 +1,205 @@
+//! Takes a call to a service, a hook's listeners or a list. No lock is held across plugin code.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use harness_abi::abi_stable::std_types::RResult;
+use harness_abi::{CallContext, Envelope, FfiFuture, Handler, Reply, Stream};
+use harness_sdk::protocol::target;
+use harness_sdk::{Error, Result, Scope, code};
+
+use super::Core;
+use super::instance::Busy;
+use super::registered::{Registered, What};
+
+/// Entries that are kept busy, so that a swap lets the call finish with those it began with.
+type Found = Vec<(Arc<Registered>, Busy)>;
+
+enum Lookup {
+    Found(Found),
+    NotYet(BoxFuture<'static, Result<()>>),
+}
+
+pub fn call(
+    core: &Arc<Core>,
+    context: CallContext,
+    target: &str,
+    method: &str,
+    request: Envelope,
+) -> FfiFuture<Reply> {
+    let found = match look_up(core, target, method) {
+        Lookup::Found(found) => found,
+        Lookup::NotYet(obstacle) => {
+            let (core, target, method) = (core.clone(), target.to_owned(), method.to_owned());
+            return later(async move {
+                tokio::select! {
+                    biased;
+                    cleared = obstacle => cleared?,
+                    () = context.cancelled() => return Err(Error::cancelled()),
+                }
+                Error::from_reply(call(&core, context, &target, &method, request).await)
+            });
+        }
+    };
+    let started = match target {
+        target::WATERFALL => waterfall(found, context, request),
+        target::SERIAL => Ok(later(serial(found, context, request))),
+        target::EMIT => emit(found, &context, &request).map(now),
+        target::LIST => list(&found, &context).map(now),
+        _ => service(found, context, target, method, request),
+    };
+    started.unwrap_or_else(|error| later(std::future::ready(Err(error))))
+}
+
+fn look_up(core: &Arc<Core>, target: &str, method: &str) -> Lookup {
+    let registry = core.registry.read();
+    let (table, name) = match target {
+        target::WATERFALL | target::SERIAL | target::EMIT => (&registry.hooks, method),
+        target::LIST => (&registry.lists, method),
+        service => match registry.dormant.get(service) {
+            Some(slot) => return Lookup::NotYet(slot.clone().wake(core.clone()).boxed()),
+            None => (&registry.services, service),
+        },
+    };
+    if let Some(pause) = registry.paused.get(name) {
+        return Lookup::NotYet(pause.clone().cancelled_owned().map(Ok).boxed());
+    }
+    let entries = table.get(name).into_iter().flatten();
+    Lookup::Found(entries.map(|entry| (entry.clone(), entry.owner.busy())).collect())
+}
+
+fn now(reply: Envelope) -> FfiFuture<Reply> {
+    FfiFuture::new(std::future::ready(RResult::ROk(reply)))
+}
+
+fn later(work: impl Future<Output = Result<Envelope>> + Send + 'static) -> FfiFuture<Reply> {
+    FfiFuture::new(work.map(Error::to_reply))
+}
+
+fn service(
+    mut found: Found,
+    context: CallContext,
+    name: &str,
+    method: &str,
+    request: Envelope,
+) -> Result<FfiFuture<Reply>> {
+    if let Some((entry, busy)) = found.pop()
+        && let What::Service(handler) = &entry.what
+    {
+        return Ok(FfiFuture::new(entry.owner.call(busy, handler, context, method, request)));
+    }
+    Err(Error::new(code::UNAVAILABLE, format!("nothing provides `{name}`"))
+        .remedy("add a row that provides it to the profile"))
+}
+
+fn waterfall(
+    found: Found,
+    context: CallContext,
+    mut request: Envelope,
+) -> Result<FfiFuture<Reply>> {
+    let end = request.handlers.pop();
+    let end =
+        end.ok_or_else(|| Error::new(code::INVALID, "a waterfall needs a handler to end in"))?;
+    Ok(Arc::new(Chain { listeners: found, end }).run(0, context, request))
+}
+
+struct Chain {
+    listeners: Found,
+    end: Handler,
+}
+
+impl Chain {
+    fn run(
+        self: Arc<Self>,
+        at: usize,
+        context: CallContext,
+        mut input: Envelope,
+    ) -> FfiFuture<Reply> {
+        let Some((entry, busy)) = self.listeners.get(at) else {
+            return self.end.call(context, "", input);
+        };
+        let What::Waterfall(listener) = &entry.what else {
+            return later(std::future::ready(Err(wrong_mode(entry, "a waterfall"))));
+        };
+        let chain = self.clone();
+        input
+            .handlers
+            .push(Handler::new(move |context, _, input| chain.clone().run(at + 1, context, input)));
+        FfiFuture::new(entry.owner.call(busy.clone(), listener, context, "", input))
+    }
+}
+
+async fn serial(found: Found, context: CallContext, question: Envelope) -> Result<Envelope> {
+    for (entry, busy) in found {
+        let What::Serial(listener) = &entry.what else { return Err(wrong_mode(&entry, "serial")) };
+        let reply = entry.owner.call(busy, listener, context.clone(), "", copy(&question)?).await;
+        let answer = Error::from_reply(reply)?;
+        if answer.head.trim() != "null" {
+            return Ok(answer);
+        }
+    }
+    Ok(Envelope::new("null"))
+}
+
+fn emit(found: Found, context: &CallContext, event: &Envelope) -> Result<Envelope> {
+    for (entry, busy) in found {
+        let What::Observer(queue) = &entry.what else {
+            tracing::warn!("{}", wrong_mode(&entry, "for observers"));
+            continue;
+        };
+        if queue.try_send((context.clone(), copy(event)?, busy)).is_err() {
+            tracing::debug!(
+                "`{}` is too far behind, and misses `{}`",
+                entry.owner.row.id,
+                entry.name
+            );
+        } else if queue.capacity() == 0 {
+            tracing::warn!(
+                "`{}` observes `{}` too slowly to see it all",
+                entry.owner.row.id,
+                entry.name
+            );
+        }
+    }
+    Ok(Envelope::new("null"))
+}
+
+fn list(found: &Found, context: &CallContext) -> Result<Envelope> {
+    let scope: Scope = serde_json::from_slice(context.scope().bytes())?;
+    let mut items = Vec::new();
+    for (entry, _) in found {
+        if let What::Contribution { filter, listed } = &entry.what
+            && filter.as_ref().is_none_or(|filter| scope.matches(filter))
+        {
+            let mut item = copy(listed)?;
+            item.handlers.iter_mut().for_each(|handler| *handler = tracked(entry, handler.clone()));
+            items.push(RResult::ROk(item));
+        }
+    }
+    let mut reply = Envelope::new("0");
+    reply.streams.push(Stream::new(futures::stream::iter(items)));
+    Ok(reply)
+}
+
+/// Calls to a contribution's handlers count as its owner's activity, as service calls do.
+fn tracked(entry: &Registered, handler: Handler) -> Handler {
+    let owner = entry.owner.clone();
+    Handler::new(move |context, method, request| {
+        FfiFuture::new(owner.call(owner.busy(), &handler, context, method, request))
+    })
+}
+
+fn copy(envelope: &Envelope) -> Result<Envelope> {
+    let has_stream = || Error::new(code::INVALID, "a stream can't be sent to several listeners");
+    envelope.try_clone().ok_or_else(has_stream)
+}
+
+fn wrong_mode(entry: &Registered, mode: &str) -> Error {
+    let (hook, row) = (&entry.name, &entry.owner.row.id);
+    Error::new(
+        code::INVALID,
+        format!("the hook `{hook}` is {mode}, but `{row}` listens in another mode"),
+    )
+    .remedy(format!("correct that plugin, or disable `{row}`"))
+}

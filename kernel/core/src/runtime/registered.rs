@@ -1,0 +1,105 @@
+//! One thing that a plugin registered.
+
+use std::sync::Arc;
+
+use harness_abi::{CallContext, Envelope, Handler};
+use harness_sdk::protocol::{Entry, kind};
+use harness_sdk::{Error, Result, Scope, code};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use tokio::sync::mpsc;
+
+use super::instance::{Busy, Instance};
+
+/// How many events an observer may fall behind before it misses some.
+const OBSERVER_BACKLOG: usize = 4096;
+
+pub struct Registered {
+    pub owner: Arc<Instance>,
+    pub name: String,
+    /// Priority, then row order, then the plugin's own order.
+    pub rank: (i32, usize, u64),
+    pub what: What,
+}
+
+pub enum What {
+    Service(Handler),
+    Waterfall(Handler),
+    Serial(Handler),
+    Observer(mpsc::Sender<(CallContext, Envelope, Busy)>),
+    Contribution { filter: Option<Scope>, listed: Envelope },
+    Undo(Handler),
+}
+
+impl Registered {
+    pub fn read(owner: &Arc<Instance>, id: u64, kind: &str, mut what: Envelope) -> Result<Self> {
+        let Entry { name, priority, scope, .. } = serde_json::from_str(&what.head)?;
+        let manifest = &owner.row.manifest;
+        if manifest.lazy && ![kind::SERVICE, kind::UNDO].contains(&kind) {
+            return Err(invalid(format!("a lazy plugin may register only services, not `{name}`"))
+                .remedy("remove `lazy` from its `plugin!`"));
+        }
+        let mut handler = || what.handlers.pop().ok_or_else(|| invalid("it has no handler"));
+        let what = match kind {
+            kind::SERVICE if !owner.row.provides(&name) => {
+                return Err(invalid(format!("its manifest does not list the service `{name}`"))
+                    .remedy("add it to `provides` in its `plugin!`"));
+            }
+            kind::SERVICE => What::Service(handler()?),
+            kind::WATERFALL => What::Waterfall(handler()?),
+            kind::SERIAL => What::Serial(handler()?),
+            kind::EMIT => What::Observer(observe(owner, &name, handler()?)),
+            kind::UNDO => What::Undo(handler()?),
+            kind::CONTRIBUTION => {
+                What::Contribution { filter: scope, listed: listed(owner, what)? }
+            }
+            _ => {
+                let message = format!("this host cannot register a `{kind}`");
+                return Err(Error::new(code::UNSUPPORTED, message).remedy("update harness"));
+            }
+        };
+        Ok(Self { owner: owner.clone(), name, rank: (priority, owner.order, id), what })
+    }
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(code::INVALID, message)
+}
+
+/// The contribution in the form in which lists hand it out.
+fn listed(owner: &Instance, mut what: Envelope) -> Result<Envelope> {
+    #[derive(Serialize, Deserialize)]
+    struct Listed<'a> {
+        #[serde(skip_deserializing)]
+        row: &'a str,
+        #[serde(borrow)]
+        item: &'a RawValue,
+    }
+    if !what.streams.is_empty() {
+        return Err(invalid("a contribution can't hold a stream, which has only one reader"));
+    }
+    let Listed { item, .. } = serde_json::from_str(&what.head)?;
+    what.head = serde_json::to_string(&Listed { row: &owner.row.id, item })?.into();
+    Ok(what)
+}
+
+/// Gives an observer its own queue and task, which ends when the registration is dropped.
+fn observe(
+    owner: &Arc<Instance>,
+    hook: &str,
+    handler: Handler,
+) -> mpsc::Sender<(CallContext, Envelope, Busy)> {
+    let (sender, mut queue) = mpsc::channel(OBSERVER_BACKLOG);
+    let (instance, hook) = (owner.clone(), hook.to_owned());
+    owner.tokio.spawn(async move {
+        while let Some((context, event, busy)) = queue.recv().await {
+            let reply = instance.call(busy, &handler, context, "", event).await;
+            if let Err(error) = Error::from_reply(reply)
+                && !instance.is_killed()
+            {
+                tracing::warn!("`{}` failed to observe `{hook}`: {error}", instance.row.id);
+            }
+        }
+    });
+    sender
+}
