@@ -1,0 +1,99 @@
+//! Builds the thin launcher and the plugins' libraries.
+//!
+//! Cargo gives a dependency the features that the selected packages ask for, and keeps only one
+//! build of a shared library. A selection that varied would therefore rebuild every plugin. So the
+//! light plugins are always built together, and each heavy one by itself.
+
+use std::env::consts::DLL_SUFFIX;
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+
+use crate::workspace::{LAUNCHER, Package, Workspace, items, text};
+use crate::{Result, process};
+
+const THIN: &str = "harness-thin";
+
+/// What a build is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    /// To run from the checkout.
+    Dev,
+    /// To ship.
+    Release,
+}
+
+/// The files that cargo made.
+#[derive(Default)]
+pub struct Built {
+    /// The launcher that links no plugin.
+    pub launcher: PathBuf,
+    /// One for each plugin.
+    pub libraries: Vec<PathBuf>,
+}
+
+impl Built {
+    /// Builds the launcher and every plugin that is not heavy.
+    pub fn light(workspace: &Workspace, mode: Mode) -> Result<Self> {
+        let mut command = workspace.cargo("build");
+        command.args(["--lib", "--bin", THIN, "--no-default-features"]);
+        command.arg(format!("--features={LAUNCHER}/thin"));
+        if mode == Mode::Dev {
+            // This turns on the features of dev-dependencies. With those, and with every package
+            // selected, the libraries are the very ones that `cargo test --workspace` builds.
+            command.arg("--examples");
+        }
+        for package in workspace.packages.iter().filter(|package| !package.is_heavy) {
+            let is_launcher = package.name == LAUNCHER;
+            if is_launcher || package.is_plugin || mode == Mode::Dev {
+                command.args(["--package", &package.name]);
+                if package.has_default_features && !is_launcher {
+                    command.arg(format!("--features={}/default", package.name));
+                }
+            }
+        }
+        let mut built = Self::default();
+        built.collect(workspace, command, mode)?;
+        Ok(built)
+    }
+
+    /// Builds one more plugin.
+    pub fn add(&mut self, workspace: &Workspace, plugin: &Package, mode: Mode) -> Result<()> {
+        let mut command = workspace.cargo("build");
+        command.args(["--lib", "--package", &plugin.name]);
+        self.collect(workspace, command, mode)
+    }
+
+    fn collect(&mut self, workspace: &Workspace, mut cargo: Command, mode: Mode) -> Result<()> {
+        cargo.arg(if mode == Mode::Dev { "--quiet" } else { "--release" });
+        cargo.arg("--message-format=json-render-diagnostics").stdout(Stdio::piped());
+        let mut child = cargo.spawn().map_err(|error| process::cannot_start(&cargo, &error))?;
+        let lines = child.stdout.take().into_iter().flat_map(|out| BufReader::new(out).lines());
+        for line in lines.map_while(Result::ok) {
+            let message: Value = serde_json::from_str(&line).unwrap_or_default();
+            let name = text(&message["target"]["name"]);
+            // Cargo can't be quiet only when idle, so the progress is told here.
+            if mode == Mode::Dev && message["fresh"] == false && !name.starts_with("build-script") {
+                eprintln!("    Compiled {name}");
+            }
+            self.note(workspace, &message);
+        }
+        match child.wait() {
+            Ok(status) if status.success() => Ok(()),
+            _ => Err("the build failed".into()),
+        }
+    }
+
+    fn note(&mut self, workspace: &Workspace, message: &Value) {
+        let target = &message["target"];
+        let is_ours = |plugin: &Package| target["name"] == plugin.name.replace('-', "_");
+        if let (THIN, Some(path)) = (text(&target["name"]), message["executable"].as_str()) {
+            self.launcher = path.into();
+        } else if workspace.packages.iter().filter(|package| package.is_plugin).any(is_ours) {
+            let files = items(&message["filenames"]).map(text);
+            self.libraries.extend(files.filter(|file| file.ends_with(DLL_SUFFIX)).map(Into::into));
+        }
+    }
+}

@@ -1,1 +1,0 @@
-//! Chores: run, test, install and dist.

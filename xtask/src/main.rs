@@ -1,0 +1,106 @@
+//! The project's chores. `cargo xtask` lists them.
+
+mod build;
+mod layout;
+mod process;
+mod run;
+mod ship;
+mod workspace;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use crate::workspace::Workspace;
+
+/// An error is a message: the cause, and a remedy if there is one.
+type Result<T, E = String> = std::result::Result<T, E>;
+
+const USAGE: &str = "\
+Usage: cargo xtask COMMAND
+
+  run [ARGS]                      Build the launcher and plugin libraries, and run `harness ARGS`
+  test [--real] [FILTER]          Run the tests; --real adds those that install and start real servers
+  install [--prefix DIR] [--all]  Install a release build in DIR (default: ~/.local)
+  dist [--all]                    Pack a release build as a relocatable archive, and print its path
+
+--all adds the plugins that have heavy dependencies.";
+
+enum Chore {
+    Help,
+    Run(Vec<OsString>),
+    Test { real: bool, filter: Option<OsString> },
+    Install { prefix: Option<PathBuf>, all: bool },
+    Dist { all: bool },
+}
+
+fn main() -> ExitCode {
+    let outcome = match parse(std::env::args_os().skip(1)) {
+        Ok(chore) => perform(chore).map_err(|message| (1, message)),
+        Err(message) => Err((2, format!("{message}\n\n{USAGE}"))),
+    };
+    let Err((status, message)) = outcome else { return ExitCode::SUCCESS };
+    eprintln!("error: {message}");
+    ExitCode::from(status)
+}
+
+fn parse(mut args: impl Iterator<Item = OsString>) -> Result<Chore> {
+    let name = args.next().unwrap_or_else(|| "help".into());
+    let mut chore = match name.to_str() {
+        Some("help" | "--help" | "-h") => return Ok(Chore::Help),
+        Some("run") => return Ok(Chore::Run(args.collect())),
+        Some("test") => Chore::Test { real: false, filter: None },
+        Some("install") => Chore::Install { prefix: None, all: false },
+        Some("dist") => Chore::Dist { all: false },
+        _ => return Err(format!("there is no command `{}`", name.display())),
+    };
+    while let Some(arg) = args.next() {
+        let text = arg.to_str().unwrap_or("-");
+        let (flag, value) = text.split_once('=').map_or((text, None), |(a, b)| (a, Some(b)));
+        match (&mut chore, flag, value) {
+            (_, "--help" | "-h", None) => return Ok(Chore::Help),
+            (Chore::Test { real, .. }, "--real", None) => *real = true,
+            (Chore::Test { filter: filter @ None, .. }, ..) if !flag.starts_with('-') => {
+                *filter = Some(arg);
+            }
+            (Chore::Install { all, .. } | Chore::Dist { all }, "--all", None) => *all = true,
+            (Chore::Install { prefix, .. }, "--prefix", _) => {
+                let folder = value.map(OsString::from).or_else(|| args.next());
+                let folder = folder
+                    .filter(|folder| !matches!(folder.as_encoded_bytes(), [] | [b'-', ..]))
+                    .ok_or("`--prefix` needs a folder")?;
+                *prefix = Some(folder.into());
+            }
+            _ => return Err(format!("`{}` does not take `{}`", name.display(), arg.display())),
+        }
+    }
+    Ok(chore)
+}
+
+fn perform(chore: Chore) -> Result<()> {
+    match chore {
+        Chore::Help => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        Chore::Run(args) => run::run(&Workspace::load()?, &args),
+        Chore::Test { real, filter } => test(&Workspace::load()?, real, filter),
+        Chore::Install { prefix, all } => ship::install(&Workspace::load()?, prefix, all),
+        Chore::Dist { all } => ship::dist(&Workspace::load()?, all),
+    }
+}
+
+fn test(workspace: &Workspace, real: bool, filter: Option<OsString>) -> Result<()> {
+    let cargo_test = || {
+        let mut command = workspace.cargo("test");
+        command.args(["--workspace", "--no-fail-fast"]).args(&filter);
+        command
+    };
+    process::finish(&mut cargo_test(), "the tests failed")?;
+    if real {
+        // One at a time, since each can use every core. `--tests` leaves out ignored doc examples.
+        let only_real = ["--tests", "--", "--ignored", "--test-threads=1"];
+        process::finish(cargo_test().args(only_real), "the tests against real servers failed")?;
+    }
+    Ok(())
+}

@@ -1,0 +1,83 @@
+//! Tasks that need tools, given to a real model on a real llama.cpp server.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::path::Path;
+use std::process::Child;
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+
+use crate::support::{Said, checkout, command, succeed, xtask};
+
+/// The first start downloads the server and the model.
+const START_LIMIT: Duration = Duration::from_secs(15 * 60);
+
+struct Server {
+    process: Child,
+    port: u16,
+}
+
+impl Server {
+    fn start(log: &Path) -> Self {
+        let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let port = free.local_addr().unwrap().port();
+        drop(free);
+        let mut serve = command(checkout().join("xtask/real-model/serve"));
+        let output = File::create(log).unwrap();
+        serve.arg(port.to_string()).stdout(output.try_clone().unwrap()).stderr(output);
+        let mut server = Self { process: serve.spawn().unwrap(), port };
+        let deadline = Instant::now() + START_LIMIT;
+        while !server.is_healthy().unwrap_or(false) {
+            let may_yet = server.process.try_wait().unwrap().is_none() && Instant::now() < deadline;
+            assert!(may_yet, "the server did not start:\n{}", fs::read_to_string(log).unwrap());
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        server
+    }
+
+    fn is_healthy(&self) -> std::io::Result<bool> {
+        let mut connection = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port))?;
+        connection.set_read_timeout(Some(Duration::from_secs(10)))?;
+        connection.write_all(b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n")?;
+        let mut status = [0; 12];
+        connection.read_exact(&mut status)?;
+        Ok(status.ends_with(b" 200"))
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        // `serve` becomes the server, so this is its process.
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+#[test]
+#[ignore = "installs and starts llama.cpp: run `cargo xtask test --real`"]
+fn a_real_model_reads_writes_and_runs_a_command() {
+    let (home, workspace) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    let server = Server::start(&home.path().join("server.log"));
+    let ask = |task: &str| -> Said {
+        let mut run = xtask(checkout());
+        run.env("HARNESS_HOME", home.path()).env("HARNESS_LLM_API_KEY", "none");
+        run.arg("run").arg("--workspace").arg(workspace.path());
+        run.args(["--provider", "openai", "--model", "granite-4.0-350m", "--max-steps", "6"]);
+        run.args(["--base-url", &format!("http://127.0.0.1:{}/v1", server.port)]);
+        succeed(run.args(["--set", r#"policy-approval.allow=["bash(echo *)"]"#, task]))
+    };
+    let file = |name: &str| workspace.path().join(name);
+
+    fs::write(file("notes.txt"), "The secret word is walrus.\n").unwrap();
+    let said = ask("What is the secret word in notes.txt?");
+    assert!(said.stdout.contains("walrus"), "{}\n{}", said.stderr, said.stdout);
+
+    let said = ask(r#"Create the file out.txt with the content "marble"."#);
+    let written = fs::read_to_string(file("out.txt")).unwrap_or_default();
+    assert!(written.contains("marble"), "{}\n{}", said.stderr, said.stdout);
+
+    let said = ask("Run the command `echo tulip` with bash.");
+    assert!(said.stdout.contains("tulip"), "{}\n{}", said.stderr, said.stdout);
+}
