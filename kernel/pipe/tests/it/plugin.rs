@@ -1,19 +1,18 @@
-//! A whole plugin, built with the SDK, that knows nothing of the pipe between it and its host.
+//! A whole plugin, built with the SDK, that knows nothing of the pipe between it and the kernel.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use futures::future::try_join_all;
 use harness_abi::{self as abi, CallContext, Envelope, Failure, FfiFuture, Host, HostApi, Reply};
+use harness_kernel::{Kernel, Row};
 use harness_sdk::Definition;
-use harness_sdk::codec::encode;
 use harness_sdk::hook::Waterfall;
 use harness_sdk::prelude::*;
-use harness_sdk::protocol::{Folders, Setup, target};
+use harness_sdk::protocol::Folders;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
-use crate::support::{Pair, call, handler, root, soon};
+use crate::support::{Pair, handler, root, soon};
 
 service! {
     /// Served on the far side.
@@ -88,8 +87,12 @@ impl HostApi for Forwarder {
         self.near.call(cx, &format!("call {to} {method}"), input)
     }
 
-    fn register(&self, _: u64, kind: &str, what: Envelope) -> Result<(), Failure> {
-        self.unconfirmed.lock().push(self.near.call(root(), &format!("register {kind} "), what));
+    fn register(&self, id: u64, kind: &str, what: Envelope) -> Result<(), Failure> {
+        self.unconfirmed.lock().push(self.near.call(
+            root(),
+            &format!("register {kind} {id}"),
+            what,
+        ));
         Ok(())
     }
 
@@ -125,82 +128,73 @@ fn starter(plugin: abi::Plugin) -> abi::Handler {
     })
 }
 
-/// The least that a kernel does: it keeps one handler for each kind and name.
-fn registry() -> abi::Handler {
-    let entries = Mutex::new(HashMap::new());
-    abi::Handler::new(move |context, line, mut request| {
-        let find = |kind: &str, name: &str| -> abi::Handler {
-            Clone::clone(&entries.lock()[&format!("{kind} {name}")])
-        };
-        match line.split(' ').collect::<Vec<_>>()[..] {
-            ["call", target::WATERFALL, name] => find("waterfall", name).call(context, "", request),
-            ["call", "undo", _] => find("undo", "").call(context, "", request),
-            ["call", name, method] => find("service", name).call(context, method, request),
-            ["register", kind, _] => {
-                let entry: Value = serde_json::from_str(&request.head).unwrap();
-                let key = format!("{kind} {}", entry["name"].as_str().unwrap());
-                entries.lock().insert(key, request.handlers.remove(0));
-                FfiFuture::new(async { Ok(Envelope::new("null")).into() })
+/// Stands in the kernel for the plugin that `far` starts.
+fn stand_in(manifest: &str, far: abi::Handler) -> abi::Plugin {
+    abi::Plugin::new(manifest.into(), move |host, context, mut setup| {
+        setup.handlers.push(abi::Handler::new(move |context, line, request| {
+            match line.split(' ').collect::<Vec<_>>()[..] {
+                ["call", target, method] => host.call(context, target, method, request),
+                ["register", kind, id] => {
+                    let registered = host.register(id.parse().unwrap(), kind, request);
+                    FfiFuture::new(async { registered.map(|()| Envelope::new("null")).into() })
+                }
+                _ => unreachable!("{line}"),
             }
-            _ => unreachable!("{line}"),
-        }
+        }));
+        far.call(context, "", setup)
     })
 }
 
-fn setup(config: Value, host: &abi::Handler) -> Envelope {
-    let mut setup = encode(&Setup::new("row", config, Folders::new("", "", ""))).unwrap();
-    setup.handlers.push(host.clone());
-    setup
-}
-
-/// A plugin on each side of a pipe.
+/// A kernel with one plugin of its own, and one across a pipe.
 struct World {
-    /// The near plugin's.
-    cx: Context,
-    /// The far plugin's, as the host holds it.
-    life: CallContext,
+    kernel: Kernel,
+    pair: Pair,
     /// What the far plugin's task and its undo say.
     news: mpsc::UnboundedReceiver<&'static str>,
-    pair: Pair,
 }
 
 impl World {
     async fn start() -> Self {
-        let (tell, news) = mpsc::unbounded_channel();
-        let far = Definition::<Config>::new("far").provides::<Speller>().needs::<Titles>();
-        let far = far.start(move |cx, config| {
-            let (from_task, from_undo) = (tell.clone(), tell.clone());
-            async move {
-                cx.provide::<Speller>(config)?;
-                cx.wrap(0, async |_, word: String, next: Next<Shout>| {
-                    let once = next.run(&format!("{word}!")).await?;
-                    next.run(&format!("{once} again")).await
-                })?;
-                let unloading = cx.cancelled();
-                cx.spawn(async move {
-                    unloading.await;
-                    Ok(from_task.send("unloading")?)
-                });
-                cx.on_unload(async move |_| Ok(from_undo.send("undone")?))
-            }
-        });
-        let (registry, life, pair) = (registry(), root(), Pair::serving(starter(far.build())));
-        let started = pair.far.call(life.clone(), "", setup(json!({"greeting": "Hi"}), &registry));
-        Error::from_reply(soon(started).await).unwrap();
-
-        let (keep, mut kept) = mpsc::unbounded_channel();
-        let near = <Definition>::new("near").provides::<Titles>().start(move |cx, _| {
-            let _ = keep.send(cx.clone());
-            async move { cx.provide::<Titles>(Arc::new(Doctors)) }
-        });
-        call(&starter(near.build()), setup(json!({}), &registry)).await.unwrap();
-        Self { cx: kept.recv().await.unwrap(), life, news, pair }
+        Self::with(Definition::new("far").provides::<Speller>().needs::<Titles>()).await.unwrap()
     }
+
+    async fn with(far: Definition<Config>) -> Result<Self> {
+        let (tell, news) = mpsc::unbounded_channel();
+        let far = far.start(move |cx, config| start_far(cx, config, tell.clone())).build();
+        let near = <Definition>::new("near").provides::<Titles>();
+        let near = near.start(async |cx, _| cx.provide::<Titles>(Arc::new(Doctors))).build();
+
+        let pair = Pair::serving(starter(far.clone()));
+        let far = Row::new("far", stand_in(far.manifest(), pair.far.clone()))?;
+        let rows = vec![far.config(json!({"greeting": "Hi"})), Row::new("near", near)?];
+        let kernel = Kernel::new(Folders::new("", "", "")).await?;
+        soon(kernel.boot(rows)).await?;
+        Ok(Self { kernel, pair, news })
+    }
+}
+
+async fn start_far(
+    cx: Context,
+    config: Arc<Config>,
+    tell: mpsc::UnboundedSender<&'static str>,
+) -> Result<()> {
+    cx.provide::<Speller>(config)?;
+    cx.wrap(0, async |_, word: String, next: Next<Shout>| {
+        let once = next.run(&format!("{word}!")).await?;
+        next.run(&format!("{once} again")).await
+    })?;
+    let (unloading, from_task) = (cx.cancelled(), tell.clone());
+    cx.spawn(async move {
+        unloading.await;
+        Ok(from_task.send("cancelled")?)
+    });
+    cx.on_unload(async move |_| Ok(tell.send("undone")?))
 }
 
 #[tokio::test]
 async fn a_service_calls_back_in_its_callers_scope() {
-    let World { cx, .. } = World::start().await;
+    let world = World::start().await;
+    let cx = world.kernel.context();
     let ada = cx.narrow(&Scope::default().identity("user", "Ada")).unwrap();
     assert_eq!(soon(ada.service::<Speller>().greet(())).await.unwrap(), "Hi, Dr Ada");
     assert_eq!(soon(cx.service::<Speller>().greet(())).await.unwrap_err(), nobody());
@@ -208,7 +202,8 @@ async fn a_service_calls_back_in_its_callers_scope() {
 
 #[tokio::test]
 async fn a_stream_hears_a_cancel_after_its_call_has_returned() {
-    let (cx, canceller) = World::start().await.cx.cancellable().unwrap();
+    let world = World::start().await;
+    let (cx, canceller) = world.kernel.context().cancellable().unwrap();
     let mut letters = soon(cx.service::<Speller>().spell(Blob::new("ab"))).await.unwrap();
     for expected in ["a", "b"] {
         assert_eq!(soon(letters.try_next()).await.unwrap().unwrap(), expected);
@@ -219,7 +214,8 @@ async fn a_stream_hears_a_cancel_after_its_call_has_returned() {
 
 #[tokio::test]
 async fn a_waterfall_listener_calls_next_twice() {
-    let World { cx, .. } = World::start().await;
+    let world = World::start().await;
+    let cx = world.kernel.context();
     let loud = cx.waterfall::<Shout, _>(&"hey".into(), async |_, word| Ok(word.to_uppercase()));
     assert_eq!(soon(loud).await.unwrap(), "HEY! AGAIN");
 }
@@ -227,16 +223,22 @@ async fn a_waterfall_listener_calls_next_twice() {
 #[tokio::test]
 async fn unloading_reaches_the_plugin() {
     let mut world = World::start().await;
-    world.life.cancel();
-    assert_eq!(soon(world.news.recv()).await, Some("unloading"));
-    soon(world.cx.call::<_, ()>("undo", "", &())).await.unwrap();
-    assert_eq!(soon(world.news.recv()).await, Some("undone"));
+    soon(world.kernel.remove("far")).await.unwrap();
+    let mut news = [soon(world.news.recv()).await, soon(world.news.recv()).await];
+    news.sort();
+    assert_eq!(news, [Some("cancelled"), Some("undone")]);
+}
+
+#[tokio::test]
+async fn a_refused_registration_fails_the_start() {
+    let error = World::with(Definition::new("far").needs::<Titles>()).await.err().unwrap();
+    assert!(error.message.contains("speller"), "{error}");
 }
 
 #[tokio::test]
 async fn a_plugin_that_is_gone_is_unavailable() {
     let world = World::start().await;
     world.pair.far_side.abort();
-    let error = soon(world.cx.service::<Speller>().greet(())).await.unwrap_err();
+    let error = soon(world.kernel.context().service::<Speller>().greet(())).await.unwrap_err();
     assert!(error.is(code::UNAVAILABLE), "{error}");
 }

@@ -1,48 +1,19 @@
-//! Two connected sides, and a call context for them.
+//! Two connected sides, and handlers for them to serve.
 
 use std::time::Duration;
 
 use futures::FutureExt;
-use harness_abi::{Blob, CallContext, CallState, Envelope, Failure, FfiFuture, Handler};
+use harness_abi::{CallContext, Envelope, FfiFuture, Handler};
 use harness_pipe::{Limits, connect};
 use harness_sdk::{Error, Result, Scope};
 use tokio::net::unix::pipe::pipe;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
-use tokio_util::sync::CancellationToken;
 
-struct State(Scope, CancellationToken);
-
-impl CallState for State {
-    fn scope(&self) -> Blob {
-        Blob::new(serde_json::to_vec(&self.0).unwrap())
-    }
-
-    fn is_cancelled(&self) -> bool {
-        self.1.is_cancelled()
-    }
-
-    fn cancelled(&self) -> FfiFuture<()> {
-        FfiFuture::new(self.1.clone().cancelled_owned())
-    }
-
-    fn cancel(&self) {
-        self.1.cancel();
-    }
-
-    fn child(&self, change: Option<&str>) -> Result<Self, Failure> {
-        let change = serde_json::from_str(change.unwrap_or("{}")).map_err(Error::from);
-        let scope = change.and_then(|change| self.0.narrowed(change));
-        Ok(Self(scope.map_err(|error| error.to_failure())?, self.1.child_token()))
-    }
-}
+pub use harness_kernel::root_context as root;
 
 pub fn context(scope: Scope) -> CallContext {
-    CallContext::new(State(scope, CancellationToken::new()))
-}
-
-pub fn root() -> CallContext {
-    context(Scope::default())
+    root().child(Some(&serde_json::to_string(&scope).unwrap())).unwrap()
 }
 
 pub fn handler<R>(
