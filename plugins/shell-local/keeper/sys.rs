@@ -1,0 +1,260 @@
+//! The system calls that std lacks. All of this plugin's `unsafe` is here.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{c_int, c_short, c_void};
+use std::io::{self, Read};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::ptr;
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::time::Duration;
+
+pub use os::SIGCONT;
+
+use crate::wire::DESCRIPTORS;
+
+pub type Pid = c_int;
+
+pub const ANY_CHILD: Pid = -1;
+pub const EINVAL: c_int = 22;
+pub const SIGKILL: c_int = 9;
+pub const SIGTERM: c_int = 15;
+const SIGHUP: c_int = 1;
+const SIGINT: c_int = 2;
+const SIGQUIT: c_int = 3;
+const SIGPIPE: c_int = 13;
+const SIG_DFL: usize = 0;
+const POLLIN: c_short = 1;
+const WNOHANG: c_int = 1;
+
+#[cfg(any(
+    not(any(target_os = "linux", target_os = "macos")),
+    target_arch = "mips",
+    target_arch = "mips64",
+    target_arch = "sparc64"
+))]
+compile_error!("the keeper does not know this system's signal numbers: add them here");
+
+#[cfg(target_os = "linux")]
+mod os {
+    use std::ffi::{c_int, c_ulong};
+
+    /// The type of the lengths in `msghdr` and `cmsghdr`.
+    pub type Length = usize;
+    pub type PollCount = c_ulong;
+
+    pub const SIGCHLD: c_int = 17;
+    pub const SIGCONT: c_int = 18;
+    pub const SIG_SETMASK: c_int = 2;
+    pub const DESCRIPTOR_LIST: &str = "/proc/self/fd";
+    const PR_SET_PDEATHSIG: c_int = 1;
+    const PR_SET_NAME: c_int = 15;
+    const PR_SET_CHILD_SUBREAPER: c_int = 36;
+
+    unsafe extern "C" {
+        fn prctl(option: c_int, ...) -> c_int;
+    }
+
+    pub fn adopt_orphans() -> std::io::Result<()> {
+        // SAFETY: the first option takes a C string, and the second a number.
+        super::check(unsafe {
+            prctl(PR_SET_NAME, c"keeper".as_ptr());
+            prctl(PR_SET_CHILD_SUBREAPER, 1 as c_ulong)
+        })
+    }
+
+    pub fn die_with_parent() {
+        // SAFETY: this option takes a number.
+        unsafe { prctl(PR_SET_PDEATHSIG, super::SIGKILL as c_ulong) };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod os {
+    use std::ffi::{c_int, c_uint};
+
+    /// The type of the lengths in `msghdr` and `cmsghdr`.
+    pub type Length = u32;
+    pub type PollCount = c_uint;
+
+    pub const SIGCHLD: c_int = 20;
+    pub const SIGCONT: c_int = 19;
+    pub const SIG_SETMASK: c_int = 3;
+    pub const DESCRIPTOR_LIST: &str = "/dev/fd";
+
+    pub fn adopt_orphans() -> std::io::Result<()> {
+        Ok(())
+    }
+
+    pub fn die_with_parent() {}
+}
+
+/// `struct pollfd`.
+#[repr(C)]
+struct Watch {
+    fd: c_int,
+    events: c_short,
+    ready: c_short,
+}
+
+/// `struct msghdr`.
+#[repr(C)]
+struct Message {
+    name: *mut c_void,
+    name_length: u32,
+    buffers: *mut c_void,
+    buffer_count: os::Length,
+    control: *mut Rights,
+    control_length: os::Length,
+    flags: c_int,
+}
+
+/// `struct cmsghdr`, with the descriptors that follow it.
+#[derive(Default)]
+#[repr(C)]
+struct Rights {
+    length: os::Length,
+    level: c_int,
+    kind: c_int,
+    descriptors: [c_int; DESCRIPTORS],
+}
+
+unsafe extern "C" {
+    safe fn getpgid(pid: Pid) -> Pid;
+    safe fn kill(pid: Pid, signal: c_int) -> c_int;
+    safe fn setsid() -> Pid;
+    safe fn waitpid(pid: Pid, status: &mut c_int, options: c_int) -> Pid;
+    fn close(fd: c_int) -> c_int;
+    fn poll(watches: *mut Watch, count: os::PollCount, timeout_ms: c_int) -> c_int;
+    fn recvmsg(socket: c_int, message: *mut Message, flags: c_int) -> isize;
+    fn signal(signal: c_int, handler: usize) -> usize;
+    fn sigprocmask(how: c_int, set: *const c_void, old: *mut c_void) -> c_int;
+    fn write(fd: c_int, bytes: *const c_void, count: usize) -> isize;
+}
+
+fn check(result: c_int) -> io::Result<()> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// Becomes readable when a signal arrives.
+pub struct Signals(UnixStream);
+
+static SIGNAL_WRITER: AtomicI32 = AtomicI32::new(-1);
+
+extern "C" fn note_signal(_: c_int) {
+    // SAFETY: `write` may be called in a handler, and this descriptor is never closed.
+    unsafe { write(SIGNAL_WRITER.load(Ordering::Relaxed), c"".as_ptr().cast(), 1) };
+}
+
+/// Sheds the harness's session, descriptors and signal settings, so that no command inherits
+/// them. It must be the first thing that the program does.
+pub fn detach() -> io::Result<Signals> {
+    check(setsid())?;
+    os::adopt_orphans()?;
+    for fd in numbered_entries(os::DESCRIPTOR_LIST).into_iter().filter(|fd| *fd > 2) {
+        // SAFETY: nothing in this program owns a descriptor yet.
+        unsafe { close(fd) };
+    }
+    let (reader, writer) = UnixStream::pair()?;
+    writer.set_nonblocking(true)?;
+    SIGNAL_WRITER.store(writer.into_raw_fd(), Ordering::Relaxed);
+    // These must not end the keeper before its tree. Unlike an ignored signal, one with a handler
+    // is back to its default in a command.
+    let caught = [os::SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM];
+    for number in 1..=64 {
+        let handler = note_signal as extern "C" fn(c_int) as usize;
+        // SAFETY: the handler is async-signal-safe. A number that can't be set only fails.
+        unsafe { signal(number, if caught.contains(&number) { handler } else { SIG_DFL }) };
+    }
+    let none = [0_u64; 16];
+    // SAFETY: no system's `sigset_t` is larger than `none`, and all zeros is the empty set.
+    check(unsafe { sigprocmask(os::SIG_SETMASK, none.as_ptr().cast(), ptr::null_mut()) })?;
+    Ok(Signals(reader))
+}
+
+impl Signals {
+    /// Sleeps until a signal arrives, `limit` passes or one of `watched` is readable or closed.
+    /// Returns whether it was the last.
+    pub fn wait(&self, watched: &[BorrowedFd<'_>], limit: Option<Duration>) -> bool {
+        let watch = |fd: &BorrowedFd<'_>| Watch { fd: fd.as_raw_fd(), events: POLLIN, ready: 0 };
+        let mut watches: Vec<_> = [self.0.as_fd()].iter().chain(watched).map(watch).collect();
+        let rounded_up = |limit: Duration| limit.as_micros().div_ceil(1000).try_into();
+        let timeout = limit.map_or(-1, |limit| rounded_up(limit).unwrap_or(c_int::MAX));
+        // SAFETY: the pointer and the count describe `watches`.
+        unsafe { poll(watches.as_mut_ptr(), watches.len() as os::PollCount, timeout) };
+        if watches[0].ready != 0 {
+            let _ = (&self.0).read(&mut [0; 256]);
+        }
+        watches[1..].iter().any(|watch| watch.ready != 0)
+    }
+}
+
+/// Reads one byte and the descriptors that come with it.
+pub fn receive_descriptors(socket: BorrowedFd<'_>) -> io::Result<[OwnedFd; DESCRIPTORS]> {
+    let (mut byte, mut rights) = ([0], Rights::default());
+    let mut buffer = io::IoSliceMut::new(&mut byte);
+    let mut message = Message {
+        name: ptr::null_mut(),
+        name_length: 0,
+        buffers: (&raw mut buffer).cast(),
+        buffer_count: 1,
+        control: &raw mut rights,
+        control_length: size_of::<Rights>() as os::Length,
+        flags: 0,
+    };
+    // SAFETY: `message` points to live buffers of the stated sizes; `IoSliceMut` is an `iovec`.
+    let count = unsafe { recvmsg(socket.as_raw_fd(), &raw mut message, 0) };
+    if count != 1 || rights.length != size_of::<Rights>() as os::Length {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    // SAFETY: the kernel has just opened these, and nothing else knows of them.
+    let [a, b, c, d] = rights.descriptors.map(|fd| unsafe { OwnedFd::from_raw_fd(fd) });
+    // A clone is closed on exec, which these are not.
+    Ok([a.try_clone()?, b.try_clone()?, c.try_clone()?, d.try_clone()?])
+}
+
+/// Starts `command` as the leader of a new session, and closes the descriptors that it was given.
+pub fn spawn_in_session(mut command: Command) -> io::Result<Pid> {
+    let prepare = || {
+        os::die_with_parent();
+        check(setsid())
+    };
+    // SAFETY: this program has one thread, so its forked child may do anything.
+    unsafe { command.pre_exec(prepare) };
+    Ok(command.spawn()?.id().cast_signed())
+}
+
+/// What `waitpid` found.
+pub enum Child {
+    Ended { pid: Pid, status: c_int },
+    Running,
+    None,
+}
+
+pub fn try_wait(which: Pid) -> Child {
+    let mut status = 0;
+    match waitpid(which, &mut status, WNOHANG) {
+        ..0 => Child::None,
+        0 => Child::Running,
+        pid => Child::Ended { pid, status },
+    }
+}
+
+pub fn group_of(pid: Pid) -> Option<Pid> {
+    Some(getpgid(pid)).filter(|group| *group > 0)
+}
+
+/// Returns whether any process got it. Signal 0 only asks that.
+pub fn signal_group(group: Pid, signal: c_int) -> bool {
+    // To `kill`, 0 and -1 are not groups: they mean "mine" and "everyone".
+    group > 1 && kill(-group, signal) == 0
+}
+
+/// The numbers among the names in a folder.
+pub fn numbered_entries(folder: &str) -> Vec<c_int> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}

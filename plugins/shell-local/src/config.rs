@@ -1,0 +1,136 @@
+//! Which shell runs commands, and in what environment.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use harness_sdk::prelude::*;
+use rustix::fs::{Access, access};
+
+const SECRETS: [&str; 14] = [
+    "HARNESS_*_API_KEY",
+    "ANTHROPIC_API_KEY",
+    "AZURE_OPENAI_API_KEY",
+    "DASHSCOPE_API_KEY",
+    "DEEPSEEK_API_KEY",
+    "GEMINI_API_KEY",
+    "GROQ_API_KEY",
+    "HUNYUAN_API_KEY",
+    "MISTRAL_API_KEY",
+    "MOONSHOT_API_KEY",
+    "OPENAI_API_KEY",
+    "OPENROUTER_API_KEY",
+    "TOGETHER_API_KEY",
+    "ZAI_API_KEY",
+];
+
+/// Tells programs that nobody is there to page, edit or type a password.
+const UNATTENDED: [(&str, &str); 16] = [
+    ("TERM", "dumb"),
+    ("PAGER", "cat"),
+    ("GIT_PAGER", "cat"),
+    ("GH_PAGER", "cat"),
+    ("MANPAGER", "cat"),
+    ("SYSTEMD_PAGER", "cat"),
+    ("AWS_PAGER", ""),
+    ("EDITOR", "false"),
+    ("VISUAL", "false"),
+    // Git then keeps the message that it proposed, so that a merge or a rebase can go on.
+    ("GIT_EDITOR", "true"),
+    ("GIT_SEQUENCE_EDITOR", "true"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("GIT_ASKPASS", ""),
+    ("GCM_INTERACTIVE", "never"),
+    ("SSH_ASKPASS_REQUIRE", "never"),
+    ("DEBIAN_FRONTEND", "noninteractive"),
+];
+
+/// Names the user's terminal, on which gpg would ask for a passphrase.
+const TERMINAL: &str = "GPG_TTY";
+
+/// How commands are run.
+#[derive(Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Config {
+    /// The shell: a name on `PATH`, or a path. Default: `bash`, or `sh` if there is none.
+    shell: Option<String>,
+    /// The shell's arguments, which the command follows.
+    args: Vec<String>,
+    /// Variables to set for every command.
+    env: BTreeMap<String, String>,
+    /// Variables that commands don't inherit. `*` stands for any text.
+    hide_env: Vec<String>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        let hide_env = SECRETS.map(String::from).into();
+        Self { shell: None, args: vec!["-c".into()], env: BTreeMap::new(), hide_env }
+    }
+}
+
+/// What goes before a command.
+pub struct Interpreter {
+    pub program: PathBuf,
+    pub args: Vec<String>,
+}
+
+impl Config {
+    pub fn interpreter(&self) -> Result<Interpreter> {
+        if self.args.iter().any(|arg| arg.contains('\0')) {
+            return Err(Error::config("`args` holds a NUL character").remedy("remove it"));
+        }
+        let program = match &self.shell {
+            Some(shell) => find(shell),
+            None => ["bash", "/bin/bash", "sh", "/bin/sh"].into_iter().find_map(find),
+        };
+        let program = program.ok_or_else(|| {
+            let shell = self.shell.as_deref().unwrap_or("sh");
+            Error::config(format!("the shell `{shell}` was not found, or can't be run"))
+                .remedy("set `shell` to a program on PATH or to its path; arguments go in `args`")
+        })?;
+        Ok(Interpreter { program, args: self.args.clone() })
+    }
+
+    /// What every command starts with.
+    pub fn environment(&self) -> Result<BTreeMap<OsString, OsString>> {
+        check_variables(&self.env, code::CONFIG)?;
+        let mut all: BTreeMap<_, _> = std::env::vars_os().collect();
+        all.retain(|name, _| {
+            let name = name.to_string_lossy();
+            name != TERMINAL && !self.hide_env.iter().any(|pattern| matches(pattern, &name))
+        });
+        all.extend(UNATTENDED.map(|(name, value)| (name.into(), value.into())));
+        all.extend(self.env.iter().map(|(name, value)| (name.into(), value.into())));
+        Ok(all)
+    }
+}
+
+/// Fails with `code` if one of them can't be put in an environment.
+pub fn check_variables(variables: &BTreeMap<String, String>, code: &str) -> Result<()> {
+    for (name, value) in variables {
+        if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
+            return Err(Error::new(code, format!("the variable {name:?} in `env` can't be set"))
+                .remedy("give it a name without `=`, and use no NUL character"));
+        }
+    }
+    Ok(())
+}
+
+fn find(program: &str) -> Option<PathBuf> {
+    let runnable = |path: &PathBuf| path.is_file() && access(path, Access::EXEC_OK).is_ok();
+    if program.contains('/') {
+        return std::path::absolute(Path::new(program)).ok().filter(runnable);
+    }
+    // A relative entry would let a checked-out project supply the shell.
+    let path = std::env::var_os("PATH")?;
+    let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
+    folders.map(|folder| folder.join(program)).find(runnable)
+}
+
+fn matches(pattern: &str, name: &str) -> bool {
+    let Some((prefix, pattern)) = pattern.split_once('*') else { return pattern == name };
+    name.strip_prefix(prefix).is_some_and(|rest| {
+        (0..=rest.len()).filter_map(|skip| rest.get(skip..)).any(|rest| matches(pattern, rest))
+    })
+}

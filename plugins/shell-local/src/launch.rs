@@ -1,0 +1,157 @@
+//! Starting one command, and saying how it ended.
+
+use std::fs::File;
+use std::io::{self, PipeWriter, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use futures::channel::oneshot;
+use harness_sdk::prelude::*;
+use harness_seams::shell::{Event, Exit, Run, Running, Stop};
+use rustix::process::Signal;
+
+use crate::config::{Interpreter, check_variables};
+use crate::keepers::Keepers;
+use crate::pump::{Outlet, Pump};
+use crate::wire::{Ending, Job, Report};
+
+/// Linux allows no longer argument.
+const LONGEST_COMMAND: usize = 128 * 1024 - 2;
+
+/// Checks a request, and says what the keeper is to run.
+pub fn job(interpreter: &Interpreter, workspace: &str, run: &Run) -> Result<Job> {
+    let invalid =
+        |cause: &str| Error::new(code::INVALID, format!("the command was not run: {cause}"));
+    let length = run.command.len();
+    if length > LONGEST_COMMAND {
+        return Err(invalid(&format!("it has {length} bytes, and the limit is {LONGEST_COMMAND}"))
+            .remedy("write the script or its data to a file, and run that"));
+    }
+    if [workspace, &run.folder, &run.command].iter().any(|text| text.contains('\0')) {
+        return Err(invalid("it, or its folder's name, holds a NUL character")
+            .remedy("remove it; `printf '\\0'` prints one"));
+    }
+    check_variables(&run.env, code::INVALID)?;
+    let folder: PathBuf = Path::new(workspace).join(&run.folder).components().collect();
+    // A shell would take `-x` or `+x` for one of its own options.
+    let space = if run.command.starts_with(['-', '+']) { " " } else { "" };
+    let args = interpreter.args.iter().cloned().chain([format!("{space}{}", run.command)]);
+    let env = run.env.iter().map(|(name, value)| (name.into(), value.into()));
+    Ok(Job {
+        program: interpreter.program.clone().into(),
+        args: args.map(Into::into).collect(),
+        env: [("PWD".into(), folder.clone().into())].into_iter().chain(env).collect(),
+        folder: folder.into(),
+        timeout: run.timeout_ms.map(Duration::from_millis),
+    })
+}
+
+/// Hands `job` to a keeper, and starts the thread that reads its output.
+pub fn start(cx: &Context, keepers: &Arc<Keepers>, job: Job, run: Run) -> Result<Running> {
+    let (leash_end, leash) = io::pipe()?;
+    let (stdin, input) = match run.stdin {
+        Some(source) => io::pipe().map(|(end, sink)| (OwnedFd::from(end), Some((source, sink))))?,
+        None => (File::open("/dev/null")?.into(), None),
+    };
+    let (output, stdout) = Outlet::new(|bytes| Event::Output { bytes })?;
+    let split = run.split_stderr.then(|| Outlet::new(|bytes| Event::Stderr { bytes }));
+    let (errors, stderr) = split.transpose()?.unzip();
+    let stderr = stderr.as_ref().unwrap_or(&stdout);
+    let fds = [leash_end.as_fd(), stdin.as_fd(), stdout.as_fd(), stderr.as_fd()];
+    let keeper = keepers.assign(&job, fds)?;
+
+    let (sender, mut events) = tokio::sync::mpsc::channel(1);
+    let mut pump = Pump::new([output].into_iter().chain(errors).collect(), sender.clone());
+    let keepers = keepers.clone();
+    std::thread::Builder::new().name("shell-output".into()).spawn(move || {
+        let report = pump.until_report(&keeper);
+        let reusable = report.is_some_and(|report| !report.busy);
+        // Released before the exit is told, so that the caller's next command finds it.
+        if reusable {
+            keepers.release(keeper.clone());
+        }
+        let _ = sender.blocking_send(outcome(&job, report).map(Event::Exit));
+        drop(sender);
+        if !reusable {
+            pump.discard_until_gone(&keeper);
+        }
+    })?;
+
+    let (reading, unread) = oneshot::channel::<()>();
+    cx.spawn(hold(cx.clone(), leash, unread, input));
+    Ok(Running::new(cx.stream(futures::stream::poll_fn(move |task| {
+        let _held = &reading;
+        events.poll_recv(task)
+    }))))
+}
+
+/// Feeds the input, and lets go of the leash on a cancel or when the events are dropped.
+async fn hold(
+    cx: Context,
+    _leash: PipeWriter,
+    unread: oneshot::Receiver<()>,
+    input: Option<(Stream<Blob>, PipeWriter)>,
+) -> Result<()> {
+    let feeding = async {
+        if let Some((source, sink)) = input {
+            // A command need not read its input, and the source's error is its owner's to report.
+            let _ = feed(&cx, source, sink).await;
+        }
+        std::future::pending::<()>().await;
+    };
+    cx.unless_cancelled(futures::future::select(unread, std::pin::pin!(feeding))).await.map(drop)
+}
+
+async fn feed(cx: &Context, mut source: Stream<Blob>, mut sink: PipeWriter) -> Result<()> {
+    while let Some(bytes) = source.try_next().await? {
+        sink = cx.blocking(move || Ok(sink.write_all(&bytes).map(|()| sink)?)).await?;
+    }
+    Ok(())
+}
+
+fn outcome(job: &Job, report: Option<Report>) -> Result<Exit> {
+    let report = report.ok_or_else(|| {
+        Error::failed("the command's outcome is unknown: the process that watched it was killed")
+            .remedy("check what it did, and whether any of it still runs, before repeating it")
+    })?;
+    let stopped = match report.ending {
+        Ending::NotStarted => return Err(not_started(job, report.status.unwrap_or_default())),
+        Ending::Exited => None,
+        Ending::TimedOut => Some(Stop::Timeout),
+        Ending::Stopped => Some(Stop::Cancel),
+    };
+    let status = report.status.map(ExitStatus::from_raw);
+    Ok(Exit::new()
+        .code(status.and_then(|status| status.code()))
+        .signal(status.and_then(|status| status.signal()).map(signal_name))
+        .stopped(stopped)
+        .left_running(report.busy))
+}
+
+fn not_started(job: &Job, errno: i32) -> Error {
+    let folder = Path::new(&job.folder);
+    let cause = io::Error::from_raw_os_error(errno);
+    if folder.join(".").is_dir() {
+        Error::failed(format!("the command was not run: the shell can't start: {cause}"))
+            .at(job.program.display())
+    } else {
+        let cause = format!("the command was not run: its folder can't be entered: {cause}");
+        Error::new(code::NOT_FOUND, cause).at(folder.display()).remedy("create it, or use another")
+    }
+}
+
+fn signal_name(number: i32) -> String {
+    macro_rules! named {
+        ($($constant:ident $name:literal)*) => { [$((Signal::$constant, $name)),*] };
+    }
+    let names = named!(
+        HUP "HUP" INT "INT" QUIT "QUIT" ILL "ILL" TRAP "TRAP" ABORT "ABRT" BUS "BUS" FPE "FPE"
+        KILL "KILL" USR1 "USR1" SEGV "SEGV" USR2 "USR2" PIPE "PIPE" ALARM "ALRM" TERM "TERM"
+        XCPU "XCPU" XFSZ "XFSZ" SYS "SYS"
+    );
+    let known = names.into_iter().find(|(signal, _)| signal.as_raw() == number);
+    known.map_or_else(|| number.to_string(), |(_, name)| format!("SIG{name}"))
+}

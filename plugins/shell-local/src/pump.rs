@@ -1,0 +1,125 @@
+//! Reading a command's output, on a thread of its own.
+//!
+//! A reactor would be woken by every write of a flood. A thread can let the pipe fill instead.
+
+use std::io::{self, PipeReader, PipeWriter};
+use std::time::{Duration, Instant};
+
+use harness_sdk::prelude::*;
+use harness_seams::shell::Event;
+use rustix::buffer::spare_capacity;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::{ioctl_fionread, read, retry_on_intr};
+use tokio::sync::mpsc::Sender;
+
+use crate::keepers::Keeper;
+use crate::wire::Report;
+
+/// How long output is still taken after the shell has exited, if it left a process behind: the
+/// `tee` of `> >(tee log)` writes just after that.
+const AFTERMATH: Duration = Duration::from_millis(100);
+/// After this many bytes, output is read in large pieces.
+const FLOOD: usize = 1 << 20;
+const FLOOD_PIPE: usize = 512 * 1024;
+/// Too short for a fast writer to fill the larger pipe.
+const FLOOD_PAUSE: Duration = Duration::from_micros(100);
+
+/// A pipe that a command writes to.
+pub struct Outlet {
+    pipe: PipeReader,
+    event: fn(Blob) -> Event,
+    total: usize,
+    enlarged: bool,
+}
+
+impl Outlet {
+    pub fn new(event: fn(Blob) -> Event) -> io::Result<(Self, PipeWriter)> {
+        let (pipe, writer) = io::pipe()?;
+        Ok((Self { pipe, event, total: 0, enlarged: false }, writer))
+    }
+
+    /// Takes what the pipe holds now, without waiting.
+    fn take(&mut self) -> Option<Event> {
+        let held =
+            usize::try_from(ioctl_fionread(&self.pipe).ok()?).ok().filter(|held| *held > 0)?;
+        let mut bytes = Vec::with_capacity(held);
+        retry_on_intr(|| read(&self.pipe, spare_capacity(&mut bytes))).ok()?;
+        if self.total < FLOOD {
+            self.total += bytes.len();
+            self.enlarged = self.total >= FLOOD && self.enlarge();
+        }
+        Some((self.event)(bytes.into()))
+    }
+
+    fn enlarge(&self) -> bool {
+        #[cfg(target_os = "linux")]
+        return rustix::pipe::fcntl_setpipe_size(&self.pipe, FLOOD_PIPE).is_ok();
+        #[cfg(not(target_os = "linux"))]
+        return false;
+    }
+
+    fn should_fill(&self) -> bool {
+        self.enlarged && ioctl_fionread(&self.pipe).is_ok_and(|held| held < FLOOD_PIPE as u64 / 4)
+    }
+}
+
+pub struct Pump {
+    outlets: Vec<Outlet>,
+    events: Option<Sender<Result<Event>>>,
+}
+
+impl Pump {
+    pub fn new(outlets: Vec<Outlet>, events: Sender<Result<Event>>) -> Self {
+        Self { outlets, events: Some(events) }
+    }
+
+    /// Passes on all that the command writes, and returns the keeper's report.
+    pub fn until_report(&mut self, keeper: &Keeper) -> Option<Report> {
+        while !self.turn(Some(keeper), None) {}
+        let report = keeper.report();
+        if report.is_some_and(|report| report.busy) {
+            let deadline = Instant::now() + AFTERMATH;
+            while let Some(left) = deadline.checked_duration_since(Instant::now())
+                && !self.outlets.is_empty()
+            {
+                self.turn(None, Some(left));
+            }
+        }
+        self.turn(None, Some(Duration::ZERO));
+        self.events = None;
+        report
+    }
+
+    /// Keeps the pipes open and empty, so that a process in the background can go on writing.
+    pub fn discard_until_gone(&mut self, keeper: &Keeper) {
+        while !self.turn(Some(keeper), None) {}
+    }
+
+    /// Waits for something to happen, and empties each pipe once. Returns whether the keeper has
+    /// something to say.
+    fn turn(&mut self, keeper: Option<&Keeper>, limit: Option<Duration>) -> bool {
+        if self.outlets.iter().any(Outlet::should_fill) {
+            std::thread::sleep(FLOOD_PAUSE);
+        }
+        let pipes = self.outlets.iter().map(|outlet| PollFd::new(&outlet.pipe, PollFlags::IN));
+        let link = keeper.map(|keeper| PollFd::new(keeper, PollFlags::IN));
+        let mut watched: Vec<_> = pipes.chain(link).collect();
+        let limit = limit.and_then(|limit| Timespec::try_from(limit).ok());
+        let _ = retry_on_intr(|| poll(&mut watched, limit.as_ref()));
+        let ready: Vec<_> = watched.iter().map(|each| !each.revents().is_empty()).collect();
+
+        let mut ready = ready.into_iter();
+        self.outlets.retain_mut(|outlet| {
+            if ready.next() != Some(true) {
+                return true;
+            }
+            // A pipe that is ready and empty has been closed.
+            let Some(event) = outlet.take() else { return false };
+            if let Some(events) = &self.events {
+                let _ = events.blocking_send(Ok(event));
+            }
+            true
+        });
+        ready.next() == Some(true)
+    }
+}
