@@ -1,1 +1,60 @@
 //! Keeps large output in files beside the sessions.
+
+mod folder;
+
+use std::io::Write;
+use std::num::NonZeroU64;
+use std::path::Path;
+
+use harness_sdk::prelude::*;
+use harness_seams::artifacts::{Artifacts, ArtifactsProvider, Chunk, Read, Store, Stored};
+
+use folder::Folder;
+
+const DEFAULT_MAX_BYTES: u64 = 32 << 20;
+
+/// How much is kept.
+#[derive(Deserialize, JsonSchema)]
+struct Config {
+    /// The most bytes kept of one artifact. Default: 33554432, which is 32 MiB.
+    max_bytes: Option<NonZeroU64>,
+}
+
+plugin! {
+    name: "artifacts-files",
+    config: Config,
+    provides: [Artifacts],
+    start: async |cx: Context, config: Arc<Config>| {
+        let max_bytes = config.max_bytes.map_or(DEFAULT_MAX_BYTES, u64::from);
+        cx.provide::<Artifacts>(Arc::new(Files { max_bytes }))
+    },
+}
+
+struct Files {
+    max_bytes: u64,
+}
+
+#[async_trait]
+impl ArtifactsProvider for Files {
+    async fn store(&self, cx: Context, Store { name, mut content, .. }: Store) -> Result<Stored> {
+        let folder = Folder::of(&cx)?;
+        let mut draft = cx.blocking(move || folder.create(&name)).await?;
+        let (mut size, mut capped) = (0, false);
+        while !capped && let Some(bytes) = content.try_next().await? {
+            let room = usize::try_from(self.max_bytes - size).unwrap_or(usize::MAX);
+            let kept = bytes.len().min(room);
+            (size, capped) = (size + kept as u64, kept < bytes.len());
+            let write = move || match draft.file.write_all(&bytes[..kept]) {
+                Ok(()) => Ok(draft),
+                Err(error) => Err(folder::unwritable(draft.path(), error)),
+            };
+            draft = cx.blocking(write).await?;
+        }
+        Ok(Stored::new(draft.keep().to_string_lossy(), size).capped(capped))
+    }
+
+    async fn read(&self, cx: Context, read: Read) -> Result<Chunk> {
+        let folder = Folder::of(&cx)?;
+        cx.blocking(move || folder.read(Path::new(&read.location), read.offset, read.limit)).await
+    }
+}

@@ -1,0 +1,78 @@
+//! Reading a command's events to their end, and storing the output if it won't all be shown.
+
+use futures::channel::mpsc;
+use futures::future::{join, select};
+use futures::{FutureExt, SinkExt};
+use harness_sdk::prelude::*;
+use harness_seams::artifacts::{Artifacts, Store, Stored};
+use harness_seams::shell::{Event, Exit};
+
+use crate::capture::Capture;
+use crate::excerpt::Excerpt;
+
+/// All that is known of a command that has ended.
+pub struct Collected {
+    pub text: String,
+    /// The size of the raw output.
+    pub bytes: u64,
+    /// What became of the whole output, if `text` is only part of it.
+    pub stored: Option<Result<Stored>>,
+    pub exit: Result<Exit>,
+}
+
+pub async fn collect(cx: &Context, events: Stream<Event>) -> Collected {
+    let mut reader = Reader { events, capture: Capture::default(), exit: None };
+    while !reader.capture.overflowed() && reader.next().await.is_some() {}
+    let mut stored = None;
+    if reader.capture.overflowed() {
+        stored = Some(reader.store_and_finish(cx).await);
+    }
+    let excerpt = Excerpt::of(&reader.capture);
+    if excerpt.partial && stored.is_none() {
+        stored = Some(reader.store_and_finish(cx).await);
+    }
+    let unknown = || Err(Error::failed("the shell did not say how the command ended"));
+    let exit = reader.exit.unwrap_or_else(unknown);
+    Collected { text: excerpt.text, bytes: reader.capture.total(), stored, exit }
+}
+
+struct Reader {
+    events: Stream<Event>,
+    capture: Capture,
+    exit: Option<Result<Exit>>,
+}
+
+impl Reader {
+    /// Captures the next piece of output, if there is any more.
+    async fn next(&mut self) -> Option<Blob> {
+        while self.exit.is_none() {
+            match self.events.next().await? {
+                Ok(Event::Output { bytes } | Event::Stderr { bytes }) => {
+                    self.capture.push(bytes.clone());
+                    return Some(bytes);
+                }
+                Ok(Event::Exit(exit)) => self.exit = Some(Ok(exit)),
+                Ok(_) => {}
+                Err(error) => self.exit = Some(Err(error)),
+            }
+        }
+        None
+    }
+
+    /// Stores what has been captured and all that follows. If the store ends early, at its cap or
+    /// with an error, the command goes on.
+    async fn store_and_finish(&mut self, cx: &Context) -> Result<Stored> {
+        let (mut sender, rest) = mpsc::channel(0);
+        let content = futures::stream::iter(self.capture.pieces()).chain(rest).map(Ok);
+        let (artifacts, store) =
+            (cx.service::<Artifacts>(), Store::new("bash", cx.stream(content)));
+        let storing = artifacts.store(store).shared();
+        let finished = storing.clone();
+        let reading = async move {
+            while let Some(bytes) = self.next().await {
+                select(finished.clone(), sender.feed(bytes)).await;
+            }
+        };
+        join(storing, reading).await.0
+    }
+}

@@ -1,0 +1,141 @@
+//! Turns what was meant for a terminal, or for no reader at all, into lines of plain text.
+
+use vte::{Params, Parser, Perform};
+
+/// A shorter line is too little to tell binary data from a stray byte.
+const SHORTEST_BINARY: usize = 8;
+/// Fewer printable bytes at the edge of binary data are taken for chance.
+const SHORTEST_TEXT: usize = 4;
+
+/// Plain lines, without their line ends.
+#[derive(Default)]
+pub struct Plain {
+    pub lines: Vec<String>,
+    /// Binary data was replaced by a note.
+    pub had_binary: bool,
+}
+
+impl Plain {
+    pub fn of(output: &[u8]) -> Self {
+        let mut plain = Self::default();
+        let (mut offset, mut binary_from) = (0, None);
+        for line in output.split_inclusive(|byte| *byte == b'\n') {
+            if is_binary(line, binary_from.is_some()) {
+                binary_from.get_or_insert(offset);
+            } else {
+                if let Some(start) = binary_from.take() {
+                    plain.push_binary(&output[start..offset]);
+                }
+                plain.lines.push(text(line));
+            }
+            offset += line.len();
+        }
+        if let Some(start) = binary_from {
+            plain.push_binary(&output[start..]);
+        }
+        plain
+    }
+
+    /// Keeps the text at either edge: `cat image; echo done` puts both on one line.
+    fn push_binary(&mut self, data: &[u8]) {
+        let printable = |byte: &&u8| matches!(byte, b' '..=b'~' | b'\n');
+        let edge = |size: usize| if size > SHORTEST_TEXT { size } else { 0 };
+        let (before, rest) = data.split_at(edge(data.iter().take_while(printable).count()));
+        let after = edge(rest.iter().rev().take_while(printable).count());
+        let (binary, after) = rest.split_at(rest.len() - after);
+        let (before, after) = (text(before), text(after));
+        self.lines.push(format!("{before}[{} bytes of binary data]{after}", binary.len()));
+        self.had_binary = true;
+    }
+}
+
+fn is_binary(line: &[u8], follows_binary: bool) -> bool {
+    let is_odd = |byte: &&u8| matches!(byte, 0..=6 | 0x10..=0x1a | 0x1c..=0x1f);
+    let invalid: usize = line.utf8_chunks().map(|chunk| chunk.invalid().len()).sum();
+    let odd = invalid + line.iter().filter(is_odd).count();
+    if follows_binary {
+        return odd * 10 > line.len();
+    }
+    line.len() >= SHORTEST_BINARY && odd * 3 > line.len()
+}
+
+/// Each line has its own parser, so that a sequence that never ends can't swallow the rest.
+fn text(line: &[u8]) -> String {
+    let line = String::from_utf8_lossy(line.strip_suffix(b"\n").unwrap_or(line));
+    if !line.contains(char::is_control) {
+        return line.into_owned();
+    }
+    let mut row = Row::default();
+    Parser::new().advance(&mut row, line.as_bytes());
+    row.text
+}
+
+/// One row of a terminal, which keeps the last thing drawn on it.
+#[derive(Default)]
+struct Row {
+    text: String,
+    /// The cursor went back to the start, so new text replaces the old.
+    returned: bool,
+}
+
+impl Row {
+    fn put(&mut self, character: char) {
+        if std::mem::take(&mut self.returned) {
+            self.text.clear();
+        }
+        self.text.push(character);
+    }
+}
+
+impl Perform for Row {
+    fn print(&mut self, character: char) {
+        if !character.is_control() {
+            self.put(character);
+        }
+    }
+
+    fn execute(&mut self, byte: u8) {
+        match byte {
+            b'\t' => self.put('\t'),
+            // It separates the names of `find -print0`.
+            0 => self.put(' '),
+            b'\r' => self.returned = true,
+            0x08 if !self.returned => drop(self.text.pop()),
+            _ => {}
+        }
+    }
+
+    fn csi_dispatch(&mut self, params: &Params, _: &[u8], _: bool, action: char) {
+        let to_first_column = action == 'G' && params.iter().flatten().all(|column| *column <= 1);
+        self.returned |= to_first_column;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn leaves_only_plain_text() {
+        let cases: [(&[u8], &str); 15] = [
+            (b"\x1b[?1049h\x1b[4;31mred\n10%\r99%\n", "red\n99%"),
+            (b"one\r\ntwo\r\r\n", "one\ntwo"),
+            (b"downloading\r\x1b[Kdone\r", "done"),
+            (b"1/2\x1b[2K\x1b[1G2/2", "2/2"),
+            (b"\x1b]8;;file:///a\x1b\\link\x1b]8;;\x07", "link"),
+            (b"\x1b]0;never ends\nerror: this", "\nerror: this"),
+            (b"\x1bPnever ends\nerror: this", "\nerror: this"),
+            (b"N\x08NA\x08AME\x07\x7f", "NAME"),
+            ("a\tb \u{9b}漢🙂".as_bytes(), "a\tb 漢🙂"),
+            (b"caf\xe9 au lait", "caf\u{fffd} au lait"),
+            (b"./a.txt\0./b.txt\0", "./a.txt ./b.txt "),
+            (b"a\n\n\nb", "a\n\n\nb"),
+            (&[0; 64], "[64 bytes of binary data]"),
+            (b"ok\n\0\x01\x02\xff\0\0\0\n\xfe\nok", "ok\n[10 bytes of binary data]\nok"),
+            (b"start\0\0\0\0\0\0\0\0done\n", "start[8 bytes of binary data]done"),
+        ];
+        for (output, expected) in cases {
+            assert_eq!(Plain::of(output).lines.join("\n"), expected);
+        }
+    }
+}
