@@ -46,3 +46,19 @@ impl Response {
         self.headers.iter().find(|(each, _)| each == name).map(|(_, value)| value.as_str())
     }
 }
+
+/// `url` as a message may show it: without its user, password and query, which may hold keys.
+pub fn shown(url: &str) -> String {
+    let scheme = url.find("://").filter(|&end| url[..end].chars().all(char::is_alphanumeric));
+    let (scheme, rest) = url.split_at(scheme.map_or(0, |end| end + 3));
+    let public = rest.split(['?', '#']).next().unwrap_or_default();
+    let (authority, path) = public.split_at(public.find('/').unwrap_or(public.len()));
+    let host = authority.rsplit('@').next().unwrap_or_default();
+    let port = host.rsplit(']').next().and_then(|end| end.split_once(':'));
+    // An unescaped `/`, `?` or `#` in a password makes its start look like a port.
+    let misread = host.is_empty() || port.is_some_and(|(_, port)| port.parse::<u16>().is_err());
+    if misread && rest[authority.len()..].contains('@') {
+        return format!("{scheme}…");
+    }
+    format!("{scheme}{host}{path}")
+}

@@ -1,0 +1,103 @@
+//! Turns a request of the seam into one of reqwest's.
+
+use std::sync::OnceLock;
+
+use bytes::Bytes;
+use harness_sdk::prelude::*;
+use harness_seams::http::{HttpProvider, Request, Response, shown};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::redirect::{Action, Attempt, Policy};
+use reqwest::{Method, StatusCode, Url};
+
+use crate::explain::Explain;
+use crate::{Config, exchange, proxy, tls};
+
+const MAX_REDIRECTS: usize = 5;
+
+pub(crate) struct Client {
+    config: Arc<Config>,
+    /// Built for the first request, since many runs make none.
+    pool: OnceLock<Result<reqwest::Client>>,
+}
+
+impl Client {
+    pub fn new(config: Arc<Config>) -> Self {
+        Self { config, pool: OnceLock::new() }
+    }
+
+    fn build(&self) -> Result<reqwest::Client> {
+        let builder = reqwest::Client::builder()
+            .user_agent(concat!("harness/", env!("CARGO_PKG_VERSION")))
+            .tls_backend_preconfigured(tls::config()?)
+            .tcp_nodelay(true)
+            .connect_timeout(self.config.connect_timeout())
+            .redirect(Policy::custom(redirect))
+            .referer(false);
+        Ok(if proxy::is_off() { builder.no_proxy() } else { builder }.build()?)
+    }
+}
+
+#[async_trait]
+impl HttpProvider for Client {
+    async fn send(&self, cx: Context, request: Request) -> Result<Response> {
+        let invalid = |error: Error| error.at(shown(&request.url));
+        let url = url(&request.url).map_err(invalid)?;
+        let method = method(&request.method).map_err(invalid)?;
+        let headers = headers(&request.headers).map_err(invalid)?;
+        let pool = self.pool.get_or_init(|| self.build()).as_ref().map_err(Error::clone)?;
+        let mut prepared = pool.request(method, url.clone()).headers(headers);
+        if let Some(body) = request.body {
+            prepared = prepared.body(Bytes::from_owner(body));
+        }
+        let explain = Explain { url, row: cx.row().into(), config: self.config.clone() };
+        exchange::run(&cx, prepared, explain).await
+    }
+}
+
+/// Any header may hold a key, and so may the body, so a request never leaves its origin. The
+/// other redirects would turn a POST into a GET; the caller gets those to judge too.
+fn redirect(attempt: Attempt<'_>) -> Action {
+    use StatusCode as Status;
+    let repeats =
+        matches!(attempt.status(), Status::TEMPORARY_REDIRECT | Status::PERMANENT_REDIRECT);
+    let stays = attempt.previous().iter().all(|from| from.origin() == attempt.url().origin());
+    if repeats && stays && attempt.previous().len() <= MAX_REDIRECTS {
+        attempt.follow()
+    } else {
+        attempt.stop()
+    }
+}
+
+fn url(text: &str) -> Result<Url> {
+    let cause = match Url::parse(text) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => return Ok(url),
+        Ok(_) => "it is neither http nor https".to_owned(),
+        Err(cause) => cause.to_string(),
+    };
+    Err(Error::new(code::INVALID, format!("the URL is not valid: {cause}"))
+        .remedy("write it like `https://example.com/path`"))
+}
+
+fn method(name: &str) -> Result<Method> {
+    name.parse().map_err(|_| {
+        Error::new(code::INVALID, format!("{name:?} is not an HTTP method"))
+            .remedy("use one such as `GET` or `POST`")
+    })
+}
+
+fn headers(pairs: &[(String, String)]) -> Result<HeaderMap> {
+    let invalid = |cause: String| {
+        Error::new(code::INVALID, cause).remedy("look for a line break or another stray character")
+    };
+    let mut headers = HeaderMap::new();
+    for (name, value) in pairs {
+        let name = HeaderName::try_from(name)
+            .map_err(|_| invalid("a header's name has a character that is not allowed".into()))?;
+        let mut value = HeaderValue::try_from(value)
+            .map_err(|_| invalid(format!("header `{name}` has a character that is not allowed")))?;
+        // Keeps it out of debug logs and of HTTP/2's compression table.
+        value.set_sensitive(true);
+        headers.try_append(name, value)?;
+    }
+    Ok(headers)
+}

@@ -1,0 +1,76 @@
+//! The server that a request goes to, and what may be said of it in an error.
+
+use harness_sdk::Secret;
+use harness_sdk::prelude::*;
+use harness_seams::http::shown;
+use harness_seams::llm::Dispatch;
+
+use crate::options::Options;
+
+const PATH: &str = "/chat/completions";
+const MAX_QUOTE_CHARS: usize = 500;
+/// Anything shorter is a placeholder such as `ollama`, and masking it would garble the message.
+const MIN_SECRET_LENGTH: usize = 7;
+
+pub(crate) struct Peer {
+    pub url: String,
+    pub key: Option<Secret>,
+    pub key_source: String,
+    pub quota_is_throttling: bool,
+}
+
+impl Peer {
+    pub fn new(dispatch: &Dispatch, options: &Options) -> Self {
+        let base = dispatch.base_url.split('#').next().unwrap_or_default();
+        let (base, query) = base.split_at(base.find('?').unwrap_or(base.len()));
+        let source = Some(dispatch.key_source.as_str()).filter(|source| !source.is_empty());
+        Self {
+            url: format!("{}{PATH}{query}", base.trim_end_matches('/')),
+            key: dispatch.api_key.clone(),
+            key_source: source.unwrap_or("`llm.api_key`").into(),
+            quota_is_throttling: options.quota_is_throttling,
+        }
+    }
+
+    pub fn error(&self, code: &str, cause: impl Into<String>) -> Error {
+        Error::new(code, cause).at(shown(&self.url))
+    }
+
+    /// What to try if nothing answers chat completions at this URL.
+    pub fn path_remedy(&self) -> String {
+        let url = shown(&self.url);
+        let base = url.strip_suffix(PATH).unwrap_or(&url);
+        let is_version = |segment: &str| {
+            segment.strip_prefix('v').is_some_and(|rest| rest.starts_with(char::is_numeric))
+        };
+        if let Some(shorter) = base.strip_suffix(PATH) {
+            format!("the base URL is what precedes `{PATH}`: try `--base-url {shorter}`")
+        } else if base.split('/').skip(3).any(is_version) {
+            "check the model's name and the base URL".into()
+        } else {
+            format!("a base URL usually ends in `/v1`: try `--base-url {base}/v1`")
+        }
+    }
+
+    /// The server's own words, as one short line without secrets or control characters.
+    pub fn quote(&self, words: &str) -> String {
+        let masked = self.secrets().fold(words.to_owned(), |text, it| text.replace(it, "***"));
+        let words = masked.split(|c: char| c.is_whitespace() || c.is_control());
+        let line =
+            Vec::from_iter(words.filter(|word| !word.is_empty()).take(MAX_QUOTE_CHARS)).join(" ");
+        match line.char_indices().nth(MAX_QUOTE_CHARS) {
+            Some((end, _)) => format!("{}…", &line[..end]),
+            None => line,
+        }
+    }
+
+    /// Servers repeat keys and URLs in their errors.
+    fn secrets(&self) -> impl Iterator<Item = &str> {
+        let (address, query) = self.url.split_once('?').unwrap_or((&self.url, ""));
+        let user = address.split('/').nth(2).and_then(|authority| authority.rsplit_once('@'));
+        let in_user = user.into_iter().flat_map(|(user, _)| user.split(':'));
+        let in_query = query.split('&').map(|pair| pair.split_once('=').map_or(pair, |it| it.1));
+        let all = self.key.iter().map(Secret::expose).chain(in_user).chain(in_query);
+        all.filter(|secret| secret.len() >= MIN_SECRET_LENGTH)
+    }
+}
