@@ -58,3 +58,27 @@ impl Cache {
         pieces.collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use harness_seams::message::Origin;
+
+    use super::*;
+    use crate::options::Options;
+
+    #[test]
+    fn what_is_in_use_is_converted_once_and_the_rest_is_dropped() {
+        let (cache, origin) = (Cache::default(), Origin::new("acme", "m"));
+        let dialect = Dialect::new(&origin, &Options::default());
+        let piece =
+            |blob| cache.pieces(&dialect, [(Kind::System, blob)].into_iter()).unwrap().remove(0);
+        let (used, idle) = (Blob::new("used"), Blob::new("idle"));
+        let (first, forgotten) = (piece(&used), Arc::downgrade(&piece(&idle)));
+        for _ in 0..2 {
+            assert!(forgotten.upgrade().is_some());
+            cache.0.lock().young_bytes += GENERATION_BYTES;
+            assert!(Arc::ptr_eq(&piece(&used), &first));
+        }
+        assert!(forgotten.upgrade().is_none());
+    }
+}

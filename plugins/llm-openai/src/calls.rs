@@ -111,9 +111,15 @@ impl Call {
 
     /// Whether `delta` starts another call, though neither its id nor its index says so.
     fn is_followed_by(&self, delta: &Self) -> bool {
-        let opens = self.name != delta.name || delta.arguments.as_str().starts_with('{');
-        let named = !self.name.is_empty() && !delta.name.is_empty();
-        named && opens && self.is_whole() && !self.is_repeated_by(delta)
+        if self.name.is_empty() || delta.name.is_empty() {
+            false
+        } else if self.name != delta.name {
+            delta.id.is_empty() || self.is_whole()
+        } else {
+            delta.arguments.as_str().starts_with('{')
+                && self.is_whole()
+                && !self.is_repeated_by(delta)
+        }
     }
 
     fn finish(self, cut: Option<&str>) -> ToolCall {
