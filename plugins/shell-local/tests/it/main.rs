@@ -1,0 +1,54 @@
+//! Runs real commands through the `shell` seam.
+
+#![allow(clippy::unwrap_used)]
+
+mod commands;
+#[cfg(target_os = "linux")]
+mod processes;
+
+use harness_sdk::prelude::*;
+use harness_seams::shell::{Event, Exit, Run, Shell};
+use harness_testkit::Bench;
+
+async fn try_boot(config: Value) -> Result<Bench> {
+    Bench::rig().plugin(&harness_shell_local::PLUGIN, config).start().await
+}
+
+async fn boot() -> Bench {
+    try_boot(json!({})).await.unwrap()
+}
+
+#[derive(Debug)]
+struct Ran {
+    output: String,
+    stderr: String,
+    exit: Exit,
+}
+
+async fn start(cx: &Context, run: Run) -> Result<Stream<Event>> {
+    Ok(cx.service::<Shell>().run(run).await?.events)
+}
+
+async fn finish(mut events: Stream<Event>) -> Result<Ran> {
+    let (mut output, mut stderr) = (Vec::new(), Vec::new());
+    loop {
+        match events.try_next().await?.unwrap() {
+            Event::Output { bytes } => output.extend_from_slice(&bytes),
+            Event::Stderr { bytes } => stderr.extend_from_slice(&bytes),
+            Event::Exit(exit) => {
+                assert!(events.next().await.is_none());
+                let (output, stderr) = (String::from_utf8(output)?, String::from_utf8(stderr)?);
+                return Ok(Ran { output, stderr, exit });
+            }
+            other => panic!("{other:?}"),
+        }
+    }
+}
+
+async fn run(cx: &Context, run: Run) -> Result<Ran> {
+    finish(start(cx, run).await?).await
+}
+
+async fn sh(bench: &Bench, command: &str) -> Ran {
+    run(bench.cx(), Run::new(command)).await.unwrap()
+}
