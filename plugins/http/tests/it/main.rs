@@ -1,10 +1,12 @@
-//! The client against loopback servers. Proxies and the trust store are set by the environment,
-//! so the launcher's tests cover those.
+//! The client against loopback servers. Proxies are set by the environment, so the launcher's
+//! tests cover those.
 
 #![allow(clippy::unwrap_used)]
 
 mod exchanges;
 mod faults;
+#[cfg(target_os = "linux")]
+mod tls;
 
 use harness_sdk::prelude::*;
 use harness_seams::http::{Http, Request, Response};
