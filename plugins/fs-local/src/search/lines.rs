@@ -1,0 +1,140 @@
+//! Finds the matching lines of one file.
+
+use std::fs::File;
+use std::io::{self, Read};
+
+use grep_matcher::{LineTerminator, Matcher};
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
+use harness_sdk::prelude::*;
+use harness_seams::fs::{Grep, Line};
+
+use crate::errors::invalid;
+
+const MAX_PATTERN_BYTES: usize = 16 << 10;
+const MAX_CONTEXT: usize = 100;
+/// A file with a longer line is skipped, since a line is searched in one piece.
+const MAX_LINE_BYTES: usize = 64 << 20;
+const SHOWN_BYTES: usize = 400;
+const SHOWN_BEFORE_MATCH: usize = 150;
+
+/// A compiled request.
+pub struct LineFinder {
+    matcher: RegexMatcher,
+    searcher: SearcherBuilder,
+    most: usize,
+}
+
+impl LineFinder {
+    /// Takes one line more than `limit` from a file, which shows that the limit was passed.
+    pub fn new(request: &Grep, limit: usize) -> Result<Self> {
+        if request.pattern.len() > MAX_PATTERN_BYTES {
+            let message = format!("the pattern is longer than {MAX_PATTERN_BYTES} bytes");
+            return Err(invalid(message, "search for a part of it"));
+        }
+        let matcher = RegexMatcherBuilder::new()
+            .fixed_strings(request.literal)
+            .case_insensitive(request.ignore_case)
+            .multi_line(true)
+            .crlf(true)
+            .build(&request.pattern)
+            .map_err(|error| bad_pattern(&error))?;
+        let context = if request.first_only { 0 } else { request.context.min(MAX_CONTEXT) };
+        let mut searcher = SearcherBuilder::new();
+        searcher
+            .line_terminator(LineTerminator::crlf())
+            .binary_detection(BinaryDetection::quit(0))
+            .heap_limit(Some(MAX_LINE_BYTES))
+            .before_context(context)
+            .after_context(context);
+        Ok(Self { matcher, searcher, most: if request.first_only { 1 } else { limit + 1 } })
+    }
+
+    /// A search with its own buffers. It gives a file's lines, or `None` if the file is binary.
+    pub fn for_thread(&self, cx: &Context) -> impl FnMut(File) -> io::Result<Option<Vec<Line>>> {
+        let (matcher, mut searcher, most) =
+            (self.matcher.clone(), self.searcher.build(), self.most);
+        move |file| {
+            let mut sink =
+                Collector { matcher: &matcher, most, lines: Vec::new(), is_binary: false };
+            searcher.search_reader(&matcher, Cancellable { cx, file }, &mut sink)?;
+            Ok((!sink.is_binary).then_some(sink.lines))
+        }
+    }
+}
+
+fn bad_pattern(error: &grep_regex::Error) -> Error {
+    if let grep_regex::ErrorKind::NotAllowed(_) = error.kind() {
+        return invalid("the pattern holds a line break", "search for one line at a time");
+    }
+    // The lines before the last repeat the pattern, in a form that the caller did not write.
+    let text = error.to_string();
+    let cause = text.lines().last().unwrap_or_default().trim_start_matches("error: ");
+    let remedy = "put `\\` before special characters such as `(`, `[` and `{`, or set `literal`";
+    invalid(format!("the pattern is not a valid regular expression: {cause}"), remedy)
+}
+
+struct Cancellable<'a> {
+    cx: &'a Context,
+    file: File,
+}
+
+impl Read for Cancellable<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.cx.is_cancelled() {
+            Err(io::Error::other("cancelled"))
+        } else {
+            self.file.read(buffer)
+        }
+    }
+}
+
+struct Collector<'a> {
+    matcher: &'a RegexMatcher,
+    most: usize,
+    lines: Vec<Line>,
+    is_binary: bool,
+}
+
+impl Collector<'_> {
+    /// Answers whether there is room for more.
+    fn push(&mut self, line: Line) -> io::Result<bool> {
+        self.lines.push(line);
+        Ok(self.lines.len() < self.most)
+    }
+}
+
+impl Sink for Collector<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {
+        let start = self.matcher.find(found.bytes()).ok().flatten().map_or(0, |it| it.start());
+        self.push(excerpt(found.line_number(), found.bytes(), start))
+    }
+
+    fn context(&mut self, _: &Searcher, near: &SinkContext<'_>) -> io::Result<bool> {
+        self.push(excerpt(near.line_number(), near.bytes(), 0).context(true))
+    }
+
+    fn binary_data(&mut self, _: &Searcher, _: u64) -> io::Result<bool> {
+        self.is_binary = true;
+        Ok(false)
+    }
+}
+
+/// The line, or the part of a long one around the byte `focus`.
+fn excerpt(number: Option<u64>, line: &[u8], focus: usize) -> Line {
+    let line = line.strip_suffix(b"\n").unwrap_or(line);
+    let line = line.strip_suffix(b"\r").unwrap_or(line);
+    let starts_character = |byte: &u8| byte & 0xC0 != 0x80;
+    let boundary =
+        |at: usize| at + line[at..].iter().take(3).take_while(|it| !starts_character(it)).count();
+    let characters = |bytes: &[u8]| bytes.iter().filter(|it| starts_character(it)).count();
+    let start =
+        focus.saturating_sub(SHOWN_BEFORE_MATCH).min(line.len().saturating_sub(SHOWN_BYTES));
+    let end = boundary((start + SHOWN_BYTES).min(line.len()));
+    let start = if start == 0 { 0 } else { boundary(start) };
+    Line::new(number.unwrap_or_default(), String::from_utf8_lossy(&line[start..end]))
+        .cut_before(characters(&line[..start]))
+        .cut_after(characters(&line[end..]))
+}
