@@ -1,0 +1,9 @@
+//! Text in any encoding and with any line ends. Nothing here does I/O.
+
+pub mod decoding;
+mod detect;
+pub mod diff;
+pub mod document;
+pub mod format;
+pub mod nearest;
+pub mod page;

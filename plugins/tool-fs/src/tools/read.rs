@@ -1,0 +1,136 @@
+//! `read_file`.
+
+use encoding_rs::UTF_8;
+use harness_sdk::prelude::*;
+use harness_seams::artifacts::{self, Artifacts};
+use harness_seams::fs::{Chunk, Fs, Read};
+use harness_seams::tools::Output;
+
+use super::{Call, MAX_RESULT_BYTES};
+use crate::names::advise;
+use crate::text::decoding::Decoding;
+use crate::text::format::Format;
+use crate::text::page::{Page, Window};
+use crate::words::{count, invalid, size};
+
+/// The tool's name.
+pub const NAME: &str = "read_file";
+
+const MAX_LINES: usize = 2000;
+const PIECE_BYTES: u64 = 1 << 20;
+
+/// Read a text file, up to 2000 lines at a time. Each line comes as its number, a tab, and its
+/// text.
+#[derive(Deserialize, JsonSchema)]
+pub struct Args {
+    /// Relative to the workspace, or absolute.
+    path: String,
+    /// First line, from 1.
+    offset: Option<usize>,
+    /// Most lines.
+    limit: Option<usize>,
+    /// First character of each line, for lines that were cut.
+    column: Option<usize>,
+}
+
+/// Runs the tool.
+pub async fn run(call: Call, args: Args) -> Result<Output> {
+    let fs = call.service::<Fs>();
+    let first = fs.read(Read::new(&args.path).limit(PIECE_BYTES).versioned(true)).await;
+    if first.as_ref().is_err_and(|error| error.is(code::DENIED) || error.is(code::NOT_FOUND)) {
+        let source = Source::Artifact(call.service(), &args.path);
+        if let Ok(first) = source.piece(0).await {
+            return Ok(show(&call, &source, first, &args).await?.into());
+        }
+    }
+    let Chunk { path, bytes, size, version, .. } = advise(&fs, &args.path, first).await?;
+    let first = Piece { bytes, offset: 0, size };
+    let text = show(&call, &Source::File(fs, &args.path), first, &args).await?;
+    Ok(call.config().record(&call, text, &path, &version))
+}
+
+enum Source<'a> {
+    File(Fs, &'a str),
+    Artifact(Artifacts, &'a str),
+}
+
+struct Piece {
+    bytes: Blob,
+    offset: u64,
+    size: u64,
+}
+
+impl Source<'_> {
+    async fn piece(&self, offset: u64) -> Result<Piece> {
+        let (bytes, size) = match self {
+            Self::File(fs, path) => {
+                let chunk = fs.read(Read::new(*path).offset(offset).limit(PIECE_BYTES)).await?;
+                (chunk.bytes, chunk.size)
+            }
+            Self::Artifact(store, location) => {
+                let request = artifacts::Read::new(*location, PIECE_BYTES).offset(offset);
+                store.read(request).await.map(|chunk| (chunk.bytes, chunk.size))?
+            }
+        };
+        Ok(Piece { bytes, offset, size })
+    }
+}
+
+impl Piece {
+    fn is_last(&self) -> bool {
+        self.bytes.is_empty() || self.offset + self.bytes.len() as u64 >= self.size
+    }
+}
+
+async fn show(cx: &Context, source: &Source<'_>, mut piece: Piece, args: &Args) -> Result<String> {
+    let Some(format) = Format::of(&piece.bytes) else {
+        return Ok(format!("[`{}` is a binary file of {}.]", args.path, size(piece.size)));
+    };
+    let first = args.offset.unwrap_or(1).max(1);
+    let lines = args.limit.filter(|limit| *limit > 0).map_or(MAX_LINES, |it| it.min(MAX_LINES));
+    let column = args.column.unwrap_or(1).max(1);
+    let window = Window { first, lines, column, bytes: MAX_RESULT_BYTES };
+    let mut page = Page::new(window, format.separator());
+    let mut decoding = Decoding::new(format);
+    while !piece.is_last() {
+        let (used, text) = decoding.next(&piece.bytes, false);
+        page.push(&text);
+        if page.is_full() {
+            break;
+        }
+        piece = cx.unless_cancelled(source.piece(piece.offset + used as u64)).await??;
+    }
+    let is_at_end = piece.is_last();
+    if is_at_end {
+        page.push(&decoding.next(&piece.bytes, true).1);
+        page.finish();
+    }
+    let mut notes: Vec<_> =
+        extent(&page, first, is_at_end, piece.size, &args.path)?.into_iter().collect();
+    if decoding.encoding() != UTF_8 {
+        notes.push(format!("Read as {}, which edits keep.", decoding.encoding().name()));
+    }
+    Ok(if notes.is_empty() { page.text } else { format!("{}[{}]", page.text, notes.join(" ")) })
+}
+
+/// Says what part of the file the page is, unless it runs to the end.
+fn extent(
+    page: &Page,
+    first: usize,
+    is_at_end: bool,
+    bytes: u64,
+    path: &str,
+) -> Result<Option<String>> {
+    if page.ended == 0 {
+        return Ok(Some("The file is empty.".into()));
+    }
+    if page.shown == 0 {
+        let message = format!("`{path}` has only {}", count(page.ended, "line"));
+        return Err(invalid(message, format!("use an `offset` from 1 to {}", page.ended)));
+    }
+    let last = first + page.shown - 1;
+    let whole =
+        if is_at_end { page.ended.to_string() } else { format!("a file of {}", size(bytes)) };
+    Ok((!is_at_end || last < page.ended)
+        .then(|| format!("Lines {first}-{last} of {whole}. Go on with offset={}.", last + 1)))
+}

@@ -1,0 +1,103 @@
+//! `glob` and `grep`.
+
+use harness_sdk::prelude::*;
+use harness_seams::fs::{Found, Fs, Glob, Grep, Line};
+
+use super::{Call, MAX_RESULT_BYTES};
+use crate::names::{advise, show};
+
+const MAX_PATHS: usize = 500;
+const MAX_LINES: usize = 300;
+const MAX_CONTEXT: usize = 20;
+
+/// Find files by name, sorted by path. Skips .git and ignored files.
+#[derive(Deserialize, JsonSchema)]
+pub struct GlobArgs {
+    /// Such as `src/**/*.{ts,js}`. Without a `/` it matches at any depth.
+    pattern: String,
+    /// The folder to search. Default: the workspace.
+    path: Option<String>,
+}
+
+/// Runs `glob`.
+pub async fn glob(call: Call, args: GlobArgs) -> Result<String> {
+    let (fs, path) = (call.service::<Fs>(), args.path.unwrap_or_default());
+    let request = Glob::new(args.pattern).path(&path).limit(MAX_PATHS);
+    let found = advise(&fs, &path, fs.glob(request).await).await?;
+    let lines = found.items.iter().map(|path| show(path).into_owned());
+    Ok(report(lines, &found, "Narrow `pattern` or `path`."))
+}
+
+/// Search file contents, giving path:line:text. Skips .git, ignored and binary files.
+#[derive(Deserialize, JsonSchema)]
+pub struct GrepArgs {
+    /// A regex as in ripgrep, matched within one line.
+    pattern: String,
+    /// The file or folder to search. Default: the workspace.
+    path: Option<String>,
+    /// Only files like this, such as `*.rs`. A leading `!` excludes.
+    glob: Option<String>,
+    /// The pattern is plain text.
+    #[serde(default)]
+    literal: bool,
+    #[serde(default)]
+    ignore_case: bool,
+    /// Lines to show around each match.
+    context: Option<usize>,
+    /// List only the files' paths.
+    #[serde(default)]
+    files_only: bool,
+}
+
+/// Runs `grep`.
+pub async fn grep(call: Call, args: GrepArgs) -> Result<String> {
+    let (fs, path) = (call.service::<Fs>(), args.path.unwrap_or_default());
+    let request = Grep::new(args.pattern)
+        .path(&path)
+        .glob(args.glob)
+        .literal(args.literal)
+        .ignore_case(args.ignore_case)
+        .context(args.context.unwrap_or(0).min(MAX_CONTEXT))
+        .first_only(args.files_only)
+        .limit(if args.files_only { MAX_PATHS } else { MAX_LINES });
+    let found = advise(&fs, &path, fs.grep(request).await).await?;
+    let lines = found.items.iter().flat_map(|file| {
+        let path = show(&file.path);
+        file.lines
+            .iter()
+            .map(move |it| if args.files_only { path.to_string() } else { line(&path, it) })
+    });
+    Ok(report(lines, &found, "Narrow `pattern`, `path` or `glob`."))
+}
+
+fn line(path: &str, line: &Line) -> String {
+    let Line { number, text, cut_before, cut_after, .. } = line;
+    let mark = if line.context { '-' } else { ':' };
+    let start = format!("{path}{mark}{number}{mark}");
+    if cut_before + cut_after == 0 {
+        return start + text;
+    }
+    let dots = |cut: &usize| if *cut > 0 { "…" } else { "" };
+    let end = cut_before + text.chars().count();
+    let note = format!("line cut: columns {}-{end} of {}", cut_before + 1, end + cut_after);
+    format!("{start}{}{text}{} [{note}]", dots(cut_before), dots(cut_after))
+}
+
+fn report<T>(lines: impl Iterator<Item = String>, found: &Found<T>, narrow: &str) -> String {
+    let (mut text, mut shown, mut is_cut) = (String::new(), 0, found.more);
+    for line in lines {
+        if text.len() + line.len() >= MAX_RESULT_BYTES {
+            is_cut = true;
+            break;
+        }
+        text.extend([&line, "\n"]);
+        shown += 1;
+    }
+    if is_cut {
+        text += &format!("[Only the first {shown} results are shown. {narrow}]\n");
+    } else if shown == 0 {
+        text += "[No matches. An ignored folder is searched only if `path` names it.]\n";
+    }
+    text.extend(found.skipped.iter().map(|skipped| format!("[Not searched: {}]\n", show(skipped))));
+    text
+}

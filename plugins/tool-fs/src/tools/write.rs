@@ -1,0 +1,81 @@
+//! `write_file`.
+
+use harness_sdk::prelude::*;
+use harness_seams::fs::{Chunk, Expect, Fs, Read};
+use harness_seams::tools::Output;
+
+use super::Call;
+use super::edit::Revision;
+use crate::text::diff;
+use crate::text::document::{Document, plain};
+use crate::text::format::Format;
+use crate::words::size;
+
+/// The tool's name.
+pub const NAME: &str = "write_file";
+
+/// Create a file and its folders, or replace one that you have read, keeping its encoding and line
+/// ends. For a part of a file, use edit_file.
+#[derive(Deserialize, JsonSchema)]
+pub struct Args {
+    path: String,
+    content: String,
+}
+
+/// Runs the tool.
+pub async fn run(call: Call, args: Args) -> Result<Output> {
+    let path = args.path.clone();
+    let file = match call.service::<Fs>().read(Read::new(&path).versioned(true)).await {
+        // If the path is out of bounds, the write says so in its own terms.
+        Err(error) if error.is(code::NOT_FOUND) || error.is(code::DENIED) => {
+            let summary = format!("Created `{path}` ({}).", size(args.content.len() as u64));
+            let diff = Some(diff::unified(&path, "", &args.content));
+            let revision = Revision { bytes: args.content.into(), summary, diff };
+            return revision.commit(&call, &path, Expect::Absent).await;
+        }
+        file => file?,
+    };
+    call.config().require_seen(&call, &path, &file).await?;
+    let old = file.clone();
+    let revision =
+        call.blocking(move || revise(&old, &args).map_err(|it| it.at(&args.path))).await?;
+    if file.is_whole() && revision.bytes == *file.bytes {
+        let text =
+            format!("Nothing changed: `{path}` already has this text, and keeps its line ends.");
+        return Ok(call.config().record(&call, text, &file.path, &file.version));
+    }
+    revision.commit(&call, &path, Expect::Version(file.version)).await
+}
+
+fn revise(file: &Chunk, Args { path, content }: &Args) -> Result<Revision> {
+    let (bytes, diff) = match Format::of(&file.bytes) {
+        None => (content.as_bytes().to_vec(), None),
+        Some(format) => {
+            let bare = content.strip_prefix('\u{feff}').filter(|_| format.bom > 0);
+            rewrite(file, format, path, bare.unwrap_or(content))?
+        }
+    };
+    Ok(Revision { summary: format!("Wrote `{path}` ({}).", size(bytes.len() as u64)), bytes, diff })
+}
+
+fn rewrite(
+    file: &Chunk,
+    format: Format,
+    path: &str,
+    text: &str,
+) -> Result<(Vec<u8>, Option<String>)> {
+    let document = file.is_whole().then(|| Document::open(&file.bytes)).flatten();
+    let (bytes, text) = match (&document, format.line_end) {
+        // As an edit of the whole text, so that lines which stay keep their very bytes.
+        (Some(document), _) if document.plain.contains('\n') || text == plain(text) => {
+            let changed = document.replace(&[0], &document.plain, text)?;
+            (changed.bytes, changed.text)
+        }
+        (_, line_end) => {
+            let convert = |end| text.replace("\r\n", "\n").replace('\n', end);
+            let text = line_end.map_or_else(|| text.into(), convert);
+            ([&file.bytes[..format.bom], &format.encode(&text)?].concat(), text)
+        }
+    };
+    Ok((bytes, document.map(|document| diff::unified(path, document.text(), &text))))
+}

@@ -1,0 +1,35 @@
+//! Phrases that several results share.
+
+use harness_sdk::prelude::*;
+
+/// A mistake in a call, and how to mend it.
+pub fn invalid(message: impl Into<String>, remedy: impl Into<String>) -> Error {
+    Error::new(code::INVALID, message).remedy(remedy)
+}
+
+/// `1 line`, `2 lines`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// `1 byte`, `2048 bytes`.
+pub fn size(bytes: u64) -> String {
+    count(bytes as usize, "byte")
+}
+
+/// `line 4`, or `lines 4, 9, …` with the first few.
+pub fn line_list(numbers: impl IntoIterator<Item = usize>) -> String {
+    const SHOWN: usize = 10;
+    let mut last = None;
+    let distinct = numbers.into_iter().filter(|number| last.replace(*number) != Some(*number));
+    let mut list: Vec<_> = distinct.take(SHOWN + 1).map(|number| number.to_string()).collect();
+    if let Some(extra) = list.get_mut(SHOWN) {
+        *extra = "…".into();
+    }
+    format!("line{} {}", if list.len() == 1 { "" } else { "s" }, list.join(", "))
+}
+
+/// At most `bytes` from the start of `text`.
+pub fn clip(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
