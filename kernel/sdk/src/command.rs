@@ -1,6 +1,8 @@
 //! What the launcher runs. A bundle gives a command its place on the command line; the plugin
 //! supplies the function.
 
+use std::borrow::Cow;
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
@@ -23,7 +25,7 @@ record! {
     pub struct CommandEntry {
         /// Its words, such as `cache clear`, or [`MAIN`].
         name: String,
-        /// Runs it, and answers with the exit status. SIGINT, SIGTERM and SIGHUP cancel the call.
+        /// Runs it, and answers with the exit status. SIGINT and SIGTERM cancel the call.
         run: Handler<Invocation, u8>,
     }
 
@@ -64,4 +66,48 @@ impl<C> Addition<C> for Command<C> {
         let run = (self.bind)(cx, config.clone());
         cx.contribute::<Commands>(&CommandEntry::new(self.name, run)).map(drop)
     }
+}
+
+/// `text` with whatever could steer a terminal, or hide from its reader, made visible. It works a
+/// character at a time, so it also suits text that arrives in pieces.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_unsafe = |character: char| {
+        let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        reorders || character.is_control() && !matches!(character, '\n' | '\t')
+    };
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_unsafe(character) {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown.into()
+}
+
+/// Writes `text` to standard output. A reader that has gone, as `head` does, is no error.
+pub fn print(text: &str) -> Result<()> {
+    let mut out = io::stdout().lock();
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(crate::Error::from(error).context("cannot write to standard output"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Lines up `rows` in columns.
+pub fn columns<const N: usize>(rows: &[[String; N]]) -> String {
+    let width = |at: usize| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(width);
+    let lines = rows.iter().map(|row| {
+        let line: String =
+            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        format!("{}\n", printable(line.trim_end()))
+    });
+    lines.collect()
 }

@@ -85,6 +85,13 @@ impl Error {
         Self::new(code::CANCELLED, "cancelled")
     }
 
+    /// Changes the code.
+    #[must_use]
+    pub fn recode(mut self, code: &str) -> Self {
+        self.0.code = code.into();
+        self
+    }
+
     /// Sets the place.
     #[must_use]
     pub fn at(mut self, place: impl fmt::Display) -> Self {

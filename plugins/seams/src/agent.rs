@@ -11,7 +11,8 @@ service! {
     pub struct Agent = "agent" version 1;
     pub trait AgentProvider {
         /// Runs one turn in the scope's session, which the caller has opened. Progress goes to
-        /// that session's subscribers. Cancel the context to stop it.
+        /// that session's subscribers. Cancel the context to stop it. It fails only if the turn
+        /// could not begin.
         fn run(Turn) -> Outcome;
     }
 }
@@ -79,7 +80,7 @@ record! {
         /// How it ended.
         status: TurnStatus,
     } optional {
-        /// The text of the model's last message.
+        /// The text of the model's last message, unless that called a tool.
         answer: String,
         /// Why it did not complete.
         error: Option<Error>,

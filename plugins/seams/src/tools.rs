@@ -201,8 +201,8 @@ record! {
         tools: Vec<Offered>,
         /// A JSON array of [`ToolSpec`].
         specs: Blob,
-        /// Takes one of the model's calls through the whole pipeline. It fails only if the turn
-        /// can't go on, as when the log can't be written.
+        /// Takes one of the model's calls through the whole pipeline. A refusal, or a failure
+        /// of the tool, is an [`Output`] too.
         execute: Handler<ToolCall, Output>,
     }
 

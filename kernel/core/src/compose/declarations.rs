@@ -31,6 +31,12 @@ pub struct Flag {
     /// Its value may be left out, which means `true`.
     #[serde(default)]
     pub value_optional: bool,
+    /// Its value is a path, which is made absolute.
+    #[serde(default)]
+    pub path: bool,
+    /// If it is given and the command can't be run, this is printed as JSON with `error` added,
+    /// for programs that read only standard output.
+    pub on_failure: Option<serde_json::Map<String, serde_json::Value>>,
 }
 
 /// `[commands.NAME]`. The name may have several words; `main` stands for none.

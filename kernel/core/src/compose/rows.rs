@@ -77,7 +77,8 @@ impl RowSpec {
     fn choose(&mut self, node: &Node) {
         let name = node.text().unwrap_or_default();
         let plugin = if Loader::is_path(name) {
-            node.origin.resolve(name).display().to_string()
+            let path = node.origin.resolve(name);
+            std::path::absolute(&path).unwrap_or(path).display().to_string()
         } else {
             name.into()
         };

@@ -13,7 +13,7 @@ pub type Stamp = (u64, u64, u64, i64, i64);
 
 pub fn stamp(path: &Path) -> io::Result<Stamp> {
     let file = fs::metadata(path)?;
-    Ok((file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+    Ok((file.dev(), file.ino(), file.len(), file.mtime(), file.mtime_nsec()))
 }
 
 /// One library's entry. Any trouble with it is a miss, since the library can always be read.
