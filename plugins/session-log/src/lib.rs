@@ -1,1 +1,142 @@
 //! Keeps each session in a JSON Lines file.
+
+mod feed;
+mod line;
+mod log;
+mod recover;
+mod shelf;
+
+use dashmap::DashMap;
+use harness_sdk::prelude::*;
+use harness_seams::scope::ScopeExt;
+use harness_seams::session::{
+    Append, Appended, History, NewEvent, Open, Opened, Query, Read, Session, SessionProvider,
+    Summary,
+};
+
+use log::Log;
+use shelf::Shelf;
+
+struct Sessions {
+    shelf: Shelf,
+    open: DashMap<String, Arc<Log>>,
+}
+
+impl Sessions {
+    fn log(&self, id: &str) -> Result<Arc<Log>> {
+        let not_open = || Error::new(code::NOT_FOUND, format!("session {id} is not open"));
+        self.open.get(id).map(|log| log.clone()).ok_or_else(not_open)
+    }
+
+    fn to_read(&self, cx: &Context) -> Result<Arc<Log>> {
+        self.log(cx.scope().session()?)
+    }
+
+    fn to_write(&self, cx: &Context) -> Result<Arc<Log>> {
+        let scope = cx.scope();
+        let log = self.log(scope.session()?)?;
+        if log.writer != scope.writer()? {
+            return Err(Error::new(
+                code::CONFLICT,
+                format!("session {} has another writer now", log.id),
+            ));
+        }
+        Ok(log)
+    }
+
+    /// The session that `request` is about: its log if that is open, and its file.
+    fn source(
+        &self,
+        cx: &Context,
+        request: &Read,
+    ) -> Result<(Option<Arc<Log>>, std::path::PathBuf)> {
+        let id = request.id.clone().map_or_else(|| cx.scope().session().map(Into::into), Ok)?;
+        match self.log(&id) {
+            Ok(log) => Ok((Some(log.clone()), log.path.clone())),
+            Err(_) => Ok((None, self.shelf.find(&id)?)),
+        }
+    }
+}
+
+#[async_trait]
+impl SessionProvider for Sessions {
+    async fn open(&self, cx: Context, request: Open) -> Result<Opened> {
+        let log = match request.id {
+            Some(id) => {
+                let shelf = self.shelf.clone();
+                cx.blocking(move || recover::reopen(&id, shelf.find(&id)?)).await?
+            }
+            None => {
+                let (id, scope) = (uuid::Uuid::now_v7().to_string(), cx.scope());
+                let workspace = scope.workspace()?;
+                Log::begin(&id, self.shelf.path(workspace, &id), workspace)?
+            }
+        };
+        let opened = Opened::new(&log.id, &log.writer, log.history().seq);
+        self.open.insert(log.id.clone(), Arc::new(log));
+        Ok(opened)
+    }
+
+    async fn close(&self, cx: Context, (): ()) -> Result<()> {
+        let log = self.to_write(&cx)?;
+        self.open.remove(&log.id);
+        log.close();
+        Ok(())
+    }
+
+    async fn append(&self, cx: Context, request: Append) -> Result<u64> {
+        let log = self.to_write(&cx)?;
+        let (lines, seq) = log.append(request.events, request.expected)?;
+        for line in &lines {
+            cx.emit::<Appended>(&line.json).await?;
+        }
+        if request.sync {
+            cx.blocking(move || log.sync()).await?;
+        }
+        Ok(seq)
+    }
+
+    async fn publish(&self, cx: Context, event: NewEvent) -> Result<()> {
+        self.to_write(&cx)?.publish(&event)
+    }
+
+    async fn history(&self, cx: Context, (): ()) -> Result<History> {
+        Ok(self.to_read(&cx)?.history())
+    }
+
+    async fn latest(&self, cx: Context, kind: String) -> Result<Option<Blob>> {
+        Ok(self.to_read(&cx)?.latest(&kind))
+    }
+
+    async fn read(&self, cx: Context, request: Read) -> Result<Stream<Blobs>> {
+        let (_, path) = self.source(&cx, &request)?;
+        Ok(feed::stream(&cx, path, request, None))
+    }
+
+    async fn subscribe(&self, cx: Context, request: Read) -> Result<Stream<Blobs>> {
+        let (log, path) = self.source(&cx, &request)?;
+        Ok(feed::stream(&cx, path, request, log.and_then(|log| log.subscribe())))
+    }
+
+    async fn list(&self, cx: Context, query: Query) -> Result<Vec<Summary>> {
+        let shelf = self.shelf.clone();
+        cx.blocking(move || shelf.list(&query)).await
+    }
+}
+
+async fn start(cx: Context, _: Arc<harness_sdk::NoConfig>) -> Result<()> {
+    let shelf = Shelf::new(cx.folders().data.join("sessions"));
+    let sessions = Arc::new(Sessions { shelf, open: DashMap::with_shard_amount(16) });
+    cx.provide::<Session>(sessions.clone())?;
+    cx.on_unload(async move |_| {
+        sessions.open.iter().for_each(|log| log.close());
+        Ok(())
+    })
+}
+
+plugin! {
+    name: "session-log",
+    provides: [Session],
+    exclusive: true,
+    start: start,
+}

@@ -1,0 +1,68 @@
+//! Reads how the log ends, and closes what a crash left open. Nothing is run again.
+
+use harness_sdk::prelude::*;
+use harness_seams::agent::TurnStatus;
+use harness_seams::message::{Message, Role, ToolCall};
+use harness_seams::session::events::{AssistantMessage, ToolCalled, TurnEnd, TurnStart};
+use harness_seams::session::{Event, EventData, History, NewEvent, Read, Session};
+
+use crate::calls;
+
+pub struct Past {
+    /// The last sequence number.
+    pub seq: u64,
+    /// How many turns have begun.
+    pub turns: u64,
+    /// Whether the model has yet to answer what is there.
+    pub is_owed: bool,
+    /// What to log before a new turn begins.
+    pub repairs: Vec<NewEvent>,
+}
+
+impl Past {
+    pub async fn read(session: &Session) -> Result<Self> {
+        let History { messages, seq, .. } = session.history(()).await?;
+        let (open, is_owed) = tail(&messages)?;
+        let begun = if open.is_empty() { Vec::new() } else { begun(session).await? };
+        let results = open
+            .iter()
+            .map(|call| calls::result(call, calls::interrupted(begun.contains(&call.id))));
+        let mut repairs: Vec<NewEvent> = results.collect::<Result<_>>()?;
+
+        let start = session.latest_of::<TurnStart>().await?;
+        let end = session.latest_of::<TurnEnd>().await?;
+        if start.as_ref().map(|(seq, _)| seq) > end.as_ref().map(|(seq, _)| seq) {
+            repairs.push(NewEvent::of(&TurnEnd::new(TurnStatus::Interrupted))?);
+        }
+        Ok(Self { seq, turns: start.map_or(0, |(_, start)| start.turn), is_owed, repairs })
+    }
+}
+
+/// The calls of the last step that have no result, and whether the model is owed a request.
+fn tail(messages: &[Blob]) -> Result<(Vec<ToolCall>, bool)> {
+    let mut answered = Vec::new();
+    for message in messages.iter().rev() {
+        let message: Message = message.parse()?;
+        if message.role != Role::Tool {
+            let open =
+                message.calls().filter(|call| !answered.contains(&call.id)).cloned().collect();
+            return Ok((open, message.role == Role::User || message.calls().next().is_some()));
+        }
+        answered.extend(message.results().map(|result| result.call_id.clone()));
+    }
+    Ok((Vec::new(), false))
+}
+
+/// The ids of the last step's calls that entered the pipeline.
+async fn begun(session: &Session) -> Result<Vec<String>> {
+    let after = session.latest_of::<AssistantMessage>().await?.map_or(0, |(seq, _)| seq);
+    let mut batches =
+        session.read(Read::new().after(after).types([ToolCalled::TYPE.into()])).await?;
+    let mut ids = Vec::new();
+    while let Some(lines) = batches.try_next().await? {
+        for line in lines.iter() {
+            ids.extend(line.parse::<Event>()?.get::<ToolCalled>().map(|called| called.id));
+        }
+    }
+    Ok(ids)
+}

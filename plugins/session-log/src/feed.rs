@@ -1,0 +1,132 @@
+//! Gives a reader the log's events: from the file while it is behind, and then as they happen.
+//! The writer never waits for a reader, and never keeps more than a fixed backlog for it.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use harness_sdk::prelude::*;
+use harness_seams::session::Read;
+use tokio::sync::broadcast::Receiver;
+use tokio::sync::broadcast::error::{RecvError, TryRecvError};
+
+use crate::line::{Fields, Line};
+
+const BATCH_BYTES: u64 = 1 << 20;
+
+struct Feed {
+    cx: Context,
+    path: Arc<Path>,
+    types: Vec<String>,
+    /// The last logged event that the reader has passed.
+    seq: u64,
+    /// How far the file has been read.
+    offset: u64,
+    is_behind: bool,
+    live: Option<Receiver<Line>>,
+}
+
+/// `live` has the events that follow its sequence number.
+pub fn stream(
+    cx: &Context,
+    path: PathBuf,
+    request: Read,
+    live: Option<(Receiver<Line>, u64)>,
+) -> Stream<Blobs> {
+    let is_behind = live.as_ref().is_none_or(|(_, from)| *from > request.after);
+    let live = live.map(|(receiver, _)| receiver);
+    let feed = Feed {
+        cx: cx.clone(),
+        path: path.into(),
+        types: request.types,
+        seq: request.after,
+        offset: 0,
+        is_behind,
+        live,
+    };
+    cx.stream(futures::stream::try_unfold(feed, async |mut feed| {
+        Ok(feed.next().await?.map(|batch| (batch, feed)))
+    }))
+}
+
+impl Feed {
+    async fn next(&mut self) -> Result<Option<Blobs>> {
+        loop {
+            let lines =
+                if self.is_behind { Some(self.catch_up().await?) } else { self.listen().await };
+            let Some(lines) = lines else { return Ok(None) };
+            let batch: Vec<Blob> = lines.into_iter().filter_map(|line| self.pass(line)).collect();
+            if !batch.is_empty() {
+                return Ok(Some(batch.into()));
+            }
+        }
+    }
+
+    /// Skips what the file has already given, and what was published before that.
+    fn pass(&mut self, line: Line) -> Option<Blob> {
+        let is_new = if line.is_logged { line.seq > self.seq } else { line.seq >= self.seq };
+        if line.is_logged {
+            self.seq = self.seq.max(line.seq);
+        }
+        let is_wanted = self.types.is_empty() || self.types.iter().any(|kind| **kind == *line.kind);
+        (is_new && is_wanted).then_some(line.json)
+    }
+
+    async fn catch_up(&mut self) -> Result<Vec<Line>> {
+        let (path, offset) = (self.path.clone(), self.offset);
+        let unreadable = |error: io::Error, path: &Path| {
+            Error::failed(format!("cannot read the session log: {error}")).at(path.display())
+        };
+        let read = move || read_batch(&path, offset).map_err(|error| unreadable(error, &path));
+        let (lines, length) = self.cx.blocking(read).await?;
+        self.offset += length;
+        self.is_behind = length >= BATCH_BYTES;
+        Ok(lines)
+    }
+
+    /// `None` once the session is closed and all its events are given.
+    async fn listen(&mut self) -> Option<Vec<Line>> {
+        let live = self.live.as_mut()?;
+        let mut lines = Vec::new();
+        match live.recv().await {
+            Ok(line) => lines.push(line),
+            Err(RecvError::Closed) => return None,
+            Err(RecvError::Lagged(_)) => self.is_behind = true,
+        }
+        while !self.is_behind {
+            match live.try_recv() {
+                Ok(line) => lines.push(line),
+                Err(TryRecvError::Lagged(_)) => self.is_behind = true,
+                Err(_) => break,
+            }
+        }
+        Some(lines)
+    }
+}
+
+/// The whole lines that follow `offset`, and how many bytes they took.
+fn read_batch(path: &Path, offset: u64) -> io::Result<(Vec<Line>, u64)> {
+    let mut file = match File::open(path) {
+        // A new session has no file until its first event.
+        Err(error) if error.kind() == io::ErrorKind::NotFound && offset == 0 => {
+            return Ok((Vec::new(), 0));
+        }
+        file => BufReader::with_capacity(1 << 16, file?),
+    };
+    file.seek(SeekFrom::Start(offset))?;
+    let (mut lines, mut length) = (Vec::new(), 0);
+    while length < BATCH_BYTES {
+        let mut json = Vec::new();
+        let read = file.read_until(b'\n', &mut json)?;
+        if json.pop() != Some(b'\n') {
+            break;
+        }
+        length += read as u64;
+        if let Some((seq, kind)) =
+            Fields::read(&json).map(|(seq, fields)| (seq, fields.kind.into()))
+        {
+            lines.push(Line { kind, seq, is_logged: true, json: json.into() });
+        }
+    }
+    Ok((lines, length))
+}

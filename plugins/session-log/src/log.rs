@@ -1,0 +1,207 @@
+//! A session that this process writes.
+
+use std::collections::HashMap;
+use std::fs::{DirBuilder, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use harness_sdk::prelude::*;
+use harness_seams::session::events::SessionStart;
+use harness_seams::session::{History, NewEvent};
+use parking_lot::Mutex;
+use tokio::sync::broadcast;
+
+use crate::line::{FORMAT, Line};
+
+/// How many events a subscriber may fall behind before it must catch up from the file.
+const BACKLOG: usize = 256;
+
+pub struct Log {
+    pub id: String,
+    pub path: PathBuf,
+    pub writer: String,
+    state: Mutex<State>,
+}
+
+/// What the log's events add up to.
+#[derive(Default)]
+pub struct Projection {
+    pub seq: u64,
+    pub messages: Vec<Blob>,
+    pub latest: HashMap<Arc<str>, Blob>,
+}
+
+struct State {
+    storage: Storage,
+    projection: Projection,
+    subscribers: Option<broadcast::Sender<Line>>,
+    /// The file is new, and its folder has not been synced.
+    is_new: bool,
+}
+
+enum Storage {
+    /// The file is made by the first append, so that a run which fails early leaves no session.
+    Unborn(NewEvent),
+    /// Locked, and this many bytes long.
+    File(Arc<File>, u64),
+    Closed(Error),
+}
+
+impl Log {
+    pub fn begin(id: &str, path: PathBuf, workspace: &str) -> Result<Self> {
+        let start = NewEvent::of(&SessionStart::new(FORMAT, id, workspace))?;
+        Ok(Self::new(id, path, Storage::Unborn(start), Projection::default()))
+    }
+
+    pub fn resume(
+        id: &str,
+        path: PathBuf,
+        file: File,
+        length: u64,
+        projection: Projection,
+    ) -> Self {
+        Self::new(id, path, Storage::File(Arc::new(file), length), projection)
+    }
+
+    fn new(id: &str, path: PathBuf, storage: Storage, projection: Projection) -> Self {
+        let is_new = matches!(storage, Storage::Unborn(_));
+        let state = Mutex::new(State { storage, projection, subscribers: None, is_new });
+        Self { id: id.into(), path, writer: uuid::Uuid::new_v4().to_string(), state }
+    }
+
+    /// The lines that were written, and the last sequence number.
+    pub fn append(
+        &self,
+        mut events: Vec<NewEvent>,
+        expected: Option<u64>,
+    ) -> Result<(Vec<Line>, u64)> {
+        let state = &mut *self.state.lock();
+        let last = state.projection.seq;
+        if let Some(expected) = expected.filter(|expected| *expected != last) {
+            let message = format!("session {} is at event {last}, not {expected}", self.id);
+            return Err(
+                Error::new(code::CONFLICT, message).remedy("run one turn at a time in a session")
+            );
+        }
+        if events.is_empty() {
+            return Ok((Vec::new(), last));
+        }
+        if let Storage::Unborn(start) = &state.storage {
+            events.insert(0, start.clone());
+        }
+        let lines = events.iter().zip(last + 1..).map(|(event, seq)| Line::new(event, seq, true));
+        let lines: Vec<Line> = lines.collect::<Result<_>>()?;
+        let pieces: Vec<&[u8]> = lines.iter().flat_map(|line| [&line.json[..], b"\n"]).collect();
+        self.write(&mut state.storage, &pieces.concat())?;
+        for (event, line) in events.into_iter().zip(&lines) {
+            state.projection.seq = line.seq;
+            state.projection.messages.extend(event.message);
+            state.projection.latest.insert(line.kind.clone(), line.json.clone());
+            state.send(line.clone());
+        }
+        Ok((lines, state.projection.seq))
+    }
+
+    pub fn publish(&self, event: &NewEvent) -> Result<()> {
+        let state = self.state.lock();
+        if state.subscribers.is_some() {
+            state.send(Line::new(event, state.projection.seq, false)?);
+        }
+        Ok(())
+    }
+
+    /// Blocks until all that was appended is on disk.
+    pub fn sync(&self) -> Result<()> {
+        let (file, is_new) = match &*self.state.lock() {
+            State { storage: Storage::File(file, _), is_new, .. } => (file.clone(), *is_new),
+            State { storage: Storage::Closed(why), .. } => return Err(why.clone()),
+            State { storage: Storage::Unborn(_), .. } => return Ok(()),
+        };
+        let folder = self.path.parent().filter(|_| is_new);
+        let synced = file
+            .sync_data()
+            .and_then(|()| folder.map_or(Ok(()), |folder| File::open(folder)?.sync_all()));
+        let mut state = self.state.lock();
+        state.is_new = false;
+        // After a failed sync the system may have dropped the pages, and a later one would lie.
+        synced
+            .map_err(|error| self.unwritable(&error))
+            .inspect_err(|why| state.storage = Storage::Closed(why.clone()))
+    }
+
+    pub fn history(&self) -> History {
+        let projection = &self.state.lock().projection;
+        History::new(projection.messages.clone(), projection.seq)
+    }
+
+    pub fn latest(&self, kind: &str) -> Option<Blob> {
+        self.state.lock().projection.latest.get(kind).cloned()
+    }
+
+    /// The events from now on, and the number of the last one before them.
+    pub fn subscribe(&self) -> Option<(broadcast::Receiver<Line>, u64)> {
+        let state = &mut *self.state.lock();
+        if matches!(state.storage, Storage::Closed(_)) {
+            return None;
+        }
+        let sender = state.subscribers.get_or_insert_with(|| broadcast::Sender::new(BACKLOG));
+        Some((sender.subscribe(), state.projection.seq))
+    }
+
+    /// Gives up the lock, and ends subscriptions.
+    pub fn close(&self) {
+        let mut state = self.state.lock();
+        if let Storage::File(file, _) = &state.storage {
+            // A child that is between fork and exec would hold the lock past the close.
+            let _ = file.unlock();
+        }
+        state.storage =
+            Storage::Closed(Error::new(code::CONFLICT, format!("session {} is closed", self.id)));
+        state.subscribers = None;
+    }
+
+    /// Writes all of `bytes`, or leaves the file as it was.
+    fn write(&self, storage: &mut Storage, bytes: &[u8]) -> Result<()> {
+        let (file, length) = match storage {
+            Storage::File(file, length) => (file, length),
+            Storage::Closed(why) => return Err(why.clone()),
+            Storage::Unborn(_) => {
+                let file = create(&self.path, bytes).map_err(|error| self.unwritable(&error))?;
+                *storage = Storage::File(Arc::new(file), bytes.len() as u64);
+                return Ok(());
+            }
+        };
+        let Err(error) = (&**file).write_all(bytes) else {
+            *length += bytes.len() as u64;
+            return Ok(());
+        };
+        let error = self.unwritable(&error);
+        if file.set_len(*length).is_err() {
+            *storage = Storage::Closed(error.clone());
+        }
+        Err(error)
+    }
+
+    fn unwritable(&self, error: &io::Error) -> Error {
+        Error::failed(format!("cannot write the session log: {error}"))
+            .at(self.path.display())
+            .remedy("free some space or mend that folder's permissions, or set HARNESS_HOME")
+    }
+}
+
+impl State {
+    fn send(&self, line: Line) {
+        if let Some(subscribers) = &self.subscribers {
+            // It fails only when nobody is listening.
+            let _ = subscribers.send(line);
+        }
+    }
+}
+
+fn create(path: &Path, first: &[u8]) -> io::Result<File> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
+    let mut file = OpenOptions::new().append(true).create_new(true).mode(0o600).open(path)?;
+    let written = file.lock().and_then(|()| file.write_all(first));
+    written.map(|()| file).inspect_err(|_| drop(std::fs::remove_file(path)))
+}
