@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use harness_kernel::load::{LibHeader, open_linked};
 use harness_kernel::{Kernel, Row};
 use harness_sdk::abi::Plugin;
-use harness_sdk::protocol::Folders;
 use harness_sdk::prelude::*;
+use harness_sdk::protocol::Folders;
 use harness_sdk::{Definition, NoConfig, Service};
 use harness_seams::scope::{READABLE, SANDBOX, SESSION, Sandbox, WORKSPACE, WRITABLE};
 use harness_seams::tools::{Catalog, Output, Snapshot, ToolUse, Tools, ToolsProvider};
@@ -41,7 +41,8 @@ impl Rig {
         std::fs::create_dir(&workspace)?;
         let kernel = Kernel::new(Folders::new(&home, &home, home.join("cache"))).await?;
         let mut rows = self.rows.into_iter().collect::<Result<Vec<_>>>()?;
-        if !rows.iter().flat_map(|row| &row.manifest.provides).any(|each| each.name == Tools::NAME) {
+        if !rows.iter().flat_map(|row| &row.manifest.provides).any(|each| each.name == Tools::NAME)
+        {
             let registry = Definition::<NoConfig>::new(Tools::NAME).provides::<Tools>();
             let start = async |cx: Context, _| cx.provide::<Tools>(Arc::new(NoRegistry));
             rows.push(row(registry.start(start).build())?);

@@ -1,1 +1,59 @@
 //! Runs one turn from the command line.
+
+mod ask;
+mod input;
+mod json;
+mod run;
+mod terminal;
+mod text;
+
+use harness_sdk::command::{Command, MAIN};
+use harness_sdk::prelude::*;
+use harness_seams::agent::{Agent, Outcome};
+use harness_seams::approval::Approval;
+use harness_seams::scope::Workspace;
+use harness_seams::session::Session;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(default)]
+struct Config {
+    /// Write all the model's text to standard output as it comes, even if that is no terminal.
+    stream: bool,
+    /// With a prompt given, how many seconds to wait for the first byte of piped input.
+    stdin_wait_s: u32,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { stream: false, stdin_wait_s: 5 }
+    }
+}
+
+struct FrontEnd {
+    config: Arc<Config>,
+    questions: Arc<ask::Desk>,
+}
+
+/// Shows a turn: as text, or as JSON Lines.
+trait View: Send {
+    /// The session is open.
+    fn begin(&mut self, session: &str) -> std::io::Result<()>;
+    /// Each line is one JSON event.
+    fn show(&mut self, lines: &[Blob]) -> std::io::Result<()>;
+    /// `session` is absent if the turn could not begin.
+    fn end(&mut self, session: Option<&str>, outcome: &Outcome) -> std::io::Result<()>;
+}
+
+async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
+    let questions = Arc::new(ask::Desk::default());
+    cx.provide::<Approval>(questions.clone())?;
+    Command::new(MAIN, run::main).add(&cx, &Arc::new(FrontEnd { config, questions }))
+}
+
+plugin! {
+    name: "ui-oneshot",
+    config: Config,
+    provides: [Approval],
+    needs: [Agent, Session, Workspace],
+    start: start,
+}

@@ -1,0 +1,137 @@
+//! What the command line asks for.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::ArgMatches;
+use clap::parser::ValueSource;
+use harness_kernel::compose::{Flag, Layers, Origin, Setting, Shelf};
+use harness_sdk::Result;
+use harness_sdk::command::{Invocation, MAIN};
+use serde_json::{Map, Value};
+
+use crate::grammar::{self, DEFAULT_PROFILE, POSITIONALS};
+
+pub struct Arguments {
+    pub layers: Layers,
+    pub workspace: Option<PathBuf>,
+    pub action: Action,
+    /// See [`Flag::on_failure`].
+    pub on_failure: Option<Map<String, Value>>,
+}
+
+pub enum Action {
+    ShowConfig,
+    ListPlugins { json: bool },
+    Run { name: String, only: Option<String>, invocation: Invocation },
+}
+
+impl Arguments {
+    /// Exits by itself for `--help`, `--version` and bad usage.
+    pub fn parse(words: &[OsString], shelf: &Shelf) -> Result<Self> {
+        let declarations = shelf.declarations(&peek_profile(words))?;
+        let profiles: Vec<String> = shelf.profiles().into_iter().collect();
+        let root = grammar::build(&declarations, &profiles)?.get_matches_from(words);
+        let levels: Vec<_> =
+            std::iter::successors(Some((MAIN, &root)), |(_, parent)| parent.subcommand()).collect();
+        let names: Vec<&str> = levels.iter().skip(1).map(|(name, _)| *name).collect();
+        let name = if names.is_empty() { MAIN.into() } else { names.join(" ") };
+        let matches = levels.last().map_or(&root, |(_, matches)| matches);
+        let command = declarations.commands.iter().find(|command| command.name == name);
+
+        let mut settings = Vec::new();
+        let mut invocation =
+            Invocation::new().arguments(texts(matches, POSITIONALS).unwrap_or_default());
+        let mut on_failure = None;
+        for flag in
+            declarations.flags.iter().chain(command.iter().flat_map(|command| &command.flags))
+        {
+            let Some(value) = value_of(flag, matches).or_else(|| value_of(flag, &root)) else {
+                continue;
+            };
+            on_failure = on_failure.or_else(|| flag.on_failure.clone());
+            match &flag.sets {
+                Some(target) => settings.push(setting(flag, target, value)?),
+                None => drop(invocation.flags.insert(flag.name.clone(), value)),
+            }
+        }
+        for assignment in texts(matches, "set").unwrap_or_default() {
+            settings.push(Setting::parse(&assignment, &Origin::named("--set"))?);
+        }
+
+        let action = match name.as_str() {
+            "config show" => Action::ShowConfig,
+            "plugins list" => {
+                Action::ListPlugins { json: is_given(matches, "json") || is_given(&root, "json") }
+            }
+            _ => {
+                let alone = command.filter(|command| !command.whole_profile);
+                Action::Run {
+                    name,
+                    only: alone.and_then(|command| command.row.clone()),
+                    invocation,
+                }
+            }
+        };
+        let layers = Layers {
+            profile: matches.get_one("profile").cloned().unwrap_or_else(|| DEFAULT_PROFILE.into()),
+            workspace_config: None,
+            files: matches.get_many("config").into_iter().flatten().cloned().collect(),
+            environment: environment(),
+            settings,
+            command: command.cloned(),
+        };
+        Ok(Self { layers, workspace: matches.get_one("workspace").cloned(), action, on_failure })
+    }
+}
+
+/// A profile can declare flags, so it must be known before the rest can be parsed.
+fn peek_profile(words: &[OsString]) -> String {
+    let mut words = words.iter().filter_map(|word| word.to_str()).take_while(|word| *word != "--");
+    let mut profile = DEFAULT_PROFILE;
+    while let Some(word) = words.next() {
+        let named =
+            if word == "--profile" { words.next() } else { word.strip_prefix("--profile=") };
+        profile = named.unwrap_or(profile);
+    }
+    profile.into()
+}
+
+fn environment() -> Vec<(String, String)> {
+    let variables = std::env::vars_os();
+    variables
+        .filter_map(|(name, text)| name.into_string().ok().zip(text.into_string().ok()))
+        .collect()
+}
+
+fn is_given(matches: &ArgMatches, id: &str) -> bool {
+    matches.try_contains_id(id).unwrap_or(false)
+        && matches.value_source(id) == Some(ValueSource::CommandLine)
+}
+
+fn texts(matches: &ArgMatches, id: &str) -> Option<Vec<String>> {
+    let values =
+        || matches.try_get_many(id).ok().flatten().into_iter().flatten().cloned().collect();
+    is_given(matches, id).then(values)
+}
+
+fn value_of(flag: &Flag, matches: &ArgMatches) -> Option<Value> {
+    let mut texts = texts(matches, &flag.name)?;
+    for text in texts.iter_mut().filter(|_| flag.path) {
+        if let Ok(path) = std::path::absolute(&text) {
+            *text = path.display().to_string();
+        }
+    }
+    Some(if flag.repeat { texts.into() } else { texts.pop().map_or(true.into(), Value::from) })
+}
+
+fn setting(flag: &Flag, target: &str, value: Value) -> Result<Setting> {
+    let origin = Origin::named(&format!("--{}", flag.name));
+    match value {
+        Value::Array(_) => {
+            Setting::list(target, &serde_json::from_value::<Vec<String>>(value)?, &origin)
+        }
+        Value::String(text) => Setting::text(target, &text, &origin),
+        _ => Setting::text(target, "true", &origin),
+    }
+}

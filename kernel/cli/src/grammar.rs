@@ -1,0 +1,113 @@
+//! The command line's grammar: the launcher's own words, and those that bundles declare.
+
+use clap::{Arg, ArgAction, Command, value_parser};
+use harness_kernel::compose::{CommandDeclaration, Declarations, Flag};
+use harness_sdk::command::MAIN;
+use harness_sdk::{Error, Result};
+
+pub const DEFAULT_PROFILE: &str = "coding";
+/// The id of every command's positional arguments. No flag can have a space in its name.
+pub const POSITIONALS: &str = "positional arguments";
+
+pub fn build(declarations: &Declarations, profiles: &[String]) -> Result<Command> {
+    let mut root = launcher(profiles);
+    for flag in &declarations.flags {
+        check_free(flag, &root)?;
+        root = root.arg(argument(flag).global(true));
+    }
+    let globals = root.clone();
+    for declared in &declarations.commands {
+        let words: Vec<&str> = declared.name.split(' ').filter(|_| declared.name != MAIN).collect();
+        root = nest(root, &words, &mut |command| fill(command, declared, &globals))?;
+    }
+    Ok(root)
+}
+
+fn launcher(profiles: &[String]) -> Command {
+    let option = |name: &'static str, value: &'static str| {
+        Arg::new(name).long(name).value_name(value).global(true).help_heading("Launcher options")
+    };
+    let path = value_parser!(std::path::PathBuf);
+    let json = Arg::new("json").long("json").action(ArgAction::SetTrue).help("Print a JSON array");
+    let show = Command::new("show").about("Print the composed rows, and where each value was set");
+    let list = Command::new("list").about("Start the profile's plugins and list them").arg(json);
+    Command::new("harness")
+        .bin_name("harness")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(env!("CARGO_PKG_DESCRIPTION"))
+        .args_override_self(true)
+        .disable_help_subcommand(true)
+        .args([
+            option("profile", "NAME").help(format!(
+                "A profile's name ({}) or file [default: {DEFAULT_PROFILE}]",
+                profiles.join(", ")
+            )),
+            option("workspace", "DIR")
+                .short('C')
+                .value_parser(path.clone())
+                .help("Work in this folder"),
+            option("config", "FILE")
+                .short('c')
+                .value_parser(path)
+                .action(ArgAction::Append)
+                .help("Lay this config file over the others"),
+            option("set", "ROW.KEY=VALUE").action(ArgAction::Append).help("Set one config value"),
+        ])
+        .subcommand(group("config").about("Inspect the configuration").subcommand(show))
+        .subcommand(group("plugins").about("Inspect the plugins").subcommand(list))
+}
+
+fn group(name: &str) -> Command {
+    Command::new(name.to_owned()).subcommand_required(true).arg_required_else_help(true)
+}
+
+/// Applies `fill` to the subcommand that `words` lead to, making the missing ones.
+fn nest(
+    mut parent: Command,
+    words: &[&str],
+    fill: &mut dyn FnMut(Command) -> Result<Command>,
+) -> Result<Command> {
+    let [word, rest @ ..] = words else { return fill(parent) };
+    if parent.find_subcommand(word).is_none() {
+        parent = parent.subcommand(group(word).about(format!("Work with {word}")));
+    }
+    if let Some(child) = parent.find_subcommand_mut(word) {
+        *child = nest(std::mem::take(child), rest, fill)?;
+    }
+    Ok(parent)
+}
+
+fn fill(mut command: Command, declared: &CommandDeclaration, globals: &Command) -> Result<Command> {
+    command =
+        command.about(&declared.help).subcommand_required(false).arg_required_else_help(false);
+    for flag in &declared.flags {
+        check_free(flag, globals)?;
+        check_free(flag, &command)?;
+        command = command.arg(argument(flag));
+    }
+    let positionals = |name| Arg::new(POSITIONALS).value_name(name).action(ArgAction::Append);
+    Ok(command.args(declared.arguments.as_ref().map(positionals)))
+}
+
+fn argument(flag: &Flag) -> Arg {
+    let argument = Arg::new(&flag.name).long(&flag.name).short(flag.short).help(&flag.help);
+    let Some(value) = &flag.value else { return argument.action(ArgAction::SetTrue) };
+    argument
+        .value_name(value)
+        .allow_negative_numbers(true)
+        .num_args(usize::from(!flag.value_optional)..=1)
+        .action(if flag.repeat { ArgAction::Append } else { ArgAction::Set })
+}
+
+/// clap panics on a name that is taken.
+fn check_free(flag: &Flag, command: &Command) -> Result<()> {
+    let own = command.get_arguments().map(|other| (other.get_id().as_str(), other.get_short()));
+    let mut taken = own.chain([("help", Some('h')), ("version", Some('V'))]);
+    let clashes = |(long, short): &(&str, _)| {
+        *long == flag.name || flag.short.is_some() && *short == flag.short
+    };
+    let Some((other, _)) = taken.find(clashes) else { return Ok(()) };
+    let error =
+        Error::config(format!("the flag `--{}` has a name that `--{other}` has taken", flag.name));
+    Err(flag.origin.iter().fold(error, Error::at).remedy("choose another name, or another `short`"))
+}

@@ -1,0 +1,69 @@
+//! Boots the kernel, runs one plugin's command until it ends or is signalled, and shuts down.
+
+use std::time::Duration;
+
+use harness_kernel::{Assembly, Kernel};
+use harness_sdk::command::{Commands, Invocation, MAIN};
+use harness_sdk::protocol::Folders;
+use harness_sdk::{Canceller, Context, Error, Result};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{sleep, timeout};
+
+use crate::report::INTERRUPTED;
+
+/// One keypress or `kill` often arrives twice: once directly, once through the process group.
+const ECHO: Duration = Duration::from_millis(500);
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub async fn run(
+    assembly: &Assembly<'_>,
+    folders: Folders,
+    name: &str,
+    only: Option<&str>,
+    invocation: &Invocation,
+) -> Result<u8> {
+    let kernel = Kernel::new(folders).await?;
+    let (cx, canceller) = kernel.context().cancellable()?;
+    cancel_on_signal(canceller)?;
+    let status = async {
+        cx.unless_cancelled(assembly.boot(&kernel, only)).await??;
+        invoke(&cx, name, invocation).await
+    };
+    let status = status.await;
+    kernel.shutdown().await;
+    status
+}
+
+async fn invoke(cx: &Context, name: &str, invocation: &Invocation) -> Result<u8> {
+    let mut commands = cx.list::<Commands>().await?;
+    commands.retain(|command| command.item.name == name);
+    match commands.as_slice() {
+        [only] => only.item.run.call(cx, invocation).await,
+        [] if name == MAIN => Err(Error::config("this profile has nothing to run")
+            .remedy("enable a front end's row, or name a subcommand: see `harness --help`")),
+        [] => Err(Error::config(format!("no running plugin has the command `{name}`"))
+            .remedy("enable the row that its declaration names")),
+        [one, other, ..] => {
+            let message =
+                format!("rows `{}` and `{}` both have the command `{name}`", one.row, other.row);
+            Err(Error::config(message).remedy("disable one of them"))
+        }
+    }
+}
+
+/// The first signal cancels. A second, or a command that won't stop, ends the process at once.
+fn cancel_on_signal(canceller: Canceller) -> Result<()> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    tokio::spawn(async move {
+        let mut next =
+            async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
+        next().await;
+        canceller.cancel();
+        sleep(ECHO).await;
+        while timeout(Duration::ZERO, next()).await.is_ok() {}
+        let _ = timeout(PATIENCE, next()).await;
+        std::process::exit(INTERRUPTED.into());
+    });
+    Ok(())
+}

@@ -1,0 +1,7 @@
+//! The launcher, with the stock plugins linked in.
+
+mod linked;
+
+fn main() -> std::process::ExitCode {
+    harness::main(linked::PLUGINS)
+}

@@ -1,0 +1,5 @@
+//! The launcher alone: every plugin is loaded from a shared library.
+
+fn main() -> std::process::ExitCode {
+    harness::main(&[])
+}

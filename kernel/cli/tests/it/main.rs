@@ -1,0 +1,6 @@
+//! End-to-end tests: the built launcher, real files and processes, and a scripted model.
+
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking too")]
+
+mod support;
+mod turn;

@@ -1,0 +1,131 @@
+//! The command: finds the session, runs the turn, and shows it meanwhile.
+
+use std::io::{self, ErrorKind};
+
+use futures::future::join;
+use futures::{FutureExt, select_biased};
+use harness_sdk::Canceller;
+use harness_sdk::command::Invocation;
+use harness_sdk::prelude::*;
+use harness_seams::agent::{Agent, Outcome, Turn, TurnStatus};
+use harness_seams::message::Message;
+use harness_seams::scope::{ScopeExt, Workspace};
+use harness_seams::session::{Open, Query, Read, Session};
+
+use crate::json::JsonView;
+use crate::text::TextView;
+use crate::{FrontEnd, View, ask, input};
+
+pub async fn main(cx: Context, front: Arc<FrontEnd>, invocation: Invocation) -> Result<u8> {
+    let mut view: Box<dyn View> = if invocation.flags.contains_key("json") {
+        Box::new(JsonView)
+    } else {
+        Box::new(TextView::new(front.config.stream))
+    };
+    let (cx, canceller) = cx.cancellable()?;
+    let mut screen = Screen { view: &mut *view, canceller, broken: None };
+    let (session, outcome) = match turn(&cx, &front, &invocation, &mut screen).await {
+        Ok((session, outcome)) => (Some(session), outcome),
+        Err(_) if cx.is_cancelled() => (None, Outcome::new(TurnStatus::Cancelled)),
+        Err(error) => (None, Outcome::new(TurnStatus::Error).error(error)),
+    };
+    screen.draw(|view| view.end(session.as_deref(), &outcome));
+    if let Some(error) = screen.broken.filter(|error| error.kind() != ErrorKind::BrokenPipe) {
+        return Err(Error::from(error).context("cannot write to standard output"));
+    }
+    Ok(match outcome.status {
+        TurnStatus::Completed => 0,
+        TurnStatus::Limit => 3,
+        TurnStatus::Cancelled | TurnStatus::Interrupted => 130,
+        _ if outcome.error.is_some_and(|error| error.is(code::CONFIG)) => 2,
+        _ => 1,
+    })
+}
+
+/// A view, until writing to it fails. Then nobody is reading, and the turn is cancelled.
+struct Screen<'a> {
+    view: &'a mut dyn View,
+    canceller: Canceller,
+    broken: Option<io::Error>,
+}
+
+impl Screen<'_> {
+    fn draw(&mut self, draw: impl FnOnce(&mut dyn View) -> io::Result<()>) {
+        if self.broken.is_none() {
+            self.broken = draw(self.view).inspect_err(|_| self.canceller.cancel()).err();
+        }
+    }
+}
+
+async fn turn(
+    cx: &Context,
+    front: &FrontEnd,
+    invocation: &Invocation,
+    screen: &mut Screen<'_>,
+) -> Result<(String, Outcome)> {
+    let cx = cx.narrow(&cx.service::<Workspace>().scope(()).await?)?;
+    let id = earlier_session(&cx, invocation).await?;
+    let prompt =
+        input::prompt(&cx, &invocation.arguments, id.is_some(), front.config.stdin_wait_s).await?;
+    let opened = cx.service::<Session>().open(Open::new().id(id)).await.map_err(as_bad_usage)?;
+    let cx = cx.narrow(&opened.scope())?;
+    let session = cx.service::<Session>();
+    let events = session.subscribe(Read::new().after(opened.seq)).await?;
+    screen.draw(|view| view.begin(&opened.id));
+    let run = async {
+        let turn = Turn::new().input(Vec::from_iter(prompt.map(Message::user)));
+        let outcome = cx.service::<Agent>().run(turn).await;
+        // This also ends the subscription.
+        session.close(()).await.and(outcome)
+    };
+    let (outcome, followed) = join(run, follow(&cx, events, front.questions.open(), screen)).await;
+    if let Err(error) = followed {
+        tracing::warn!("the turn could not be shown to its end: {error}");
+    }
+    Ok((opened.id, outcome?))
+}
+
+/// Events go first, so that a question never appears before what led to it.
+async fn follow(
+    cx: &Context,
+    events: Stream<Blobs>,
+    mut questions: ask::Queue,
+    screen: &mut Screen<'_>,
+) -> Result<()> {
+    let mut events = events.fuse();
+    loop {
+        select_biased! {
+            lines = events.try_next().fuse() => match lines? {
+                Some(lines) => screen.draw(|view| view.show(&lines)),
+                None => return Ok(()),
+            },
+            pending = questions.select_next_some() => pending.settle(cx).await,
+        }
+    }
+}
+
+async fn earlier_session(cx: &Context, invocation: &Invocation) -> Result<Option<String>> {
+    match (invocation.flags.get("resume"), invocation.flags.get("continue")) {
+        (None, None) => return Ok(None),
+        (Some(Value::String(_)), Some(_)) => {
+            return Err(Error::config("`--continue` and `--resume ID` name different sessions")
+                .remedy("give only one"));
+        }
+        (Some(Value::String(id)), None) => return Ok(Some(id.clone())),
+        _ => {}
+    }
+    let workspace = cx.scope().workspace()?.to_owned();
+    let latest =
+        cx.service::<Session>().list(Query::new().workspace(workspace.clone()).limit(1)).await?;
+    let none = || {
+        Error::config("this workspace has no session to continue")
+            .at(workspace)
+            .remedy("give a prompt without `--continue`")
+    };
+    latest.into_iter().next().map(|summary| Some(summary.id)).ok_or_else(none)
+}
+
+/// An id that names no session is a mistake on the command line.
+fn as_bad_usage(error: Error) -> Error {
+    if error.is(code::NOT_FOUND) { error.recode(code::CONFIG) } else { error }
+}
