@@ -117,7 +117,8 @@ fn other_abi(cause: &str) -> Error {
 /// The full report runs to a thousand lines; the path to the first difference is what helps.
 fn culprit(errors: &AbiInstabilityErrors) -> String {
     use harness_abi::abi_stable::type_layout::TLFieldOrFunction::{Field, Function};
-    let trace = errors.errors.first().into_iter().flat_map(|error| &error.stack_trace);
+    let first = errors.errors.iter().find(|error| !error.errs.is_empty());
+    let trace = first.into_iter().flat_map(|error| &error.stack_trace);
     let names = trace.map(|step| match &step.found {
         Field(field) => field.name(),
         Function(function) => function.name.as_str(),
