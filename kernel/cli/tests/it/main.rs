@@ -2,5 +2,12 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking too")]
 
+mod approvals;
+mod config;
+mod front_end;
+mod libraries;
+mod pty;
+mod sessions;
 mod support;
+mod task;
 mod turn;

@@ -86,6 +86,13 @@ impl Project {
         self.write(self.home.join("config.toml"), toml)
     }
 
+    /// Adds the probe fixture to every profile, with one of its listeners or none.
+    pub fn with_probe(self, listen: &str) -> Self {
+        let library = built_library("harness-fixture-probe");
+        self.configure(format!("[plugins.probe]\nuse = {library:?}\nconfig.listen = {listen:?}"));
+        self
+    }
+
     /// The launcher with no arguments, no input, and of our environment only `PATH`.
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
