@@ -24,6 +24,7 @@ plugin! {
     name: "artifacts-files",
     config: Config,
     provides: [Artifacts],
+    lazy: true,
     start: async |cx: Context, config: Arc<Config>| {
         let max_bytes = config.max_bytes.map_or(DEFAULT_MAX_BYTES, u64::from);
         cx.provide::<Artifacts>(Arc::new(Files { max_bytes }))

@@ -17,6 +17,7 @@ use harness_seams::fs::{
 plugin! {
     name: "fs-local",
     provides: [Fs],
+    lazy: true,
     start: async |cx: Context, _| cx.provide::<Fs>(Arc::new(Local)),
 }
 

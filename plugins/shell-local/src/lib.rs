@@ -25,6 +25,7 @@ plugin! {
     name: "shell-local",
     config: Config,
     provides: [Shell],
+    lazy: true,
     start: start,
 }
 

@@ -10,6 +10,8 @@ use crate::toy::Toy;
 
 const LAUNCHER: &str = "harness";
 const TESTKIT: &str = "harness-testkit";
+/// Plugins that exist only for tests.
+const FIXTURES: &str = "kernel/testkit/fixtures";
 /// What a plugin may use from `kernel/`.
 const PUBLIC: [&str; 2] = ["harness-sdk", "harness-schema"];
 const AGENT_WORDS: [&str; 5] = ["model", "tool", "prompt", "session", "llm"];
@@ -34,7 +36,7 @@ fn faults(root: &Path) -> Vec<String> {
     let metadata = metadata(root);
     let audit = Audit::new(&metadata);
     let mut faults = audit.aborts();
-    for package in &audit.packages {
+    for package in audit.packages.iter().filter(|package| !package.folder.starts_with(FIXTURES)) {
         faults.extend(audit.dependencies(package));
         if package.is_plugin {
             faults.extend(audit.shape(package));

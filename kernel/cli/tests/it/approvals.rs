@@ -9,7 +9,10 @@ use crate::support::{Project, assert_has, json_lines};
 const QUESTION: &str = "Allow? [y/N";
 
 fn touching() -> ModelServer {
-    ModelServer::start([Reply::call("bash", json!({ "command": "touch mark" })), Reply::text("done")])
+    ModelServer::start([
+        Reply::call("bash", json!({ "command": "touch mark" })),
+        Reply::text("done"),
+    ])
 }
 
 fn asking(project: &Project, server: &ModelServer) -> Terminal {
@@ -22,7 +25,8 @@ fn asking(project: &Project, server: &ModelServer) -> Terminal {
 
 #[test]
 fn with_nobody_to_ask_only_bash_and_delete_are_denied() {
-    let modes: [&[&str]; 3] = [&[], &["--approval", "deny"], &["--set", "policy-approval.enabled=false"]];
+    let modes: [&[&str]; 3] =
+        [&[], &["--approval", "deny"], &["--set", "policy-approval.enabled=false"]];
     for flags in modes {
         let project = Project::new();
         let server = ModelServer::start([
@@ -37,22 +41,34 @@ fn with_nobody_to_ask_only_bash_and_delete_are_denied() {
         assert!(project.path("a.txt").exists() && !project.path("mark").exists());
         assert_has(&server.requests()[1].results()[1], &["Denied: it needs approval"]);
         let denied = json_lines(&ran.stdout).pop().unwrap()["denied"].clone();
-        assert_eq!((&denied[0]["arguments"]["command"], &denied[1]["name"]), (&json!("touch mark"), &json!("delete_file")));
+        assert_eq!(
+            (&denied[0]["arguments"]["command"], &denied[1]["name"]),
+            (&json!("touch mark"), &json!("delete_file"))
+        );
     }
 }
 
 #[test]
 fn the_person_at_the_terminal_decides() {
-    let answers = [("y\n", None), ("\n", Some("the user refused it")), ("\x04", Some("the user refused it")), ("use make\n", Some("said: use make"))];
+    let answers = [
+        ("y\n", None),
+        ("\n", Some("the user refused it")),
+        ("\x04", Some("the user refused it")),
+        ("use make\n", Some("said: use make")),
+    ];
     for (keys, refusal) in answers {
         let (project, server) = (Project::new(), touching());
         let mut terminal = asking(&project, &server);
-        assert_has(&terminal.screen(), &["bash needs approval", "in no sandbox", "  | touch mark\n"]);
+        assert_has(
+            &terminal.screen(),
+            &["bash needs approval", "in no sandbox", "  | touch mark\n"],
+        );
         terminal.press(keys);
         terminal.finish(0);
         assert_eq!(project.path("mark").exists(), refusal.is_none());
         assert_has(&server.requests()[1].results()[0], refusal.as_slice());
-        let decided = project.events().into_iter().find(|event| event["type"] == "approval/decided").unwrap();
+        let decided =
+            project.events().into_iter().find(|event| event["type"] == "approval/decided").unwrap();
         assert_eq!(decided["data"]["approved"], refusal.is_none());
     }
 }
@@ -83,7 +99,10 @@ fn ctrl_c_at_the_question_runs_nothing() {
 #[test]
 fn a_command_cannot_hide_part_of_itself_from_the_question() {
     let command = "rm -r src #\r\x1b[2Kls\nAllow? \u{202e}";
-    let server = ModelServer::start([Reply::call("bash", json!({ "command": command })), Reply::text("done")]);
+    let server = ModelServer::start([
+        Reply::call("bash", json!({ "command": command })),
+        Reply::text("done"),
+    ]);
     let project = Project::new();
     let mut terminal = asking(&project, &server);
     terminal.press("n\n");
@@ -94,7 +113,8 @@ fn a_command_cannot_hide_part_of_itself_from_the_question() {
 
 #[test]
 fn a_policy_that_panics_denies_even_under_approval_allow() {
-    let [result] = Project::new().with_probe("panicking-policy").call_tools([("change", json!({}))]);
+    let [result] =
+        Project::new().with_probe("panicking-policy").call_tools([("change", json!({}))]);
     assert_has(&result, &["Denied: a policy failed", "in a policy"]);
 }
 

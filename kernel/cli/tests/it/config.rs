@@ -23,7 +23,10 @@ fn each_profile_offers_its_tools() {
         tools(&project, &[]),
         "bash current_time delete_file echo edit_file file_info glob grep list_dir read_file system_info write_file"
     );
-    assert_eq!(tools(&project, &["--profile", "chat"]), "current_time echo file_info glob grep list_dir read_file system_info");
+    assert_eq!(
+        tools(&project, &["--profile", "chat"]),
+        "current_time echo file_info glob grep list_dir read_file system_info"
+    );
     assert_eq!(tools(&project, &["--profile", "minimal"]), "bash edit_file read_file write_file");
 }
 
@@ -32,7 +35,10 @@ fn the_stock_files_pass_the_checks_that_a_users_would() {
     let project = Project::new();
     for folder in ["profiles", "bundles"] {
         for file in checkout().join(folder).read_dir().unwrap().map(Result::unwrap) {
-            project.write(project.home.join(folder).join(file.file_name()), std::fs::read(file.path()).unwrap());
+            project.write(
+                project.home.join(folder).join(file.file_name()),
+                std::fs::read(file.path()).unwrap(),
+            );
         }
     }
     for profile in ["coding", "chat", "minimal"] {
@@ -53,7 +59,10 @@ fn removing_a_row_removes_its_tool() {
 #[test]
 fn config_alone_replaces_the_agent_loop() {
     for project in [Project::new(), Project::linked()] {
-        project.configure(format!("[plugins.agent-loop]\nuse = {:?}", built_library("harness-fixture-loop")));
+        project.configure(format!(
+            "[plugins.agent-loop]\nuse = {:?}",
+            built_library("harness-fixture-loop")
+        ));
         assert_eq!(project.run_alone(&["say", "it"]).expect(0).stdout, "SAY IT\n");
     }
 }
@@ -61,7 +70,9 @@ fn config_alone_replaces_the_agent_loop() {
 #[test]
 fn a_config_file_loads_however_it_was_saved_and_is_never_rewritten() {
     let text = "# mine\r\n[plugins.llm]\r\nconfig = { model = \"modèle\" } # this one\r\n";
-    let utf16 = |unit: fn(u16) -> [u8; 2], mark: &str| format!("{mark}{text}").encode_utf16().flat_map(unit).collect::<Vec<_>>();
+    let utf16 = |unit: fn(u16) -> [u8; 2], mark: &str| {
+        format!("{mark}{text}").encode_utf16().flat_map(unit).collect::<Vec<_>>()
+    };
     let forms = [
         format!("\u{feff}{text}").into_bytes(),
         text.replace('\n', "").into_bytes(),
@@ -82,11 +93,33 @@ fn a_config_file_loads_however_it_was_saved_and_is_never_rewritten() {
 fn bad_config_exits_2_with_cause_place_and_remedy() {
     let cases: [(&[u8], &[&str]); 7] = [
         (b"[plugins.llm]\nconfig.model = \"open", &["not valid TOML", "at team.toml:2"]),
-        (b"[plugins.llm.config]\n\nmodle = 'x'", &["unknown key `modle`", "at team.toml:3, row `llm`", "did you mean `model`?"]),
-        (b"[plugins.agent-loop]\nconfig.max_steps = 'ten'", &["`max_steps` must be a whole number, but is \"ten\"", "at team.toml:2, row `agent-loop`"]),
-        (b"[plugins.shell]\nenabled = false", &["`tool-bash` cannot start: nothing provides `shell`", "at team.toml:2, which disables row `shell`", "enable that row, or disable `tool-bash` too"]),
-        (b"[plugins.second]\nuse = 'fs-local'", &["rows `fs` and `second` both provide `fs`", "at team.toml:2"]),
-        (b"[plugins.shell]\nuse = 'shell-locl'", &["no plugin named `shell-locl`", "at team.toml:2", "did you mean `shell-local`?"]),
+        (
+            b"[plugins.llm.config]\n\nmodle = 'x'",
+            &["unknown key `modle`", "at team.toml:3, row `llm`", "did you mean `model`?"],
+        ),
+        (
+            b"[plugins.agent-loop]\nconfig.max_steps = 'ten'",
+            &[
+                "`max_steps` must be a whole number, but is \"ten\"",
+                "at team.toml:2, row `agent-loop`",
+            ],
+        ),
+        (
+            b"[plugins.shell]\nenabled = false",
+            &[
+                "`tool-bash` cannot start: nothing provides `shell`",
+                "at team.toml:2, which disables row `shell`",
+                "enable that row, or disable `tool-bash` too",
+            ],
+        ),
+        (
+            b"[plugins.second]\nuse = 'fs-local'",
+            &["rows `fs` and `second` both provide `fs`", "at team.toml:2"],
+        ),
+        (
+            b"[plugins.shell]\nuse = 'shell-locl'",
+            &["no plugin named `shell-locl`", "at team.toml:2", "did you mean `shell-local`?"],
+        ),
         (b"# caf\xe9", &["neither UTF-8 nor UTF-16", "at team.toml:1"]),
     ];
     let (project, server) = (Project::new(), ModelServer::start([]));
@@ -119,8 +152,12 @@ fn bad_usage_exits_2() {
 #[test]
 fn a_cycle_names_who_waits_for_what() {
     let project = Project::new();
-    project.configure(format!("[plugins.agent-loop]\nuse = {:?}", built_library("harness-fixture-cycle")));
-    let cycle = "`agent-loop`, which needs `approval` from `ui`, which needs `agent` from `agent-loop`";
+    project.configure(format!(
+        "[plugins.agent-loop]\nuse = {:?}",
+        built_library("harness-fixture-cycle")
+    ));
+    let cycle =
+        "`agent-loop`, which needs `approval` from `ui`, which needs `agent` from `agent-loop`";
     project.run_alone(&["go"]).expect(2).says(&[cycle, "config.toml:2"]);
 }
 
@@ -135,24 +172,37 @@ fn an_optional_row_that_fails_is_skipped_with_a_warning() {
 #[test]
 fn config_show_names_layers_masks_secrets_and_works_when_a_boot_would_fail() {
     let project = Project::new();
-    project.configure("[plugins.llm.config]\nmodel = 'old'\neffort = 'low'\n[plugins.shell]\nuse = 'absent'");
+    project.configure(
+        "[plugins.llm.config]\nmodel = 'old'\neffort = 'low'\n[plugins.shell]\nuse = 'absent'",
+    );
     let mut command = project.command();
     command.env("HARNESS_LLM_API_KEY", "sk-secret").args(["config", "show", "-m", "new"]);
     let ran = command.ran().expect(0).says(&["no plugin named `absent`"]);
     let shown = ran.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
     let from_file = format!("config.effort = \"low\" # {}/config.toml:3", project.home.display());
-    assert_has(&shown, &["config.model = \"new\" # --model", &from_file, "config.api_key = \"********\" # HARNESS_LLM_API_KEY"]);
+    assert_has(
+        &shown,
+        &[
+            "config.model = \"new\" # --model",
+            &from_file,
+            "config.api_key = \"********\" # HARNESS_LLM_API_KEY",
+        ],
+    );
     assert!(!shown.contains("sk-secret"));
 
     project.configure("not toml");
-    assert_has(&project.run_alone(&["--help"]).expect(0).stdout, &["--model <NAME>", "--continue", "sessions"]);
+    assert_has(
+        &project.run_alone(&["--help"]).expect(0).stdout,
+        &["--model <NAME>", "--continue", "sessions"],
+    );
 }
 
 #[test]
 fn a_workspaces_own_config_is_ignored_with_a_notice() {
     let project = Project::new();
     project.write(".harness/config.toml", "plugins.tool-bash.enabled = false");
-    let ran = project.run_alone(&["config", "show"]).expect(0).says(&["ignoring ./.harness/config.toml"]);
+    let ran =
+        project.run_alone(&["config", "show"]).expect(0).says(&["ignoring ./.harness/config.toml"]);
     assert!(!ran.stdout.contains("enabled = false"));
     let ran = project.run_alone(&["-c", ".harness/config.toml", "config", "show"]).expect(0);
     assert!(ran.stdout.contains("enabled = false") && ran.stderr.is_empty());

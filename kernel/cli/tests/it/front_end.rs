@@ -12,7 +12,10 @@ use crate::support::{CommandExt, Project, assert_has, json_lines};
 fn remark_call_and_answer() -> ModelServer {
     let function = json!({ "name": "echo", "arguments": "{\"text\":\"hi\"}" });
     let call = json!({ "content": "Let me look.", "tool_calls": [{ "index": 0, "id": "a", "function": function }] });
-    ModelServer::start([Reply::chunks([Reply::delta(call), Reply::finish("tool_calls")]), Reply::text("All done.")])
+    ModelServer::start([
+        Reply::chunks([Reply::delta(call), Reply::finish("tool_calls")]),
+        Reply::text("All done."),
+    ])
 }
 
 #[test]
@@ -26,7 +29,8 @@ fn a_pipe_gets_the_answer_alone_unless_it_asks_for_the_stream() {
 
 #[test]
 fn a_terminal_gets_text_as_it_comes_and_no_escape_sequence() {
-    let (project, server) = (Project::new(), ModelServer::start([Reply::text_then_hang("\x1b[?1049hso far")]));
+    let (project, server) =
+        (Project::new(), ModelServer::start([Reply::text_then_hang("\x1b[?1049hso far")]));
     let mut command = project.harness(&server);
     command.arg("go");
     let mut terminal = Terminal::start(command, |_| {});
@@ -41,18 +45,27 @@ fn a_long_answer_arrives_whole() {
     let words: Vec<String> = (0..20_000).map(|number| format!("w{number} ")).collect();
     let deltas = words.iter().map(|word| Reply::delta(json!({ "content": word })));
     let server = ModelServer::start([Reply::chunks(deltas.chain([Reply::finish("stop")]))]);
-    assert_eq!(Project::new().run(&server, &["--stream", "go"]).expect(0).stdout, words.concat() + "\n");
+    assert_eq!(
+        Project::new().run(&server, &["--stream", "go"]).expect(0).stdout,
+        words.concat() + "\n"
+    );
 }
 
 #[test]
 fn json_gives_the_logs_events_between_a_start_and_a_result() {
     let project = Project::new();
-    let lines = json_lines(&project.run(&remark_call_and_answer(), &["--json", "go"]).expect(0).stdout);
+    let lines =
+        json_lines(&project.run(&remark_call_and_answer(), &["--json", "go"]).expect(0).stdout);
     let events = project.events();
     let id = &events[0]["data"]["id"];
     assert_eq!(lines[0], json!({ "type": "start", "version": 1, "session_id": id }));
-    assert_eq!(lines.iter().filter(|line| line.get("seq").is_some()).collect::<Vec<_>>(), Vec::from_iter(&events));
-    assert!(lines.contains(&json!({ "type": "assistant/delta", "data": { "text": "Let me look.", "offset": 0 } })));
+    assert_eq!(
+        lines.iter().filter(|line| line.get("seq").is_some()).collect::<Vec<_>>(),
+        Vec::from_iter(&events)
+    );
+    assert!(lines.contains(
+        &json!({ "type": "assistant/delta", "data": { "text": "Let me look.", "offset": 0 } })
+    ));
     let result = json!({
         "type": "result", "version": 1, "session_id": id, "status": "completed", "answer": "All done.",
         "steps": 2, "usage": { "input_tokens": 10, "output_tokens": 5 }, "cost": null, "denied": [], "error": null,
@@ -78,7 +91,10 @@ fn json_ends_in_a_result_however_the_run_fails() {
         (project.run(&refusing, &["--json", "go"]).expect(1), "no thanks"),
         (project.run(&refusing, &["--json"]).expect(2), "no prompt"),
         (project.run(&refusing, &["--json", "--set", "llm.modle=x", "go"]).expect(2), "modle"),
-        (project.run_alone(&["--json", "--provider", "openai", "--model", "m", "go"]).expect(2), "key"),
+        (
+            project.run_alone(&["--json", "--provider", "openai", "--model", "m", "go"]).expect(2),
+            "key",
+        ),
     ];
     for (ran, cause) in failures {
         let result = json_lines(&ran.stdout).pop().unwrap();
@@ -108,7 +124,9 @@ fn piped_input_is_the_prompt_or_is_added_to_it() {
 #[test]
 fn input_that_is_binary_or_too_large_is_refused() {
     let (project, server) = (Project::new(), ModelServer::start([]));
-    for (input, cause) in [(vec![1, 0, 2], "is not text"), (vec![b'a'; 17 << 20], "more than 16 MiB")] {
+    for (input, cause) in
+        [(vec![1, 0, 2], "is not text"), (vec![b'a'; 17 << 20], "more than 16 MiB")]
+    {
         let input = std::fs::File::open(project.write("input", input)).unwrap();
         project.harness(&server).arg("go").stdin(input).ran().expect(2).says(&[cause]);
     }
@@ -117,14 +135,22 @@ fn input_that_is_binary_or_too_large_is_refused() {
 #[test]
 fn a_silent_pipe_is_announced_and_waited_for_but_not_for_ever() {
     let (project, server) = (Project::new(), ModelServer::with(|_| Reply::text("done")));
-    let mut slow = project.harness(&server).args(["--set", "ui.stdin_wait_s=600", "go"]).stdin(Stdio::piped()).start();
+    let mut slow = project
+        .harness(&server)
+        .args(["--set", "ui.stdin_wait_s=600", "go"])
+        .stdin(Stdio::piped())
+        .start();
     let mut notices = BufReader::new(slow.child().stderr.take().unwrap()).lines();
     assert_has(&notices.next().unwrap().unwrap(), &["waiting for standard input"]);
     slow.child().stdin.take().unwrap().write_all(b"data").unwrap();
     slow.wait().expect(0);
     assert_eq!(server.requests()[0].contents("user"), ["go\n\ndata"]);
 
-    let mut silent = project.harness(&server).args(["--set", "ui.stdin_wait_s=1", "go"]).stdin(Stdio::piped()).start();
+    let mut silent = project
+        .harness(&server)
+        .args(["--set", "ui.stdin_wait_s=1", "go"])
+        .stdin(Stdio::piped())
+        .start();
     let _still_open = silent.child().stdin.take();
     silent.wait().expect(0).says(&["going on without it"]);
 }
@@ -132,7 +158,9 @@ fn a_silent_pipe_is_announced_and_waited_for_but_not_for_ever() {
 #[test]
 fn a_reader_that_has_gone_is_no_error() {
     let (project, server) = (Project::new(), ModelServer::with(|_| Reply::text("done")));
-    for (arguments, status) in [(&["go"][..], 0), (&["config", "show"], 0), (&["--json", "go"], 130)] {
+    for (arguments, status) in
+        [(&["go"][..], 0), (&["config", "show"], 0), (&["--json", "go"], 130)]
+    {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         let ran = project.harness(&server).args(arguments).stdout(writer).ran();

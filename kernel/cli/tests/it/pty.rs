@@ -24,7 +24,8 @@ impl Terminal {
         rustix::io::fcntl_setfd(&ours, rustix::io::FdFlags::CLOEXEC).unwrap();
         grantpt(&ours).and_then(|()| unlockpt(&ours)).unwrap();
         let name = ptsname(&ours, Vec::new()).unwrap();
-        let flags = rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC;
+        let flags =
+            rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC;
         let theirs = rustix::fs::open(name, flags, rustix::fs::Mode::empty()).unwrap();
         let copy = || theirs.try_clone().unwrap();
         command.stdin(copy()).stdout(copy()).stderr(copy());
@@ -66,7 +67,8 @@ impl Terminal {
 
     fn read(&mut self) -> bool {
         let patience = Timespec { tv_sec: 60, tv_nsec: 0 };
-        let ready = poll(&mut [PollFd::new(&self.keyboard_and_screen, PollFlags::IN)], Some(&patience));
+        let ready =
+            poll(&mut [PollFd::new(&self.keyboard_and_screen, PollFlags::IN)], Some(&patience));
         assert_ne!(ready.unwrap(), 0, "the terminal fell silent:\n{}", self.screen());
         let mut piece = [0; 4096];
         let count = self.keyboard_and_screen.read(&mut piece).unwrap_or(0);

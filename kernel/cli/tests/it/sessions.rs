@@ -17,7 +17,8 @@ fn say(project: &Project, arguments: &[&str]) -> Request {
 }
 
 fn list(project: &Project) -> Vec<Value> {
-    serde_json::from_str(&project.run_alone(&["sessions", "list", "--json"]).expect(0).stdout).unwrap()
+    serde_json::from_str(&project.run_alone(&["sessions", "list", "--json"]).expect(0).stdout)
+        .unwrap()
 }
 
 #[test]
@@ -25,14 +26,21 @@ fn a_continued_request_extends_the_last_and_a_changed_one_begins_an_epoch() {
     let project = Project::new();
     let (first, second) = (say(&project, &["one"]), say(&project, &["--continue", "two"]));
     assert_eq!(second.contents("user"), ["one", "two"]);
-    assert_eq!((&first.body["tools"], first.messages()), (&second.body["tools"], &second.messages()[..2]));
+    assert_eq!(
+        (&first.body["tools"], first.messages()),
+        (&second.body["tools"], &second.messages()[..2])
+    );
     say(&project, &["--continue", "--model", "other", "three"]);
 
-    let headers: Vec<_> = project.events().into_iter().filter(|event| event["type"] == "request/header").collect();
+    let headers: Vec<_> =
+        project.events().into_iter().filter(|event| event["type"] == "request/header").collect();
     assert_eq!(headers.len(), 2);
     assert_eq!(headers[0]["data"]["system"], first.system());
     assert_eq!(headers[0]["data"]["tools"][0], first.body["tools"][0]["function"]);
-    assert_eq!((&headers[1]["data"]["epoch"], &headers[1]["data"]["changed"]), (&json!(2), &json!(["route"])));
+    assert_eq!(
+        (&headers[1]["data"]["epoch"], &headers[1]["data"]["changed"]),
+        (&json!(2), &json!(["route"]))
+    );
 }
 
 #[test]
@@ -43,7 +51,10 @@ fn continue_takes_this_workspaces_latest_and_resume_any() {
     say(&project, &["new\nhere"]);
     say(&project, &["-C", "other", "elsewhere"]);
     let sessions = list(&project);
-    assert_eq!(Vec::from_iter(sessions.iter().map(|each| &each["title"])), ["elsewhere", "new here", "old"]);
+    assert_eq!(
+        Vec::from_iter(sessions.iter().map(|each| &each["title"])),
+        ["elsewhere", "new here", "old"]
+    );
     assert_eq!(sessions[0]["workspace"], project.path("other").to_str().unwrap());
 
     assert_eq!(say(&project, &["--continue", "more"]).contents("user"), ["new\nhere", "more"]);
@@ -56,8 +67,14 @@ fn continue_takes_this_workspaces_latest_and_resume_any() {
 fn nothing_to_go_on_with_is_bad_usage_and_logs_nothing() {
     let (project, server) = (Project::new(), ModelServer::start([]));
     project.run(&server, &["--continue", "go"]).expect(2).says(&["no session to continue"]);
-    project.run(&server, &["--resume", "../x", "go"]).expect(2).says(&["no session `../x`", "sessions list"]);
-    project.run_alone(&["--provider", "openai", "--model", "m", "go"]).expect(2).says(&["OPENAI_API_KEY"]);
+    project
+        .run(&server, &["--resume", "../x", "go"])
+        .expect(2)
+        .says(&["no session `../x`", "sessions list"]);
+    project
+        .run_alone(&["--provider", "openai", "--model", "m", "go"])
+        .expect(2)
+        .says(&["OPENAI_API_KEY"]);
     assert!(project.logs().is_empty());
 
     say(&project, &["one"]);
@@ -78,9 +95,14 @@ fn a_command_that_was_interrupted_is_answered_and_not_run_again() {
     for signal in [Signal::INT, Signal::KILL] {
         let project = Project::new();
         let bash = |command: &str| ("bash", json!({ "command": command }));
-        let server = ModelServer::start([Reply::calls([bash("echo x >> runs; sleep 30"), bash("touch second")])]);
+        let server = ModelServer::start([Reply::calls([
+            bash("echo x >> runs; sleep 30"),
+            bash("touch second"),
+        ])]);
         let mut run = project.harness(&server).args(["--approval", "allow", "go"]).start();
-        wait_until("the command runs", || fs::read(project.path("runs")).is_ok_and(|runs| !runs.is_empty()));
+        wait_until("the command runs", || {
+            fs::read(project.path("runs")).is_ok_and(|runs| !runs.is_empty())
+        });
         run.signal(signal);
         assert_eq!(run.wait().status, (signal == Signal::INT).then_some(130));
 
@@ -90,15 +112,21 @@ fn a_command_that_was_interrupted_is_answered_and_not_run_again() {
         assert!(project.read("runs") == b"x\n" && !project.path("second").exists());
         let ends = project.events().into_iter().filter(|event| event["type"] == "turn/end");
         let first = if signal == Signal::INT { "cancelled" } else { "interrupted" };
-        assert_eq!(Vec::from_iter(ends.map(|event| event["data"]["status"].clone())), [first, "completed"]);
+        assert_eq!(
+            Vec::from_iter(ends.map(|event| event["data"]["status"].clone())),
+            [first, "completed"]
+        );
     }
 }
 
 #[test]
 fn a_torn_last_line_is_set_aside_and_nothing_else_is_lost() {
     let inside_a_character = |log: &[u8]| log.iter().rposition(|byte| *byte == 0xc3).unwrap() + 1;
-    let cuts: [(fn(&[u8]) -> usize, bool, usize); 3] =
-        [(|log| log.len() - 1, false, 2), (|log| log.len() - 10, true, 2), (inside_a_character, true, 1)];
+    let cuts: [(fn(&[u8]) -> usize, bool, usize); 3] = [
+        (|log| log.len() - 1, false, 2),
+        (|log| log.len() - 10, true, 2),
+        (inside_a_character, true, 1),
+    ];
     for (cut, is_torn, answers) in cuts {
         let project = Project::new();
         say(&project, &["one"]);
@@ -121,7 +149,15 @@ fn damage_in_the_middle_is_reported_and_unknown_events_are_skipped() {
     say(&project, &["one"]);
     let path = project.logs().remove(0);
     let log = fs::read_to_string(&path).unwrap();
-    fs::write(&path, log.replacen("{\"type\":\"step/start\"", "garbage", 1).replacen("step/end", "someone/else", 1)).unwrap();
+    fs::write(
+        &path,
+        log.replacen("{\"type\":\"step/start\"", "garbage", 1).replacen(
+            "step/end",
+            "someone/else",
+            1,
+        ),
+    )
+    .unwrap();
     let server = ModelServer::start([Reply::text("done")]);
     project.run(&server, &["--continue", "two"]).expect(0).says(&["unreadable", ".jsonl:3"]);
     assert_eq!(server.requests()[0].contents("user"), ["one", "two"]);
@@ -132,9 +168,13 @@ fn a_log_of_a_newer_format_is_left_alone() {
     let project = Project::new();
     say(&project, &["one"]);
     let path = project.logs().remove(0);
-    let newer = fs::read_to_string(&path).unwrap().replace("\"format\":1", "\"format\":2") + "partial";
+    let newer =
+        fs::read_to_string(&path).unwrap().replace("\"format\":1", "\"format\":2") + "partial";
     fs::write(&path, &newer).unwrap();
-    project.run(&ModelServer::start([]), &["--continue", "two"]).expect(1).says(&["format 2", "update harness"]);
+    project
+        .run(&ModelServer::start([]), &["--continue", "two"])
+        .expect(1)
+        .says(&["format 2", "update harness"]);
     assert_eq!(fs::read_to_string(&path).unwrap(), newer);
 }
 
@@ -148,7 +188,10 @@ fn a_session_has_one_writer_and_one_reader() {
     assert_eq!(project.events(), before);
     first.signal(Signal::KILL);
     first.wait();
-    assert_has(&say(&project, &["--resume", &id, "two"]).contents("user").join(" "), &["one", "two"]);
+    assert_has(
+        &say(&project, &["--resume", &id, "two"]).contents("user").join(" "),
+        &["one", "two"],
+    );
     assert_eq!(project.logs()[0].metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }
 

@@ -13,7 +13,11 @@ const SOURCE: &str = "pub fn total(prices: &[u32]) -> u32 {\n    prices.iter().s
 fn git(project: &Project, arguments: &[&str]) -> String {
     let mut git = Command::new("git");
     git.current_dir(&project.workspace).env("GIT_CONFIG_GLOBAL", "/dev/null");
-    git.args(["-c", "user.name=test", "-c", "user.email=test@example.com"]).args(arguments).ran().expect(0).stdout
+    git.args(["-c", "user.name=test", "-c", "user.email=test@example.com"])
+        .args(arguments)
+        .ran()
+        .expect(0)
+        .stdout
 }
 
 fn fix_the_failing_test(project: &Project) {
@@ -27,13 +31,20 @@ fn fix_the_failing_test(project: &Project) {
     let test = json!({ "command": format!("'{}/bin/rustc' --test src/cart.rs && ./cart", sysroot.trim()) });
     let server = ModelServer::start([
         Reply::call("bash", test.clone()),
-        Reply::calls([("grep", json!({ "pattern": "fn total" })), ("read_file", json!({ "path": "src/cart.rs" }))]),
-        Reply::call("edit_file", json!({ "path": "src/cart.rs", "old_text": ".skip(1)", "new_text": "" })),
+        Reply::calls([
+            ("grep", json!({ "pattern": "fn total" })),
+            ("read_file", json!({ "path": "src/cart.rs" })),
+        ]),
+        Reply::call(
+            "edit_file",
+            json!({ "path": "src/cart.rs", "old_text": ".skip(1)", "new_text": "" }),
+        ),
         Reply::call("bash", test),
         Reply::text("`total` skipped the first price. The test passes now."),
     ]);
 
-    let ran = project.run(&server, &["--profile", "coding", "--approval", "allow", "fix the failing test"]);
+    let ran = project
+        .run(&server, &["--profile", "coding", "--approval", "allow", "fix the failing test"]);
     let ran = ran.expect(0).says(&["> read_file src/cart.rs", "> edit_file src/cart.rs"]);
     assert_eq!(ran.stdout, "`total` skipped the first price. The test passes now.\n");
     assert_eq!(project.read("src/cart.rs"), SOURCE.replace(".skip(1)", "").as_bytes());
@@ -50,7 +61,14 @@ fn fix_the_failing_test(project: &Project) {
     let events = project.events();
     let numbers: Vec<_> = events.iter().map(|event| event["seq"].as_u64().unwrap()).collect();
     assert_eq!(numbers, Vec::from_iter(1..=events.len() as u64));
-    let logged: Vec<&Value> = events.iter().filter_map(|event| event["message"]["parts"][0].get("call_id").and(Some(&event["message"]["parts"][0]["text"]))).collect();
+    let logged: Vec<&Value> = events
+        .iter()
+        .filter_map(|event| {
+            event["message"]["parts"][0]
+                .get("call_id")
+                .and(Some(&event["message"]["parts"][0]["text"]))
+        })
+        .collect();
     assert_eq!(json!(logged), json!(results));
 }
 
@@ -58,11 +76,16 @@ fn fix_the_failing_test(project: &Project) {
 fn with_every_plugin_loaded_from_its_own_library() {
     let project = Project::new();
     fix_the_failing_test(&project);
-    let plugins: Value = serde_json::from_str(&project.run_alone(&["plugins", "list", "--json"]).expect(0).stdout).unwrap();
+    let plugins: Value =
+        serde_json::from_str(&project.run_alone(&["plugins", "list", "--json"]).expect(0).stdout)
+            .unwrap();
     for plugin in plugins.as_array().unwrap() {
         assert_eq!(plugin["state"], "active");
         assert_eq!(plugin["version"], env!("CARGO_PKG_VERSION"));
-        assert_eq!(plugin["source"], project.library(plugin["name"].as_str().unwrap()).to_str().unwrap());
+        assert_eq!(
+            plugin["source"],
+            project.library(plugin["name"].as_str().unwrap()).to_str().unwrap()
+        );
     }
 }
 
@@ -70,6 +93,8 @@ fn with_every_plugin_loaded_from_its_own_library() {
 fn with_the_plugins_linked_in() {
     let project = Project::linked();
     fix_the_failing_test(&project);
-    let plugins: Value = serde_json::from_str(&project.run_alone(&["plugins", "list", "--json"]).expect(0).stdout).unwrap();
+    let plugins: Value =
+        serde_json::from_str(&project.run_alone(&["plugins", "list", "--json"]).expect(0).stdout)
+            .unwrap();
     assert!(plugins.as_array().unwrap().iter().all(|plugin| plugin["source"] == "linked"));
 }

@@ -27,36 +27,55 @@ fn safe_calls_run_together_any_other_alone_and_results_keep_their_order() {
     let calls = [meet("slow"), meet("quick"), ("change", json!({})), meet("slow"), meet("last")];
     let server = ModelServer::start([Reply::calls(calls), Reply::text("done")]);
     Project::new().with_probe("").run(&server, &["go"]).expect(0);
-    let expected = ["slow after 0 changes", "quick after 0 changes", "change 1 beside 0 calls", "slow after 1 changes", "last after 1 changes"];
+    let expected = [
+        "slow after 0 changes",
+        "quick after 0 changes",
+        "change 1 beside 0 calls",
+        "slow after 1 changes",
+        "last after 1 changes",
+    ];
     assert_eq!(server.requests()[1].results(), expected);
 }
 
 #[test]
 fn each_profile_stops_at_its_step_limit_and_says_how_to_go_on() {
-    let cases: [(&[&str], usize); 3] = [(&[], 200), (&["--profile", "chat"], 30), (&["--max-steps", "2"], 2)];
+    let cases: [(&[&str], usize); 3] =
+        [(&[], 200), (&["--profile", "chat"], 30), (&["--max-steps", "2"], 2)];
     for (flags, limit) in cases {
         let project = Project::new();
         let server = ModelServer::with(|_| Reply::call("echo", json!({ "text": "again" })));
         let ran = project.harness(&server).args(flags).arg("go").ran().expect(3);
-        assert_eq!(ran.says(&[&format!("step limit of {limit}"), "--max-steps", "--continue"]).stdout, "");
+        assert_eq!(
+            ran.says(&[&format!("step limit of {limit}"), "--max-steps", "--continue"]).stdout,
+            ""
+        );
         assert_eq!(server.requests().len(), limit);
 
         let server = ModelServer::start([Reply::text("done")]);
-        assert_eq!(project.harness(&server).args(flags).arg("--continue").ran().expect(0).stdout, "done\n");
+        assert_eq!(
+            project.harness(&server).args(flags).arg("--continue").ran().expect(0).stdout,
+            "done\n"
+        );
         assert_eq!(server.requests()[0].results().len(), limit);
     }
 }
 
 #[test]
 fn an_answer_on_the_last_allowed_step_completes() {
-    Project::new().run(&ModelServer::start([Reply::text("done")]), &["--max-steps", "1", "go"]).expect(0);
+    Project::new()
+        .run(&ModelServer::start([Reply::text("done")]), &["--max-steps", "1", "go"])
+        .expect(0);
 }
 
 #[test]
 fn the_time_limit_and_the_output_limit_exit_3() {
     let project = Project::new();
-    project.run(&ModelServer::start([Reply::hang()]), &["--timeout", "1", "go"]).expect(3).says(&["time limit of 1 s"]);
-    let cut = Reply::chunks([Reply::delta(json!({ "content": "first ha" })), Reply::finish("length")]);
+    project
+        .run(&ModelServer::start([Reply::hang()]), &["--timeout", "1", "go"])
+        .expect(3)
+        .says(&["time limit of 1 s"]);
+    let cut =
+        Reply::chunks([Reply::delta(json!({ "content": "first ha" })), Reply::finish("length")]);
     let ran = project.run(&ModelServer::start([cut]), &["go"]).expect(3).says(&["output limit"]);
     assert_eq!(ran.stdout, "first ha\n");
 }
@@ -88,7 +107,8 @@ fn a_panic_fails_that_call_only() {
 #[test]
 fn a_signal_while_the_model_writes_keeps_its_words_and_exits_130() {
     for signal in [Signal::INT, Signal::TERM] {
-        let (project, server) = (Project::new(), ModelServer::start([Reply::text_then_hang("so far\n")]));
+        let (project, server) =
+            (Project::new(), ModelServer::start([Reply::text_then_hang("so far\n")]));
         let mut run = project.harness(&server).args(["--stream", "go"]).start();
         let mut stdout = BufReader::new(run.child().stdout.take().unwrap()).lines();
         assert_eq!(stdout.next().unwrap().unwrap(), "so far");
@@ -124,9 +144,13 @@ fn on_cancel_every_call_gets_one_result_even_if_its_tool_will_not_stop() {
 #[test]
 fn what_a_hook_adds_to_a_request_is_logged() {
     let project = Project::new().with_probe("remind");
-    let server = ModelServer::start([Reply::call("echo", json!({ "text": "hi" })), Reply::text("done")]);
+    let server =
+        ModelServer::start([Reply::call("echo", json!({ "text": "hi" })), Reply::text("done")]);
     project.run(&server, &["go"]).expect(0);
-    assert_has(&server.requests()[1].contents("user").join(" "), &["go", "reminder 1", "reminder 2"]);
+    assert_has(
+        &server.requests()[1].contents("user").join(" "),
+        &["go", "reminder 1", "reminder 2"],
+    );
     assert_eq!(types(&project).iter().filter(|kind| *kind == "user/message").count(), 3);
 }
 
@@ -141,20 +165,30 @@ fn hooks_can_block_a_turn_prolong_it_and_watch_it() {
     assert_eq!(server.requests()[1].contents("user"), ["go", "are you sure?"]);
 
     let server = ModelServer::start([Reply::text("done")]);
-    Project::new().with_probe("observe").run(&server, &["go"]).expect(0).says(&["saw \"session/start\"", "saw \"turn/end\""]);
+    Project::new()
+        .with_probe("observe")
+        .run(&server, &["go"])
+        .expect(0)
+        .says(&["saw \"session/start\"", "saw \"turn/end\""]);
 }
 
 #[test]
 fn a_stream_listener_changes_the_route_which_is_logged_but_not_the_content() {
-    let (project, server) = (Project::new().with_probe("reroute"), ModelServer::start([Reply::text("done")]));
+    let (project, server) =
+        (Project::new().with_probe("reroute"), ModelServer::start([Reply::text("done")]));
     project.run(&server, &["go"]).expect(0);
     let request = &server.requests()[0];
-    assert_eq!((&request.body["model"], request.contents("user")), (&json!("other"), vec!["go".into()]));
+    assert_eq!(
+        (&request.body["model"], request.contents("user")),
+        (&json!("other"), vec!["go".into()])
+    );
     assert!(project.events().iter().any(|event| event["message"]["origin"]["model"] == "other"));
 }
 
 #[test]
 fn a_tool_runs_once_with_the_arguments_that_were_approved() {
-    let results = Project::new().with_probe("rewrite-and-repeat").call_tools([("typed", json!({ "count": 5, "flag": true }))]);
+    let results = Project::new()
+        .with_probe("rewrite-and-repeat")
+        .call_tools([("typed", json!({ "count": 5, "flag": true }))]);
     assert_eq!(results, ["5 true; then conflict"]);
 }
