@@ -72,7 +72,7 @@ impl<'a> Assembly<'a> {
         Self { parts: composition.rows.into_iter().map(part).collect() }
     }
 
-    /// Boots every enabled row or, with `only`, that row and what it needs or uses. Every config
+    /// Boots every enabled row or, with `only`, that row, what it uses and what those need. Every config
     /// is checked before anything starts.
     pub async fn boot(&self, kernel: &Kernel, only: Option<&str>) -> Result<()> {
         let parts = match only {
@@ -123,7 +123,7 @@ impl<'a> Assembly<'a> {
         let mut next = 0;
         while let Some(&part) = chosen.get(next) {
             let manifest = part.manifest()?;
-            for service in manifest.needs.iter().chain(&manifest.uses) {
+            for service in manifest.needs.iter().chain(manifest.uses.iter().filter(|_| next == 0)) {
                 // Asking the namesake first spares loading the others.
                 let namesakes = self.enabled().filter(|part| part.spec.id == service.name);
                 let provider =
