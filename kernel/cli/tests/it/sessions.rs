@@ -122,7 +122,8 @@ fn a_command_that_was_interrupted_is_answered_and_not_run_again() {
 #[test]
 fn a_torn_last_line_is_set_aside_and_nothing_else_is_lost() {
     let inside_a_character = |log: &[u8]| log.iter().rposition(|byte| *byte == 0xc3).unwrap() + 1;
-    let cuts: [(fn(&[u8]) -> usize, bool, usize); 3] = [
+    type Cut = fn(&[u8]) -> usize;
+    let cuts: [(Cut, bool, usize); 3] = [
         (|log| log.len() - 1, false, 2),
         (|log| log.len() - 10, true, 2),
         (inside_a_character, true, 1),

@@ -32,7 +32,10 @@ async fn a_slow_start_holds_up_only_its_dependents() {
         let meeting = meeting.clone();
         plugin(name).start(move |_, _| {
             let meeting = meeting.clone();
-            async move { Ok(drop(meeting.wait().await)) }
+            async move {
+                meeting.wait().await;
+                Ok(())
+            }
         })
     };
     let kernel = booted([("one", meet("one")), ("two", meet("two"))]).await;

@@ -79,7 +79,7 @@ async fn an_older_listener_passes_on_the_fields_that_it_does_not_know() {
             text: Blob,
         }
         /// A later one.
-        pub struct New {
+        pub struct Grown {
             /// Known to both.
             text: Blob,
         } optional {
@@ -98,9 +98,9 @@ async fn an_older_listener_passes_on_the_fields_that_it_does_not_know() {
     let old =
         async |_, _, next: Next<Versioned<Old>>| next.run(&Old::new(Blob::new("changed"))).await;
     cx.wrap(0, old).unwrap();
-    let input = New::new(Blob::new("text")).added(Blob::new("added"));
+    let input = Grown::new(Blob::new("text")).added(Blob::new("added"));
     let output =
-        cx.waterfall::<Versioned<New>, _>(&input, async |_, input| Ok(input)).await.unwrap();
+        cx.waterfall::<Versioned<Grown>, _>(&input, async |_, input| Ok(input)).await.unwrap();
     assert_eq!((&*output.text, &*output.added.unwrap()), (&b"changed"[..], &b"added"[..]));
 }
 
@@ -162,7 +162,10 @@ async fn an_observer_sees_its_backlog_before_it_unloads() {
     let notes = diary.clone();
     let observer = diary.watch("observer", plugin("observer")).start(move |cx, _| {
         let notes = notes.clone();
-        let observe = move |_, number: u32| std::future::ready(Ok(notes.note(number.to_string())));
+        let observe = move |_, number: u32| {
+            notes.note(number.to_string());
+            std::future::ready(Ok(()))
+        };
         std::future::ready(cx.observe::<News, _>(observe).map(drop))
     });
     let kernel = booted([("observer", observer)]).await;
