@@ -107,6 +107,10 @@ fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Cause + 'static)
 }
 
 fn root_cause(error: &reqwest::Error) -> String {
+    let mut of_io = causes(error).filter_map(|cause| cause.downcast_ref::<io::Error>());
+    if of_io.any(|io| io.kind() == io::ErrorKind::UnexpectedEof) {
+        return "the other side closed the connection".into();
+    }
     let text = causes(error).last().map_or_else(|| "no reason given".into(), ToString::to_string);
     text.split(" (os error").next().unwrap_or_default().to_lowercase()
 }

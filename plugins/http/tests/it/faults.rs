@@ -78,7 +78,7 @@ async fn a_body_that_breaks_off_gives_what_came_and_then_an_error() {
     let bench = bench(json!({})).await;
     let mut body = get(&bench, &server.origin()).await.unwrap().body;
     assert_eq!(*body.next().await.unwrap().unwrap(), *b"half");
-    check(&body.next().await.unwrap().unwrap_err(), NETWORK, true, "broke off");
+    check(&body.next().await.unwrap().unwrap_err(), NETWORK, true, "closed the connection");
     assert!(body.next().await.is_none());
 }
 
