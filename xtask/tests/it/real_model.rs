@@ -7,9 +7,10 @@ use std::path::Path;
 use std::process::Child;
 use std::time::{Duration, Instant};
 
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{Said, checkout, command, succeed, xtask};
+use crate::support::{checkout, command, succeed, xtask};
 
 /// The first start downloads the server and the model.
 const START_LIMIT: Duration = Duration::from_secs(15 * 60);
@@ -60,24 +61,30 @@ impl Drop for Server {
 fn a_real_model_reads_writes_and_runs_a_command() {
     let (home, workspace) = (TempDir::new().unwrap(), TempDir::new().unwrap());
     let server = Server::start(&home.path().join("server.log"));
-    let ask = |task: &str| -> Said {
+    let ask = |task: &str| {
         let mut run = xtask(checkout());
         run.env("HARNESS_HOME", home.path()).env("HARNESS_LLM_API_KEY", "none");
-        run.arg("run").arg("--workspace").arg(workspace.path());
+        run.args(["run", "--json", "--workspace"]).arg(workspace.path());
         run.args(["--provider", "openai", "--model", "granite-4.0-350m", "--max-steps", "6"]);
         run.args(["--base-url", &format!("http://127.0.0.1:{}/v1", server.port)]);
-        succeed(run.args(["--set", r#"policy-approval.allow=["bash(echo *)"]"#, task]))
+        let said = succeed(run.args(["--set", r#"policy-approval.allow=["bash(echo *)"]"#, task]));
+        // Shown if the test fails.
+        println!("{}", said.stdout);
+        let events = said.stdout.lines().map(|line| serde_json::from_str(line).unwrap());
+        let events: Vec<Value> = events.collect();
+        assert_eq!(events.last().unwrap()["denied"], json!([]));
+        events
     };
     let file = |name: &str| workspace.path().join(name);
 
     fs::write(file("notes.txt"), "The secret word is walrus.\n").unwrap();
-    let said = ask("What is the secret word in notes.txt?");
-    assert!(said.stdout.contains("walrus"), "{}\n{}", said.stderr, said.stdout);
+    let events = ask("What is the secret word in notes.txt?");
+    assert!(events.last().unwrap()["answer"].as_str().unwrap().contains("walrus"));
 
-    let said = ask(r#"Create the file out.txt with the content "marble"."#);
-    let written = fs::read_to_string(file("out.txt")).unwrap_or_default();
-    assert!(written.contains("marble"), "{}\n{}", said.stderr, said.stdout);
+    ask(r#"Create the file out.txt with the content "marble"."#);
+    assert!(fs::read_to_string(file("out.txt")).unwrap().contains("marble"));
 
-    let said = ask("Run the command `echo tulip` with bash.");
-    assert!(said.stdout.contains("tulip"), "{}\n{}", said.stderr, said.stdout);
+    let events = ask("Run the command `echo tulip` with bash.");
+    let mut results = events.iter().filter(|event| event["type"] == "tool/result");
+    assert!(results.any(|result| result.to_string().contains(r#":"tulip"#)));
 }

@@ -9,9 +9,8 @@ use crate::support::{checkout, metadata};
 use crate::toy::Toy;
 
 const LAUNCHER: &str = "harness";
-const TESTKIT: &str = "harness-testkit";
-/// Plugins that exist only for tests.
-const FIXTURES: &str = "kernel/testkit/fixtures";
+/// It also holds the plugins that exist only for tests.
+const TESTKIT: &str = "kernel/testkit";
 /// What a plugin may use from `kernel/`.
 const PUBLIC: [&str; 2] = ["harness-sdk", "harness-schema"];
 const AGENT_WORDS: [&str; 5] = ["model", "tool", "prompt", "session", "llm"];
@@ -36,11 +35,11 @@ fn faults(root: &Path) -> Vec<String> {
     let metadata = metadata(root);
     let audit = Audit::new(&metadata);
     let mut faults = audit.aborts();
-    for package in audit.packages.iter().filter(|package| !package.folder.starts_with(FIXTURES)) {
+    for package in audit.packages.iter().filter(|package| !package.folder.starts_with(TESTKIT)) {
         faults.extend(audit.dependencies(package));
         if package.is_plugin {
             faults.extend(audit.shape(package));
-        } else if package.folder.starts_with("kernel") && package.name != TESTKIT {
+        } else if package.folder.starts_with("kernel") {
             faults.extend(audit.agent_words(package));
         }
     }
@@ -69,11 +68,11 @@ impl<'a> Audit<'a> {
     fn dependencies(&self, from: &Package) -> Vec<String> {
         let broken = list(&from.json["dependencies"]).iter().filter_map(|dependency| {
             let to = self.find(dependency["name"].as_str()?)?;
-            let allowed = if to.name == TESTKIT {
+            let allowed = if to.folder.starts_with(TESTKIT) {
                 dependency["kind"] == "dev"
             } else if from.folder.starts_with("plugins") {
                 PUBLIC.contains(&to.name) || (to.folder.starts_with("plugins") && !to.is_plugin)
-            } else if from.folder.starts_with("kernel") && from.name != TESTKIT {
+            } else if from.folder.starts_with("kernel") {
                 let is_linked = from.name == LAUNCHER && dependency["optional"] == true;
                 to.folder.starts_with("kernel") || (is_linked && to.is_plugin)
             } else {

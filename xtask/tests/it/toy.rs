@@ -55,7 +55,7 @@ impl Toy {
     pub fn new() -> Self {
         let folder = TempDir::with_prefix("a toy ").unwrap();
         let toy = Self { root: folder.path().canonicalize().unwrap(), _folder: folder };
-        let members = r#"members = ["kernel/*", "plugins/*"]"#;
+        let members = r#"members = ["kernel/*", "kernel/testkit/fixtures/*", "plugins/*"]"#;
         toy.append("Cargo.toml", &format!("[workspace]\nresolver = \"3\"\n{members}\n"));
         toy.append("LICENSE", "");
         toy.append("README.md", "");
@@ -65,6 +65,7 @@ impl Toy {
         toy.package("kernel/core", "harness-kernel", "");
         toy.package("kernel/sdk", "harness-sdk", "[features]\nextra = []\n");
         toy.package("kernel/testkit", "harness-testkit", "");
+        toy.package("kernel/testkit/fixtures/a", "harness-a", "[lib]\ncrate-type = [\"cdylib\"]");
         toy.package("plugins/seams", "harness-seams", "");
         toy.plugin("one", "");
         toy.plugin("two", "[features]\ndefault = [\"usual\"]\nusual = []\n");
