@@ -38,8 +38,7 @@ impl Built {
     /// Builds the launcher and every plugin that is not heavy.
     pub fn light(workspace: &Workspace, mode: Mode) -> Result<Self> {
         let mut command = workspace.cargo("build");
-        command.args(["--lib", "--bin", THIN, "--no-default-features"]);
-        command.arg(format!("--features={LAUNCHER}/thin"));
+        command.args(["--lib", "--bin", THIN, "--no-default-features", "--features=thin"]);
         if mode == Mode::Dev {
             // This turns on the features of dev-dependencies. With those, and with every package
             // selected, the libraries are the very ones that `cargo test --workspace` builds.

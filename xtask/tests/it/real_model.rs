@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::Child;
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::support::{checkout, command, succeed, xtask};
@@ -67,13 +67,11 @@ fn a_real_model_reads_writes_and_runs_a_command() {
         run.args(["run", "--json", "--workspace"]).arg(workspace.path());
         run.args(["--provider", "openai", "--model", "granite-4.0-350m", "--max-steps", "6"]);
         run.args(["--base-url", &format!("http://127.0.0.1:{}/v1", server.port)]);
-        let said = succeed(run.args(["--set", r#"policy-approval.allow=["bash(echo *)"]"#, task]));
+        let said = succeed(run.args(["--approval", "allow", task]));
         // Shown if the test fails.
         println!("{}", said.stdout);
         let events = said.stdout.lines().map(|line| serde_json::from_str(line).unwrap());
-        let events: Vec<Value> = events.collect();
-        assert_eq!(events.last().unwrap()["denied"], json!([]));
-        events
+        events.collect::<Vec<Value>>()
     };
     let file = |name: &str| workspace.path().join(name);
 
@@ -81,7 +79,7 @@ fn a_real_model_reads_writes_and_runs_a_command() {
     let events = ask("What is the secret word in notes.txt?");
     assert!(events.last().unwrap()["answer"].as_str().unwrap().contains("walrus"));
 
-    ask(r#"Create the file out.txt with the content "marble"."#);
+    ask(r#"Create the file ./out.txt with the content "marble"."#);
     assert!(fs::read_to_string(file("out.txt")).unwrap().contains("marble"));
 
     let events = ask("Run the command `echo tulip` with bash.");

@@ -1,6 +1,7 @@
 //! Each way of getting the harness gives one that works away from the checkout.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use harness_testkit::{ModelServer, Reply};
@@ -67,21 +68,26 @@ fn an_unpacked_and_moved_archive_runs_a_turn() {
 #[ignore = "builds the workspace again: run `cargo xtask test --real`"]
 fn cargo_install_from_git_runs_a_turn() {
     let target = PathBuf::from(metadata(checkout())["target_directory"].as_str().unwrap());
-    // Always at one path, so that cargo keeps one clone of it and one build.
+    // Always at one path, so that cargo keeps one clone of it.
     let repository = target.join("tmp/repository");
-    commit_working_tree(&repository);
+    let commit = commit_working_tree(&repository);
+    // Cargo would take the checkout's own builds for this commit's. It keeps those made through
+    // another wrapper apart, and still shares the dependencies.
+    let wrapper = target.join(format!("tmp/wrapper-{commit}"));
+    fs::write(&wrapper, "#!/bin/sh\nexec \"$@\"\n").unwrap();
+    fs::set_permissions(&wrapper, Permissions::from_mode(0o755)).unwrap();
     let prefix = TempDir::new().unwrap();
     let mut install = cargo();
     install.current_dir(&prefix).args(["install", "--locked", "--debug", "--root", ".", "--git"]);
     install.arg(format!("file://{}", repository.display())).arg("--target-dir").arg(&target);
-    succeed(install.arg("harness"));
+    succeed(install.arg("harness").env("RUSTC_WORKSPACE_WRAPPER", wrapper));
     assert_eq!(names_in(&prefix.path().join("bin")), ["harness"]);
     let sources = try_out(prefix.path());
     assert!(sources.iter().all(|source| source == "linked"), "{sources:?}");
 }
 
 /// Makes a repository of the checkout's files as they are now. The same files give the same commit.
-fn commit_working_tree(repository: &Path) {
+fn commit_working_tree(repository: &Path) -> String {
     let _ = fs::remove_dir_all(repository);
     fs::create_dir_all(repository).unwrap();
     let git = |args: &[&str]| {
@@ -97,4 +103,5 @@ fn commit_working_tree(repository: &Path) {
     git(&["init"]);
     git(&["--work-tree", checkout().to_str().unwrap(), "add", "--all"]);
     git(&["commit", "--message", "The working tree"]);
+    git(&["rev-parse", "HEAD"]).stdout.trim_end().into()
 }

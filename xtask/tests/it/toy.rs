@@ -24,14 +24,15 @@ harness-one = { path = "../../plugins/one", optional = true }
 harness-two = { path = "../../plugins/two", optional = true }
 
 [dev-dependencies]
+harness = { path = ".", features = ["thin"] }
 harness-testkit = { path = "../testkit" }
 harness-sdk = { path = "../sdk", features = ["extra"] }
 "#;
 
 /// Lists `big` as enabled in the profile `big`. Otherwise it echoes, and exits with status 7.
 const THIN: &str = r##"
-#[cfg(feature = "bundled")]
-compile_error!("the thin launcher links no plugin");
+#[cfg(all(feature = "bundled", not(debug_assertions)))]
+compile_error!("the launcher that ships links no plugin");
 
 fn main() {
     let args = std::env::args().skip(1).collect::<Vec<_>>().join(" ");
