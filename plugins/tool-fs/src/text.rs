@@ -7,3 +7,5 @@ pub mod document;
 pub mod format;
 pub mod nearest;
 pub mod page;
+#[cfg(test)]
+mod tests;
