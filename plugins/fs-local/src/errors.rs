@@ -29,6 +29,7 @@ pub fn reason(error: &io::Error) -> String {
 }
 
 fn explain(error: &io::Error, verb: &str, path: &str) -> Error {
+    let path = if path.is_empty() { "." } else { path };
     let cannot = format!("cannot {verb} `{path}`: {}", reason(error));
     match error.kind() {
         ErrorKind::NotFound => Error::new(code::NOT_FOUND, format!("`{path}` does not exist")),

@@ -42,7 +42,7 @@ fn read_range(real: String, mut file: &File, size: u64, request: &Read) -> io::R
     Ok(Chunk::new(real, bytes, size).version(version.unwrap_or_default()))
 }
 
-/// The usual case in three system calls. If the kernel meets no link on the way, the path as
+/// The usual case, in three system calls. If the kernel meets no link on the way, the path as
 /// written is the real one, and judging it by its text is sound.
 #[cfg(target_os = "linux")]
 fn open_directly(scope: &Scope, path: &str) -> Option<(String, (File, Stat))> {

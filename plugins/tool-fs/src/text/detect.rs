@@ -1,7 +1,12 @@
 //! Tells text from binary data, and guesses its encoding.
 
+use std::collections::BTreeSet;
+
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{BIG5, EUC_JP, EUC_KR, Encoding, GBK, SHIFT_JIS, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{
+    BIG5, EUC_JP, EUC_KR, Encoding, GBK, SHIFT_JIS, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1250,
+    WINDOWS_1252,
+};
 
 /// How much a guess looks at. It is fixed, so that reading in parts and editing whole agree.
 pub const SAMPLE_BYTES: usize = 64 << 10;
@@ -14,7 +19,12 @@ pub fn sample(bytes: &[u8]) -> &[u8] {
 /// Whether decoded text is really something else.
 pub fn is_binary(text: &str) -> bool {
     let controls = text.bytes().filter(|byte| is_odd_control(u16::from(*byte))).count();
-    text.contains('\0') || (controls > 2 && controls * 10 > text.len())
+    // A stray NUL in a log or an export does not make it binary.
+    if text.contains('\0') {
+        controls * 50 > text.len()
+    } else {
+        controls > 2 && controls * 10 > text.len()
+    }
 }
 
 /// Leaves out those that logs and old sources use: from bell to carriage return, and escape.
@@ -54,12 +64,18 @@ pub fn ascii_compatible(bytes: &[u8]) -> &'static Encoding {
     if is_mostly_utf8(evidence) {
         return UTF_8;
     }
+    if is_thin(evidence) {
+        return WINDOWS_1252;
+    }
     let is_all = evidence.len() < SAMPLE_BYTES;
     // The detector scores pairs of letters, so it gets the start of the word too.
     let word =
         bytes[..first].iter().rev().take(2).take_while(|it| it.is_ascii_alphabetic()).count();
     let evidence = &bytes[first - word..first + evidence.len()];
     let best = guess([evidence], is_all);
+    if [WINDOWS_1250, WINDOWS_1252].contains(&best) && is_kanji_words(evidence) {
+        return SHIFT_JIS;
+    }
     if best.is_single_byte() { damaged_multibyte(evidence).unwrap_or(best) } else { best }
 }
 
@@ -71,6 +87,20 @@ fn is_mostly_utf8(bytes: &[u8]) -> bool {
         invalid += chunk.invalid().len();
     }
     valid >= 2 * invalid
+}
+
+/// A lone `£` or `ï` is a letter in many code pages, and the commonest is the best bet.
+fn is_thin(bytes: &[u8]) -> bool {
+    let distinct: BTreeSet<_> = bytes.iter().filter(|byte| !byte.is_ascii()).collect();
+    distinct.len() < 4 && bytes.windows(2).all(|pair| pair.iter().any(u8::is_ascii))
+}
+
+/// The detector takes a few kanji without kana for Latin letters, which seldom pair up so neatly.
+fn is_kanji_words(bytes: &[u8]) -> bool {
+    let is_kanji = |character| matches!(character, '\u{4e00}'..='\u{9fff}');
+    let text = SHIFT_JIS.decode_without_bom_handling(bytes).0;
+    let mut words = text.split(|it: char| it.is_ascii()).filter(|word| !word.is_empty());
+    words.all(|word| word.chars().count() > 1 && word.chars().all(is_kanji))
 }
 
 /// One bad byte makes the detector rule an encoding out, so ask again without the bad lines.

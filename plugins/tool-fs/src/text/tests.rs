@@ -140,6 +140,16 @@ fn a_page_does_not_depend_on_where_pieces_end() {
 }
 
 #[test]
+fn a_few_characters_are_guessed_as_people_would() {
+    let western =
+        ["naïve", "£5 or £6", "5 µs", "x ± 1", "“très”", "Größe"].map(|it| (WINDOWS_1252, it));
+    for (encoding, text) in western.into_iter().chain([(SHIFT_JIS, "# 日本語"), (GBK, "// 测试")])
+    {
+        assert_eq!(Format::of(&encoding.encode(text).0).unwrap().encoding, encoding, "{text}");
+    }
+}
+
+#[test]
 fn binary_data_is_not_taken_for_text() {
     let counting: Vec<_> = (0..=255).collect();
     let noise: Vec<_> = std::iter::repeat_with({

@@ -110,6 +110,10 @@ async fn show(cx: &Context, source: &Source<'_>, mut piece: Piece, args: &Args) 
     if decoding.encoding() != UTF_8 {
         notes.push(format!("Read as {}, which edits keep.", decoding.encoding().name()));
     }
+    if page.text.contains('\0') {
+        page.text = page.text.replace('\0', "␀");
+        notes.push("␀ stands for a NUL character.".into());
+    }
     Ok(if notes.is_empty() { page.text } else { format!("{}[{}]", page.text, notes.join(" ")) })
 }
 
