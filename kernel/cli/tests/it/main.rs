@@ -4,6 +4,7 @@
 
 mod approvals;
 mod config;
+mod files;
 mod front_end;
 mod libraries;
 mod providers;
