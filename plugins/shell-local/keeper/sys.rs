@@ -40,7 +40,7 @@ compile_error!("the keeper does not know this system's signal numbers: add them 
 
 #[cfg(target_os = "linux")]
 mod os {
-    use std::ffi::{c_int, c_ulong};
+    use std::ffi::{c_int, c_long, c_ulong};
 
     /// The type of the lengths in `msghdr` and `cmsghdr`.
     pub type Length = usize;
@@ -56,6 +56,21 @@ mod os {
 
     unsafe extern "C" {
         fn prctl(option: c_int, ...) -> c_int;
+        fn syscall(number: c_long, ...) -> c_long;
+    }
+
+    /// glibc's `posix_spawn` leaves two signals ignored, which its `signal` refuses to touch.
+    pub fn reset_reserved_signals() {
+        let rt_sigaction = match std::env::consts::ARCH {
+            "x86_64" => 13,
+            "aarch64" | "riscv64" => 134,
+            _ => return,
+        };
+        let default = [0_u64; 4];
+        for number in [32_usize, 33] {
+            // SAFETY: `default` covers the kernel's `sigaction`, whose signal set has 8 bytes.
+            unsafe { syscall(rt_sigaction, number, default.as_ptr(), 0_usize, 8_usize) };
+        }
     }
 
     pub fn adopt_orphans() -> std::io::Result<()> {
@@ -88,6 +103,8 @@ mod os {
     pub fn adopt_orphans() -> std::io::Result<()> {
         Ok(())
     }
+
+    pub fn reset_reserved_signals() {}
 
     pub fn die_with_parent() {}
 }
@@ -169,6 +186,7 @@ pub fn detach() -> io::Result<Signals> {
         // SAFETY: the handler is async-signal-safe. A number that can't be set only fails.
         unsafe { signal(number, if caught.contains(&number) { handler } else { SIG_DFL }) };
     }
+    os::reset_reserved_signals();
     let none = [0_u64; 16];
     // SAFETY: no system's `sigset_t` is larger than `none`, and all zeros is the empty set.
     check(unsafe { sigprocmask(os::SIG_SETMASK, none.as_ptr().cast(), ptr::null_mut()) })?;

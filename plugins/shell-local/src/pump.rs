@@ -13,11 +13,13 @@ use rustix::io::{ioctl_fionread, read, retry_on_intr};
 use tokio::sync::mpsc::Sender;
 
 use crate::keepers::Keeper;
-use crate::wire::Report;
+use crate::wire::{Ending, Report};
 
 /// How long output is still taken after the shell has exited, if it left a process behind: the
 /// `tee` of `> >(tee log)` writes just after that.
 const AFTERMATH: Duration = Duration::from_millis(100);
+/// A process closes its pipes just before it is seen to exit.
+const EXITING: Duration = Duration::from_millis(10);
 /// After this many bytes, output is read in large pieces.
 const FLOOD: usize = 1 << 20;
 const FLOOD_PIPE: usize = 512 * 1024;
@@ -76,14 +78,9 @@ impl Pump {
     /// Passes on all that the command writes, and returns the keeper's report.
     pub fn until_report(&mut self, keeper: &Keeper) -> Option<Report> {
         while !self.turn(Some(keeper), None) {}
-        let report = keeper.report();
-        if report.is_some_and(|report| report.busy) {
-            let deadline = Instant::now() + AFTERMATH;
-            while let Some(left) = deadline.checked_duration_since(Instant::now())
-                && !self.outlets.is_empty()
-            {
-                self.turn(None, Some(left));
-            }
+        let mut report = keeper.report();
+        if let Some(report @ Report { ending: Ending::Exited, busy: true, .. }) = &mut report {
+            report.busy = !self.await_stragglers(keeper);
         }
         self.turn(None, Some(Duration::ZERO));
         self.events = None;
@@ -93,6 +90,19 @@ impl Pump {
     /// Keeps the pipes open and empty, so that a process in the background can go on writing.
     pub fn discard_until_gone(&mut self, keeper: &Keeper) {
         while !self.turn(Some(keeper), None) {}
+    }
+
+    /// Passes on output for a little longer. Returns whether the last process ended meanwhile.
+    fn await_stragglers(&mut self, keeper: &Keeper) -> bool {
+        let deadline = Instant::now() + AFTERMATH;
+        while let Some(left) = deadline.checked_duration_since(Instant::now()) {
+            if self.outlets.is_empty() {
+                return self.turn(Some(keeper), Some(EXITING));
+            } else if self.turn(Some(keeper), Some(left)) {
+                return true;
+            }
+        }
+        false
     }
 
     /// Waits for something to happen, and empties each pipe once. Returns whether the keeper has

@@ -1,5 +1,7 @@
 //! Turns what was meant for a terminal, or for no reader at all, into lines of plain text.
 
+use std::ops::Range;
+
 use vte::{Params, Parser, Perform};
 
 /// A shorter line is too little to tell binary data from a stray byte.
@@ -18,21 +20,13 @@ pub struct Plain {
 impl Plain {
     pub fn of(output: &[u8]) -> Self {
         let mut plain = Self::default();
-        let (mut offset, mut binary_from) = (0, None);
-        for line in output.split_inclusive(|byte| *byte == b'\n') {
-            if is_binary(line, binary_from.is_some()) {
-                binary_from.get_or_insert(offset);
-            } else {
-                if let Some(start) = binary_from.take() {
-                    plain.push_binary(&output[start..offset]);
-                }
-                plain.lines.push(text(line));
-            }
-            offset += line.len();
+        let mut done = 0;
+        for range in binary_ranges(output) {
+            plain.lines.extend(lines(&output[done..range.start]).map(text));
+            done = range.end;
+            plain.push_binary(&output[range]);
         }
-        if let Some(start) = binary_from {
-            plain.push_binary(&output[start..]);
-        }
+        plain.lines.extend(lines(&output[done..]).map(text));
         plain
     }
 
@@ -47,6 +41,28 @@ impl Plain {
         self.lines.push(format!("{before}[{} bytes of binary data]{after}", binary.len()));
         self.had_binary = true;
     }
+}
+
+fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    bytes.split_inclusive(|byte| *byte == b'\n')
+}
+
+/// The runs of binary lines. A few bytes that happen to look like text don't break a run.
+fn binary_ranges(output: &[u8]) -> Vec<Range<usize>> {
+    let mut ranges: Vec<Range<usize>> = Vec::new();
+    let mut start = 0;
+    for line in lines(output) {
+        let end = start + line.len();
+        let open = ranges.last_mut().filter(|run| start - run.end < SHORTEST_BINARY);
+        if is_binary(line, open.is_some()) {
+            match open {
+                Some(run) => run.end = end,
+                None => ranges.push(start..end),
+            }
+        }
+        start = end;
+    }
+    ranges
 }
 
 fn is_binary(line: &[u8], follows_binary: bool) -> bool {
@@ -131,7 +147,7 @@ mod tests {
             (b"./a.txt\0./b.txt\0", "./a.txt ./b.txt "),
             (b"a\n\n\nb", "a\n\n\nb"),
             (&[0; 64], "[64 bytes of binary data]"),
-            (b"ok\n\0\x01\x02\xff\0\0\0\n\xfe\nok", "ok\n[10 bytes of binary data]\nok"),
+            (b"ok\n\0\x01\x02\xff\0\0\0\nV\n\xfe\nok", "ok\n[12 bytes of binary data]\nok"),
             (b"start\0\0\0\0\0\0\0\0done\n", "start[8 bytes of binary data]done"),
         ];
         for (output, expected) in cases {

@@ -79,5 +79,5 @@ async fn only_the_sessions_own_files_are_served() {
         assert!(store(&in_session(&bench, id), "", &[]).await.unwrap_err().is(code::INVALID));
     }
     let unscoped = bench.kernel().context();
-    assert!(read(&unscoped, Read::new(theirs, 9_u64)).await.unwrap_err().is(code::DENIED));
+    assert!(read(unscoped, Read::new(theirs, 9_u64)).await.unwrap_err().is(code::DENIED));
 }

@@ -50,8 +50,10 @@ async fn a_command_starts_clean() {
     let stat = sh(&bench, "exec cat /proc/self/stat").await.output;
     let fields: Vec<_> = stat.split(' ').collect();
     let (pid, group, session, terminal) = (fields[0], fields[4], fields[5], fields[6]);
-    let (blocked, ignored) = (fields[31], fields[32]);
-    assert_eq!([group, session, terminal, blocked, ignored], [pid, pid, "0", "0", "0"]);
+    assert_eq!([group, session, terminal], [pid, pid, "0"]);
+
+    let signals = sh(&bench, "exec grep -Ec '^Sig(Blk|Ign):.0+$' /proc/self/status").await;
+    assert_eq!(signals.output, "2\n");
 }
 
 #[tokio::test]
