@@ -10,6 +10,7 @@ mod libraries;
 mod providers;
 mod pty;
 mod sessions;
+mod shell;
 mod streams;
 mod support;
 mod task;
