@@ -43,6 +43,11 @@ async fn follow(cx: &Context, request: Request, text: &mut String) -> Result<Com
                 reasoned += more.text.len();
                 AssistantDelta::new(more.text, offset).reasoning(true)
             }
+            Event::Restart => {
+                text.clear();
+                reasoned = 0;
+                continue;
+            }
             _ => continue,
         };
         session.publish(NewEvent::of(&delta)?).await?;

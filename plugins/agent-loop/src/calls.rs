@@ -38,9 +38,12 @@ pub async fn run(
 
 /// The event that answers `call`.
 pub fn result(call: &ToolCall, output: Output) -> Result<NewEvent> {
-    let result = ToolResult::new(&call.id, output.text).is_error(output.status != Status::Ok);
+    let result = ToolResult::new(&call.id, output.text)
+        .is_error(output.status != Status::Ok)
+        .media(output.media);
     let finished = ToolFinished::new(&call.id, &call.name, output.status).details(output.details);
-    NewEvent::of(&finished)?.with_message(&Message::new(Role::Tool, [Part::ToolResult(result)]))
+    NewEvent::of(&finished)?
+        .with_message(&Message::new(Role::Tool, [Part::ToolResult(result)]).pinned(output.pinned))
 }
 
 /// What the model is told of a call that its turn did not see to an end.

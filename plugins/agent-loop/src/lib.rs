@@ -9,7 +9,7 @@ mod turn;
 use std::num::{NonZeroU32, NonZeroU64};
 
 use harness_sdk::prelude::*;
-use harness_seams::agent::{Agent, AgentProvider, Outcome, Turn};
+use harness_seams::agent::{Agent, AgentProvider, AgentTurn, Outcome, Turn};
 use harness_seams::llm::Llm;
 use harness_seams::prompt::Prompt;
 use harness_seams::session::Session;
@@ -33,10 +33,14 @@ impl Default for Config {
     }
 }
 
+struct Loop(Arc<Config>);
+
 #[async_trait]
-impl AgentProvider for Config {
+impl AgentProvider for Loop {
     async fn run(&self, cx: Context, turn: Turn) -> Result<Outcome> {
-        turn::run(&cx, self, turn.input).await
+        let config = self.0.clone();
+        cx.waterfall::<AgentTurn, _>(&turn, move |cx, turn| turn::run(cx, config.clone(), turn))
+            .await
     }
 }
 
@@ -45,5 +49,5 @@ plugin! {
     config: Config,
     provides: [Agent],
     needs: [Llm, Prompt, Session, Tools],
-    start: async |cx: Context, config: Arc<Config>| cx.provide::<Agent>(config),
+    start: async |cx: Context, config| cx.provide::<Agent>(Arc::new(Loop(config))),
 }

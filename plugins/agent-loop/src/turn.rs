@@ -7,23 +7,23 @@ use futures::future::{Either, select};
 use harness_sdk::Canceller;
 use harness_sdk::prelude::*;
 use harness_seams::agent::{
-    AgentRequest, Outcome, PreStep, Step, Stopping, TurnStatus, TurnStopping,
+    AgentRequest, BLOCKED, Failed, LIMIT, Outcome, PreStep, RequestFailed, Step, Stopping, Turn,
+    TurnStatus, TurnStopping,
 };
-use harness_seams::llm::{Header, Llm, Request, Stop};
+use harness_seams::llm::{Header, Llm, Stop};
 use harness_seams::message::Message;
 use harness_seams::prompt::{Prompt, Render};
 use harness_seams::session::events::{
-    AssistantMessage, StepEnd, StepStart, TurnEnd, TurnStart, UserMessage,
+    AssistantMessage, RequestError, StepEnd, StepStart, TurnEnd, TurnStart, UserMessage,
 };
 use harness_seams::session::{Append, NewEvent, Session};
-use harness_seams::tools::{Snapshot, Tools};
+use harness_seams::tools::{Output, Snapshot, Status, Tools};
 
 use crate::epoch::Epoch;
 use crate::{Config, answer, calls, repair};
 
-/// Inside the loop every early end is an error; these two codes say that it was no failure.
-const LIMIT: &str = "limit";
-const BLOCKED: &str = "blocked";
+/// However often listeners ask for another try, a step fails after this many.
+const MAX_FAILURES: u32 = 5;
 
 struct Running<'a> {
     cx: Context,
@@ -35,10 +35,10 @@ struct Running<'a> {
     outcome: Outcome,
 }
 
-pub async fn run(cx: &Context, config: &Config, input: Vec<Message>) -> Result<Outcome> {
+pub async fn run(cx: Context, config: Arc<Config>, asked: Turn) -> Result<Outcome> {
     let (cx, canceller) = cx.cancellable()?;
-    let mut turn = Running::begin(cx.clone(), config, input.is_empty()).await?;
-    let ended = within(&cx, config, &canceller, turn.steps(input)).await;
+    let mut turn = Running::begin(cx.clone(), &config, &asked).await?;
+    let ended = within(&cx, &config, &canceller, turn.steps(asked.input)).await;
     Ok(turn.end(ended).await)
 }
 
@@ -62,9 +62,18 @@ async fn within(
 
 impl<'a> Running<'a> {
     /// Whatever can be wrong with the config shows here, before anything is logged.
-    async fn begin(cx: Context, config: &'a Config, has_no_input: bool) -> Result<Self> {
-        let route = cx.service::<Llm>().route(()).await?;
-        let tools = cx.service::<Tools>().snapshot(()).await?;
+    async fn begin(cx: Context, config: &'a Config, asked: &Turn) -> Result<Self> {
+        let route = match &asked.route {
+            Some(route) => route.clone(),
+            None => cx.service::<Llm>().route(()).await?,
+        };
+        let mut tools = cx.service::<Tools>().snapshot(()).await?;
+        if route.no_tools {
+            let refuse = cx.handler(async |_, _| {
+                Ok(Output::new("No tools are offered.").status(Status::Invalid))
+            });
+            tools = Snapshot::new([], Blob::new("[]"), refuse);
+        }
         let names: Vec<String> = tools.tools.iter().map(|tool| tool.name.clone()).collect();
         let system = cx.service::<Prompt>().render(Render::new().tools(names)).await?;
         let header = Header::new(route, system, tools.specs.clone());
@@ -72,7 +81,7 @@ impl<'a> Running<'a> {
         let session = cx.service::<Session>();
         let epoch = Epoch::current(&session).await?;
         let mut past = repair::Past::read(&session).await?;
-        if has_no_input && !past.is_owed {
+        if asked.input.is_empty() && !past.is_owed {
             return Err(Error::config("there is nothing to go on with").remedy("give a prompt"));
         }
         past.repairs.push(NewEvent::of(&TurnStart::new(past.turns + 1))?);
@@ -92,7 +101,7 @@ impl<'a> Running<'a> {
                 let Some(more) = self.cx.serial::<TurnStopping>(&stopping).await? else {
                     return Ok(());
                 };
-                input.push(more);
+                input.push(credited(more));
             }
             if self.cx.is_cancelled() {
                 return Err(Error::cancelled());
@@ -104,26 +113,20 @@ impl<'a> Running<'a> {
 
     /// Whether the model called tools, and so is owed another step.
     async fn step(&mut self, number: u32, input: Vec<Message>) -> Result<bool> {
-        let step = Step::new(number).messages(input);
+        let step = Step::new(number).messages(input.clone());
         let step = self.cx.waterfall::<PreStep, _>(&step, async |_, step| Ok(step)).await?;
         if let Some(reason) = step.blocked {
             return Err(Error::new(BLOCKED, reason));
         }
-        let said = step
-            .messages
-            .iter()
-            .map(|message| NewEvent::of(&UserMessage::new())?.with_message(message));
+        let said = step.messages.into_iter().map(|message| {
+            let message = if input.contains(&message) { message } else { credited(message) };
+            NewEvent::of(&UserMessage::new())?.with_message(&message)
+        });
         self.session.append(Append::new(said.collect::<Result<Vec<_>>>()?)).await?;
 
-        let header = self
-            .cx
-            .waterfall::<AgentRequest, _>(&self.header, async |_, header| Ok(header))
-            .await?;
-        let header = self.epoch.enter(&self.session, header).await?;
-        let request = Request::new(header, self.session.history(()).await?.messages);
-        self.outcome.steps = number;
         self.outcome.answer.clear();
-        let (message, logged) = answer::receive(&self.cx, request).await?;
+        let (message, logged) = self.request().await?;
+        self.outcome.steps = number;
         self.session.append(Append::new([NewEvent::of(&logged)?.with_message(&message)?])).await?;
         let AssistantMessage { stop, usage, .. } = logged;
         self.outcome.usage += usage.unwrap_or_default();
@@ -143,6 +146,30 @@ impl<'a> Running<'a> {
                 Err(Error::new(BLOCKED, "the model, or its provider's filter, declined to answer"))
             }
             Some(_) => Ok(false),
+        }
+    }
+
+    async fn request(&mut self) -> Result<(Message, AssistantMessage)> {
+        let mut failures = 0;
+        loop {
+            let header = self
+                .cx
+                .waterfall::<AgentRequest, _>(&self.header, async |_, header| Ok(header))
+                .await?;
+            let request = self.epoch.request(&self.session, header).await?;
+            let header = request.header.clone();
+            let error = match answer::receive(&self.cx, request).await {
+                Err(error) if !self.cx.is_cancelled() => error,
+                received => return received,
+            };
+            failures += 1;
+            self.session.log(&RequestError::new(error.clone())).await?;
+            let failed = Failed::new(header, error, failures);
+            if failures == MAX_FAILURES
+                || self.cx.serial::<RequestFailed>(&failed).await? != Some(true)
+            {
+                return Err(failed.error);
+            }
         }
     }
 
@@ -167,4 +194,9 @@ impl<'a> Running<'a> {
         }
         self.outcome
     }
+}
+
+/// Marks a listener's message, so that it is never taken for the person's.
+fn credited(message: Message) -> Message {
+    if message.source.is_empty() { message.source("plugin") } else { message }
 }

@@ -1,9 +1,10 @@
 //! Running a turn, and the hooks of the loop.
 
+use harness_sdk::List;
 use harness_sdk::hook::{Serial, Waterfall};
 use harness_sdk::prelude::*;
 
-use crate::llm::{Header, Usage};
+use crate::llm::{Header, Route, Usage};
 use crate::message::Message;
 
 service! {
@@ -17,6 +18,20 @@ service! {
     }
 }
 
+/// A hook that fails with this code ends the turn as [`TurnStatus::Limit`].
+pub const LIMIT: &str = "limit";
+/// A hook that fails with this code ends the turn as [`TurnStatus::Blocked`].
+pub const BLOCKED: &str = "blocked";
+
+/// Wraps a whole turn. An error before `next` means that nothing is logged.
+pub struct AgentTurn;
+
+impl Waterfall for AgentTurn {
+    const NAME: &'static str = "agent/turn";
+    type Input = Turn;
+    type Output = Outcome;
+}
+
 /// Runs before each model request. Listeners may add messages, which are then logged, or block
 /// the turn.
 pub struct PreStep;
@@ -28,13 +43,32 @@ impl Waterfall for PreStep {
 }
 
 /// May change each request's route, prompt and tools. A changed header is logged, and begins a
-/// new epoch.
+/// new epoch. The history is read afterwards, so this is also the place to compact it.
 pub struct AgentRequest;
 
 impl Waterfall for AgentRequest {
     const NAME: &'static str = "agent/request";
     type Input = Header;
     type Output = Header;
+}
+
+/// Asked when a request has failed for good. The answer `true` means that the listener has mended
+/// the history, and that the request is to be made again.
+pub struct RequestFailed;
+
+impl Serial for RequestFailed {
+    const NAME: &'static str = "agent/request-failed";
+    type Input = Failed;
+    type Output = bool;
+}
+
+/// What must survive compaction: each handler gives its present text, or none, and that is put
+/// after the summary unchanged. To keep a message instead, mark it `pinned`.
+pub struct Pins;
+
+impl List for Pins {
+    const NAME: &'static str = "agent/pins";
+    type Item = Handler<(), String>;
 }
 
 /// Asked when the model has nothing more to do. An answer is the message for one more step.
@@ -72,6 +106,8 @@ record! {
     pub struct Turn {} optional {
         /// What the user says. With nothing, the turn goes on from the log.
         input: Vec<Message>,
+        /// The model to use, in place of the configured one.
+        route: Option<Route>,
     }
 
     /// What a turn came to.
@@ -84,7 +120,7 @@ record! {
         answer: String,
         /// Why it did not complete.
         error: Option<Error>,
-        /// How many model requests it made.
+        /// How many of its steps the model answered.
         steps: u32,
         /// The sum of its steps.
         usage: Usage,
@@ -115,6 +151,17 @@ record! {
         messages: Vec<Message>,
         /// Ends the turn instead, with this reason.
         blocked: Option<String>,
+    }
+
+    /// A request that failed.
+    #[derive(Clone)]
+    pub struct Failed {
+        /// What was sent, besides the history.
+        header: Header,
+        /// Why it failed.
+        error: Error,
+        /// How many times this step's request has failed.
+        failures: u32,
     }
 
     /// A turn that is about to complete.

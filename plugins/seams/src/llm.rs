@@ -64,6 +64,8 @@ pub enum Event {
     Text(Text),
     /// More reasoning.
     Reasoning(Text),
+    /// All that came before is void: the request is being sent again.
+    Restart,
     /// The whole answer.
     Done(Completion),
     /// A kind that this version does not know.
@@ -98,6 +100,14 @@ record! {
     } optional {
         /// The model's window in tokens, if it is known.
         context_window: Option<u64>,
+        /// The most tokens in one answer, if a limit is set.
+        max_output_tokens: Option<u64>,
+        /// Which of the router's configured endpoints, if not the first.
+        endpoint: String,
+        /// The model takes no tools. Adapters send none, and turn past calls and results into text.
+        no_tools: bool,
+        /// The model takes no images or PDFs. Adapters put a note in their place.
+        no_media: bool,
     }
 
     /// All of a request but its history.
@@ -109,6 +119,9 @@ record! {
         system: Blob,
         /// A JSON array of [`ToolSpec`](crate::tools::ToolSpec).
         tools: Blob,
+    } optional {
+        /// The JSON Schema of the answer, for providers that can enforce one.
+        output_schema: Value,
     }
 
     /// One request. Blobs keep their ids from step to step, so an adapter converts each once.
@@ -118,6 +131,12 @@ record! {
         header: Header,
         /// One JSON [`Message`] each, oldest first.
         messages: Blobs,
+    } optional {
+        /// How many of the messages are older than this epoch. Reasoning that a provider has
+        /// bound to what preceded it is left out of those.
+        epoch_start: usize,
+        /// What it is for, such as `summary`, if it is not a step of a turn.
+        purpose: String,
     }
 
     /// A finished answer.
@@ -167,6 +186,10 @@ record! {
         api_key: Option<Secret>,
         /// Where that key came from, or would come from, for error messages.
         key_source: String,
+        /// Further headers. They replace the adapter's own of the same name.
+        headers: Vec<(String, Secret)>,
+        /// Further fields for the body. They replace the adapter's own, and `null` removes one.
+        body: serde_json::Map<String, Value>,
         /// The provider's quirks and the user's settings, in the adapter's terms.
         options: Value,
     }

@@ -2,6 +2,21 @@
 
 use harness_sdk::prelude::*;
 
+/// What a provider adds around a message.
+const FRAME_TOKENS: u64 = 6;
+const USUAL_MEDIA_TOKENS: u64 = 1600;
+
+/// Four ASCII characters are a token, as are two of another alphabet, and one CJK character.
+pub fn estimate_tokens(text: &str) -> u64 {
+    let quarters = |byte: u8| match byte {
+        0x00..=0x7f => 1,
+        0x80..=0xbf => 0,
+        0xc0..=0xdf => 2,
+        _ => 4,
+    };
+    text.bytes().map(quarters).sum::<u64>().div_ceil(4)
+}
+
 /// Who speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -24,6 +39,8 @@ pub enum Part {
     Text(Text),
     /// The model's thinking.
     Reasoning(Text),
+    /// An image or a PDF, in a user's message.
+    Media(Media),
     /// The model asks for a tool.
     ToolCall(ToolCall),
     /// The answer to one such call.
@@ -46,6 +63,24 @@ record! {
         origin: Option<Origin>,
         /// What the adapter must send back with it.
         opaque: Value,
+        /// What added it, if it speaks as the user and the person did not write it.
+        source: String,
+        /// Compaction keeps it unchanged, with the rest of its step.
+        pinned: bool,
+    }
+
+    /// An image or a PDF. It is kept in the log itself, so that a session stays whole.
+    #[derive(Clone, PartialEq)]
+    pub struct Media {
+        /// `image/png`, `image/jpeg`, `image/gif`, `image/webp` or `application/pdf`.
+        media_type: String,
+        /// The bytes, in base64.
+        data: String,
+    } optional {
+        /// The file that it came from.
+        name: String,
+        /// About how many tokens it takes, if that is known.
+        tokens: u64,
     }
 
     /// The model that wrote a message.
@@ -105,6 +140,8 @@ record! {
     } optional {
         /// The call failed or was refused.
         is_error: bool,
+        /// Images and PDFs that go with the text.
+        media: Vec<Media>,
     }
 }
 
@@ -121,6 +158,24 @@ impl Message {
             _ => None,
         });
         texts.collect()
+    }
+
+    /// About how many tokens it takes.
+    pub fn tokens(&self) -> u64 {
+        let media =
+            |media: &Media| if media.tokens > 0 { media.tokens } else { USUAL_MEDIA_TOKENS };
+        let parts = self.parts.iter().map(|part| match part {
+            Part::Text(text) | Part::Reasoning(text) => estimate_tokens(&text.text),
+            Part::Media(one) => media(one),
+            Part::ToolCall(call) => FRAME_TOKENS * 4 + estimate_tokens(&call.arguments),
+            Part::ToolResult(result) => {
+                FRAME_TOKENS * 2
+                    + estimate_tokens(&result.text)
+                    + result.media.iter().map(media).sum::<u64>()
+            }
+            Part::Unknown => 0,
+        });
+        FRAME_TOKENS + parts.sum::<u64>()
     }
 
     /// Its tool calls, in order.

@@ -27,6 +27,8 @@ service! {
         fn publish(NewEvent) -> ();
         /// The messages that the model is to see.
         fn history(()) -> History;
+        /// The place and size of each of those messages.
+        fn outline(()) -> Vec<Place>;
         /// The newest [`Event`] of this type, as JSON.
         fn latest(String) -> Option<Blob>;
         /// Logged events, in batches of one JSON [`Event`] a blob.
@@ -83,6 +85,28 @@ record! {
         data: Value,
         /// A JSON [`Message`], which joins the history whatever the event's type.
         message: Option<Blob>,
+        /// About how many tokens that message takes.
+        tokens: u64,
+        /// The part of the history that goes. The message, if there is one, takes its place.
+        replaces: Option<Span>,
+    }
+
+    /// The messages whose [`Place::key`] lies between these, both included.
+    #[derive(Clone, Copy, PartialEq)]
+    pub struct Span {
+        /// The lowest key.
+        first: u64,
+        /// The highest.
+        last: u64,
+    }
+
+    /// Where one message stands in the history.
+    #[derive(Clone, Copy, PartialEq)]
+    pub struct Place {
+        /// The sequence number of the event that added it, or the `first` of the span it replaced.
+        key: u64,
+        /// About how many tokens it takes.
+        tokens: u64,
     }
 
     /// One line of the log.
@@ -100,6 +124,8 @@ record! {
         data: Value,
         /// What it added to the history.
         message: Option<Message>,
+        /// What it took out of the history.
+        replaces: Option<Span>,
     }
 
     /// Events to log.
@@ -121,6 +147,11 @@ record! {
         messages: Blobs,
         /// The last event's sequence number.
         seq: u64,
+    } optional {
+        /// About how many tokens the messages take.
+        tokens: u64,
+        /// The sequence number of the last event that replaced any of them.
+        revision: u64,
     }
 
     /// Asks for events.
@@ -174,7 +205,7 @@ impl NewEvent {
 
     /// Adds `message` to the history with this event.
     pub fn with_message(self, message: &Message) -> Result<Self> {
-        Ok(self.message(Blob::from_json(message)?))
+        Ok(self.message(Blob::from_json(message)?).tokens(message.tokens()))
     }
 }
 
@@ -193,6 +224,11 @@ impl Session {
     /// Appends one event, and answers with its sequence number.
     pub async fn log<T: EventData>(&self, data: &T) -> Result<u64> {
         self.append(Append::new([NewEvent::of(data)?])).await
+    }
+
+    /// Tells the person something, without logging it.
+    pub async fn notify(&self, notice: &events::Notice) -> Result<()> {
+        self.publish(NewEvent::of(notice)?).await
     }
 
     /// The newest event of `T`'s type, with its sequence number.

@@ -8,7 +8,7 @@ use harness_sdk::prelude::*;
 
 pub use typed::{Call, Tool};
 
-use crate::message::ToolCall;
+use crate::message::{Media, ToolCall};
 
 service! {
     /// The registry.
@@ -165,6 +165,10 @@ record! {
         status: Status,
         /// Logged for front ends and plugins. The model does not see it.
         details: Value,
+        /// Images and PDFs for the model.
+        media: Vec<Media>,
+        /// Compaction keeps it unchanged.
+        pinned: bool,
     }
 
     /// A call and its result.

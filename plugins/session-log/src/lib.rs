@@ -3,6 +3,7 @@
 mod feed;
 mod line;
 mod log;
+mod projection;
 mod recover;
 mod shelf;
 
@@ -10,8 +11,8 @@ use dashmap::DashMap;
 use harness_sdk::prelude::*;
 use harness_seams::scope::ScopeExt;
 use harness_seams::session::{
-    Append, Appended, History, NewEvent, Open, Opened, Query, Read, Session, SessionProvider,
-    Summary,
+    Append, Appended, History, NewEvent, Open, Opened, Place, Query, Read, Session,
+    SessionProvider, Summary,
 };
 
 use log::Log;
@@ -102,6 +103,10 @@ impl SessionProvider for Sessions {
 
     async fn history(&self, cx: Context, (): ()) -> Result<History> {
         Ok(self.to_read(&cx)?.history())
+    }
+
+    async fn outline(&self, cx: Context, (): ()) -> Result<Vec<Place>> {
+        Ok(self.to_read(&cx)?.outline())
     }
 
     async fn latest(&self, cx: Context, kind: String) -> Result<Option<Blob>> {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use harness_sdk::prelude::*;
-use harness_seams::session::NewEvent;
+use harness_seams::session::{NewEvent, Span};
 use serde_json::value::RawValue;
 
 /// The version in `session/start`. It changes only if an older reader would misread a log.
@@ -23,6 +23,10 @@ pub struct Fields<'a, Data = serde::de::IgnoredAny> {
     data: Option<Data>,
     #[serde(borrow, skip_serializing_if = "Option::is_none")]
     pub message: Option<&'a RawValue>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<Span>,
 }
 
 impl<'a> Fields<'a> {
@@ -53,6 +57,8 @@ impl Line {
             time: is_logged.then(now),
             data: Some(&event.data).filter(|data| !data.is_null()),
             message: event.message.as_ref().map(Blob::parse).transpose()?,
+            tokens: Some(event.tokens).filter(|tokens| *tokens > 0),
+            replaces: event.replaces,
         })?;
         // A message is copied as it came, and may be pretty-printed. JSON has no other raw newline.
         if memchr::memchr(b'\n', &json).is_some() {

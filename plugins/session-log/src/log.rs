@@ -1,6 +1,5 @@
 //! A session that this process writes.
 
-use std::collections::HashMap;
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -8,11 +7,12 @@ use std::path::{Path, PathBuf};
 
 use harness_sdk::prelude::*;
 use harness_seams::session::events::SessionStart;
-use harness_seams::session::{History, NewEvent};
+use harness_seams::session::{History, NewEvent, Place};
 use parking_lot::Mutex;
 use tokio::sync::broadcast;
 
 use crate::line::{FORMAT, Line};
+use crate::projection::Projection;
 
 /// How many events a subscriber may fall behind before it must catch up from the file.
 const BACKLOG: usize = 256;
@@ -22,14 +22,6 @@ pub struct Log {
     pub path: PathBuf,
     pub writer: String,
     state: Mutex<State>,
-}
-
-/// What the log's events add up to.
-#[derive(Default)]
-pub struct Projection {
-    pub seq: u64,
-    pub messages: Vec<Blob>,
-    pub latest: HashMap<Arc<str>, Blob>,
 }
 
 struct State {
@@ -95,8 +87,7 @@ impl Log {
         let pieces: Vec<&[u8]> = lines.iter().flat_map(|line| [&line.json[..], b"\n"]).collect();
         self.write(&mut state.storage, &pieces.concat())?;
         for (event, line) in events.into_iter().zip(&lines) {
-            state.projection.seq = line.seq;
-            state.projection.messages.extend(event.message);
+            state.projection.apply(line.seq, event.message, event.tokens, event.replaces);
             state.projection.latest.insert(line.kind.clone(), line.json.clone());
             state.send(line.clone());
         }
@@ -131,8 +122,11 @@ impl Log {
     }
 
     pub fn history(&self) -> History {
-        let projection = &self.state.lock().projection;
-        History::new(projection.messages.clone(), projection.seq)
+        self.state.lock().projection.history()
+    }
+
+    pub fn outline(&self) -> Vec<Place> {
+        self.state.lock().projection.places.clone()
     }
 
     pub fn latest(&self, kind: &str) -> Option<Blob> {

@@ -11,7 +11,8 @@ use harness_seams::session::Event;
 use harness_seams::session::events::SessionStart;
 
 use crate::line::{FORMAT, Fields};
-use crate::log::{Log, Projection};
+use crate::log::Log;
+use crate::projection::Projection;
 
 pub fn reopen(id: &str, path: PathBuf) -> Result<Log> {
     let trouble = |error: io::Error| {
@@ -90,10 +91,8 @@ fn project(bytes: &Arc<Vec<u8>>, path: &Path) -> Projection {
         let line = &bytes[std::mem::replace(&mut start, end + 1)..end];
         match Fields::read(line) {
             Some((seq, fields)) => {
-                projection.seq = projection.seq.max(seq);
-                projection
-                    .messages
-                    .extend(fields.message.map(|message| blob(message.get().as_bytes())));
+                let message = fields.message.map(|message| blob(message.get().as_bytes()));
+                projection.apply(seq, message, fields.tokens.unwrap_or(0), fields.replaces);
                 latest.insert(fields.kind, line);
             }
             None if line.trim_ascii().is_empty() => {}

@@ -21,6 +21,9 @@ event_types! {
     StepStart = "step/start",
     UserMessage = "user/message",
     RequestHeader = "request/header",
+    RequestError = "request/error",
+    UsageRecorded = "usage/recorded",
+    Notice = "notice",
     AssistantDelta = "assistant/delta",
     AssistantMessage = "assistant/message",
     ToolCalled = "tool/call",
@@ -57,8 +60,7 @@ record! {
     /// `user/message`: carries a message.
     pub struct UserMessage {}
 
-    /// `request/header`: begins an epoch. Each request until the next one is this header and the
-    /// history so far.
+    /// `request/header`. Each request until the next one is this header and the history so far.
     #[derive(PartialEq)]
     pub struct RequestHeader {
         /// Counts from 1 within the session.
@@ -70,15 +72,59 @@ record! {
         /// An array of [`ToolSpec`](crate::tools::ToolSpec).
         tools: Value,
     } optional {
-        /// What differs from the epoch before: `route`, `system` or `tools`.
+        /// What began this epoch: `route`, `system`, `tools`, `output_schema` or `history`.
         changed: Vec<String>,
+        /// The JSON Schema of the answer.
+        output_schema: Value,
+        /// How many messages are older than this epoch.
+        epoch_start: usize,
+    }
+
+    /// `request/error`: a request failed, after any retries.
+    pub struct RequestError {
+        /// Why.
+        error: Error,
+    }
+
+    /// `usage/recorded`: what one answered request cost.
+    pub struct UsageRecorded {
+        /// The model that answered.
+        route: Route,
+        /// This request alone.
+        request: Spent,
+        /// The turn so far.
+        turn: Spent,
+        /// The session so far.
+        session: Spent,
+    } optional {
+        /// As in the request.
+        purpose: String,
+    }
+
+    /// Tokens and money.
+    #[derive(Clone, Copy, Default, PartialEq)]
+    pub struct Spent {
+        /// The tokens.
+        usage: Usage,
+        /// US dollars; null if any of it has no known price.
+        cost: Option<f64>,
+    }
+
+    /// `notice`: published for the person to read, and never logged.
+    pub struct Notice {
+        /// One line.
+        text: String,
+    } optional {
+        /// How long the harness now waits. A front end counts it down after the text.
+        wait_ms: u64,
     }
 
     /// `assistant/delta`: published while the model writes, and never logged.
     pub struct AssistantDelta {
         /// The new text.
         text: String,
-        /// How many bytes of this message's text, or of its reasoning, came before.
+        /// How many bytes of this message's text, or of its reasoning, came before. It goes back
+        /// to 0 if the request is sent again.
         offset: usize,
     } optional {
         /// It is reasoning, not the answer.
