@@ -6,6 +6,7 @@ pub static PLUGINS: &[Linked] = &[
     ("agent-loop", &harness_agent_loop::PLUGIN),
     ("artifacts-files", &harness_artifacts_files::PLUGIN),
     ("cmd-sessions", &harness_cmd_sessions::PLUGIN),
+    ("compaction", &harness_compaction::PLUGIN),
     ("fs-local", &harness_fs_local::PLUGIN),
     ("http", &harness_http::PLUGIN),
     ("llm", &harness_llm::PLUGIN),
