@@ -13,6 +13,8 @@ use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
 
 use crate::terminal::{read_more, tell};
 
+const MAX_LINES_IN_VIEW: usize = 12;
+
 pub type Queue = mpsc::UnboundedReceiver<Pending>;
 
 /// Hands questions to the running command, which puts them one at a time between its output.
@@ -76,6 +78,7 @@ fn put(cx: &Context, question: &Question) -> Result<Answer> {
         question.reason,
         arguments(&question.call)
     ));
+    tell(&reminder(&question.call));
     tell("Allow? [y/N, or say why not] ");
     let mut typed = Vec::new();
     while !typed.ends_with(b"\n") && !typed.ends_with(b"\r") {
@@ -120,4 +123,18 @@ fn arguments(call: &ToolUse) -> String {
         shown.extend(text.split('\n').map(|line| format!("  | {line}\n")));
     }
     shown
+}
+
+/// The start of a long call may have scrolled out of sight by the time of the question.
+fn reminder(call: &ToolUse) -> String {
+    let shown = arguments(call);
+    let (lines, characters) = (shown.lines().count(), shown.chars().count());
+    if lines <= MAX_LINES_IN_VIEW && characters <= MAX_LINES_IN_VIEW * 80 {
+        return String::new();
+    }
+    let words = shown.split_whitespace().filter(|word| *word != "|");
+    let start: String = words.flat_map(|word| word.chars().chain([' '])).take(120).collect();
+    format!(
+        "That is {lines} lines and {characters} characters; scroll up for all of it. It begins: {start}\n"
+    )
 }

@@ -4,13 +4,19 @@ use std::io::{self, Write};
 
 use harness_sdk::prelude::*;
 use harness_seams::agent::Outcome;
+use harness_seams::session::EventData;
+use harness_seams::session::events::UsageRecorded;
 
-use crate::View;
+use crate::screen::View;
 
 /// Changes only if a reader of the last version would misread this one.
 const VERSION: u32 = 1;
 
-pub struct JsonView;
+#[derive(Default)]
+pub struct JsonView {
+    /// The last `usage/recorded` event, whose totals include summary requests.
+    recorded: Option<UsageRecorded>,
+}
 
 impl View for JsonView {
     fn begin(&mut self, session: &str) -> io::Result<()> {
@@ -18,12 +24,22 @@ impl View for JsonView {
     }
 
     fn show(&mut self, lines: &[Blob]) -> io::Result<()> {
+        #[derive(Deserialize)]
+        struct Line {
+            r#type: String,
+            data: UsageRecorded,
+        }
+        let mut recorded = lines.iter().rev().filter_map(|line| line.parse::<Line>().ok());
+        if let Some(line) = recorded.find(|line| line.r#type == UsageRecorded::TYPE) {
+            self.recorded = Some(line.data);
+        }
         let pieces: Vec<&[u8]> = lines.iter().flat_map(|line| [&line[..], b"\n"]).collect();
         io::stdout().write_all(&pieces.concat())
     }
 
     fn end(&mut self, session: Option<&str>, outcome: &Outcome) -> io::Result<()> {
         crate::text::explain(session, outcome);
+        let turn = self.recorded.as_ref().map(|recorded| recorded.turn);
         write(&json!({
             "type": "result",
             "version": VERSION,
@@ -31,8 +47,8 @@ impl View for JsonView {
             "status": outcome.status,
             "answer": outcome.answer,
             "steps": outcome.steps,
-            "usage": outcome.usage,
-            "cost": null,
+            "usage": turn.map_or(outcome.usage, |turn| turn.usage),
+            "cost": turn.and_then(|turn| turn.cost),
             "denied": outcome.denied,
             "error": outcome.error,
         }))

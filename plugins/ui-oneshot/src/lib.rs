@@ -4,12 +4,14 @@ mod ask;
 mod input;
 mod json;
 mod run;
+mod screen;
 mod terminal;
 mod text;
+mod words;
 
 use harness_sdk::command::{Command, MAIN};
 use harness_sdk::prelude::*;
-use harness_seams::agent::{Agent, Outcome};
+use harness_seams::agent::Agent;
 use harness_seams::approval::Approval;
 use harness_seams::scope::Workspace;
 use harness_seams::session::Session;
@@ -32,16 +34,6 @@ impl Default for Config {
 struct FrontEnd {
     config: Arc<Config>,
     questions: Arc<ask::Desk>,
-}
-
-/// Shows a turn: as text, or as JSON Lines.
-trait View: Send {
-    /// The session is open.
-    fn begin(&mut self, session: &str) -> std::io::Result<()>;
-    /// Each line is one JSON event.
-    fn show(&mut self, lines: &[Blob]) -> std::io::Result<()>;
-    /// `session` is absent if the turn could not begin.
-    fn end(&mut self, session: Option<&str>, outcome: &Outcome) -> std::io::Result<()>;
 }
 
 async fn start(cx: Context, config: Arc<Config>) -> Result<()> {

@@ -1,10 +1,7 @@
 //! The command: finds the session, runs the turn, and shows it meanwhile.
 
-use std::io::{self, ErrorKind};
-
-use futures::future::join;
+use futures::future::{OptionFuture, join};
 use futures::{FutureExt, select_biased};
-use harness_sdk::Canceller;
 use harness_sdk::command::Invocation;
 use harness_sdk::prelude::*;
 use harness_seams::agent::{Agent, Outcome, Turn, TurnStatus};
@@ -13,26 +10,24 @@ use harness_seams::scope::{ScopeExt, Workspace};
 use harness_seams::session::{Open, Query, Read, Session};
 
 use crate::json::JsonView;
+use crate::screen::{Screen, View};
 use crate::text::TextView;
-use crate::{FrontEnd, View, ask, input};
+use crate::{FrontEnd, ask, input};
 
 pub async fn main(cx: Context, front: Arc<FrontEnd>, invocation: Invocation) -> Result<u8> {
-    let mut view: Box<dyn View> = if invocation.flags.contains_key("json") {
-        Box::new(JsonView)
+    let view: Box<dyn View> = if invocation.flags.contains_key("json") {
+        Box::new(JsonView::default())
     } else {
         Box::new(TextView::new(front.config.stream))
     };
     let (cx, canceller) = cx.cancellable()?;
-    let mut screen = Screen { view: &mut *view, canceller, broken: None };
-    let (session, outcome) = match turn(&cx, &front, &invocation, &mut screen).await {
+    let screen = Screen::new(&cx, view, canceller);
+    let (session, outcome) = match turn(&cx, &front, &invocation, &screen).await {
         Ok((session, outcome)) => (Some(session), outcome),
         Err(_) if cx.is_cancelled() => (None, Outcome::new(TurnStatus::Cancelled)),
         Err(error) => (None, Outcome::new(TurnStatus::Error).error(error)),
     };
-    screen.draw(|view| view.end(session.as_deref(), &outcome));
-    if let Some(error) = screen.broken.filter(|error| error.kind() != ErrorKind::BrokenPipe) {
-        return Err(Error::from(error).context("cannot write to standard output"));
-    }
+    screen.end(session, outcome.clone()).await?;
     Ok(match outcome.status {
         TurnStatus::Completed => 0,
         TurnStatus::Limit => 3,
@@ -42,26 +37,11 @@ pub async fn main(cx: Context, front: Arc<FrontEnd>, invocation: Invocation) -> 
     })
 }
 
-/// A view, until writing to it fails. Then nobody is reading, and the turn is cancelled.
-struct Screen<'a> {
-    view: &'a mut dyn View,
-    canceller: Canceller,
-    broken: Option<io::Error>,
-}
-
-impl Screen<'_> {
-    fn draw(&mut self, draw: impl FnOnce(&mut dyn View) -> io::Result<()>) {
-        if self.broken.is_none() {
-            self.broken = draw(self.view).inspect_err(|_| self.canceller.cancel()).err();
-        }
-    }
-}
-
 async fn turn(
     cx: &Context,
     front: &FrontEnd,
     invocation: &Invocation,
-    screen: &mut Screen<'_>,
+    screen: &Screen,
 ) -> Result<(String, Outcome)> {
     let cx = cx.narrow(&cx.service::<Workspace>().scope(()).await?)?;
     let id = earlier_session(&cx, invocation).await?;
@@ -71,7 +51,7 @@ async fn turn(
     let cx = cx.narrow(&opened.scope())?;
     let session = cx.service::<Session>();
     let events = session.subscribe(Read::new().after(opened.seq)).await?;
-    screen.draw(|view| view.begin(&opened.id));
+    screen.begin(&opened.id);
     let run = async {
         let turn = Turn::new().input(Vec::from_iter(prompt.map(Message::user)));
         let outcome = cx.service::<Agent>().run(turn).await;
@@ -90,16 +70,22 @@ async fn follow(
     cx: &Context,
     events: Stream<Blobs>,
     mut questions: ask::Queue,
-    screen: &mut Screen<'_>,
+    screen: &Screen,
 ) -> Result<()> {
     let mut events = events.fuse();
+    let mut next_tick = None;
     loop {
-        select_biased! {
+        let tick = OptionFuture::from(next_tick.map(|after| cx.sleep(after).fuse()));
+        next_tick = select_biased! {
             lines = events.try_next().fuse() => match lines? {
-                Some(lines) => screen.draw(|view| view.show(&lines)),
+                Some(lines) => screen.show(lines).await,
                 None => return Ok(()),
             },
-            pending = questions.select_next_some() => pending.settle(cx).await,
+            pending = questions.select_next_some() => {
+                pending.settle(cx).await;
+                None
+            }
+            _ = { tick } => screen.show(Blobs::default()).await,
         }
     }
 }

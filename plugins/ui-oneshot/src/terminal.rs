@@ -18,11 +18,20 @@ pub fn tell(text: &str) {
 
 /// A line on standard error that matters less than the answer, and is dimmed on a terminal.
 pub fn aside(line: &str) {
-    let is_plain = !io::stderr().is_terminal()
-        || std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
-        || std::env::var_os("TERM").is_none_or(|term| term == "dumb");
+    let is_plain =
+        !can_redraw() || std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
     let (dim, normal) = if is_plain { ("", "") } else { ("\x1b[2m", "\x1b[0m") };
     let _ = io::stderr().write_all(format!("{dim}{}{normal}\n", printable(line)).as_bytes());
+}
+
+/// Whether standard error is a terminal that takes escape sequences.
+pub fn can_redraw() -> bool {
+    io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
+}
+
+/// Replaces the line that the cursor is on.
+pub fn redraw(line: &str) {
+    let _ = io::stderr().write_all(format!("\r\x1b[K{line}").as_bytes());
 }
 
 /// Blocks until `source` can be read, which gives `true`, or until `limit` has passed.

@@ -1,107 +1,78 @@
 //! The turn as text: the answer on standard output, and all else on standard error.
-//!
-//! Whether the model's words are the answer, or only come before a tool call, is not known until
-//! they end. A terminal gets them as they come; a pipe waits, and gets only the answer.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
+use std::time::{Duration, Instant};
 
-use harness_sdk::command::printable;
 use harness_sdk::prelude::*;
 use harness_seams::agent::{Outcome, TurnStatus};
-use harness_seams::message::Message;
 use harness_seams::session::Event;
-use harness_seams::session::events::{AssistantDelta, AssistantMessage, ToolCalled, ToolFinished};
+use harness_seams::session::events::{
+    AssistantDelta, AssistantMessage, Notice, Spent, ToolCalled, ToolFinished, UsageRecorded,
+};
 use harness_seams::tools::Status;
 
-use crate::View;
-use crate::terminal::{aside, tell};
+use crate::screen::View;
+use crate::terminal::{aside, can_redraw, redraw, tell};
+use crate::words::Words;
 
 const MAX_ASIDE_CHARACTERS: usize = 160;
 
-/// Where the model's words go as they come.
-#[derive(Clone, Copy, PartialEq)]
-enum Live {
-    Stdout,
-    Stderr,
-    Nowhere,
-}
-
 pub struct TextView {
-    live: Live,
-    stdout_is_terminal: bool,
-    /// How many bytes of the current message were shown.
-    shown: usize,
-    is_mid_line: bool,
-    /// The last whole message that was shown.
-    last: String,
+    words: Words,
+    /// When the wait that is being counted down ends.
+    waiting_until: Option<Instant>,
+    recorded: Option<UsageRecorded>,
 }
 
 impl TextView {
     pub fn new(always_stream: bool) -> Self {
-        let stdout_is_terminal = io::stdout().is_terminal();
-        let live = match (stdout_is_terminal || always_stream, io::stderr().is_terminal()) {
-            (true, _) => Live::Stdout,
-            (false, true) => Live::Stderr,
-            (false, false) => Live::Nowhere,
-        };
-        Self { live, stdout_is_terminal, shown: 0, is_mid_line: false, last: String::new() }
+        Self { words: Words::new(always_stream), waiting_until: None, recorded: None }
     }
 
     fn event(&mut self, event: &Event) -> io::Result<()> {
-        if let Some(delta) = event.get::<AssistantDelta>() {
-            // After a missed delta, the rest comes with the whole message.
-            if self.live != Live::Nowhere && !delta.reasoning && delta.offset == self.shown {
-                self.shown += delta.text.len();
-                self.write(self.live, &delta.text)?;
-            }
+        if let Some(delta) = event.get::<AssistantDelta>().filter(|delta| !delta.reasoning) {
+            self.words.delta(delta.offset, &delta.text)?;
         } else if let (Some(_), Some(message)) = (event.get::<AssistantMessage>(), &event.message) {
-            self.message(message)?;
+            self.words.message(message)?;
         } else if let Some(call) = event.get::<ToolCalled>() {
             aside(shorten(&format!("> {} {}", call.name, call.subject)).trim_end());
         } else if let (Some(finished), Some(message)) =
             (event.get::<ToolFinished>(), &event.message)
         {
             let text = message.results().next().map_or("", |result| result.text.trim());
-            // A failure's cause is at its end if it ran, and at its start if it did not.
+            // A command's failure is told at its end, and any other at the start.
             let line = match finished.status {
                 Status::Ok => None,
                 Status::Error if finished.details.get("exit_code").is_some() => text.lines().last(),
                 _ => text.lines().next(),
             };
             line.inspect(|line| aside(&format!("  {}", shorten(line))));
+        } else if let Some(notice) = event.get::<Notice>() {
+            self.notice(&notice);
+        } else if let Some(recorded) = event.get() {
+            self.recorded = Some(recorded);
         }
         Ok(())
     }
 
-    fn message(&mut self, message: &Message) -> io::Result<()> {
-        self.last = message.text();
-        let rest = self.last.get(std::mem::take(&mut self.shown)..).unwrap_or_default().to_owned();
-        let is_remark = message.calls().next().is_some();
-        let place = if self.live == Live::Nowhere && is_remark { Live::Stderr } else { self.live };
-        self.write(place, &rest)?;
-        self.end_line(place)
+    fn notice(&mut self, notice: &Notice) {
+        self.words.make_way();
+        let wait = Duration::from_millis(notice.wait_ms);
+        if wait.is_zero() {
+            return aside(&notice.text);
+        }
+        aside(&format!(
+            "{}; trying again in {} s",
+            notice.text,
+            wait.as_millis().div_ceil(100) as f64 / 10.0
+        ));
+        self.waiting_until = Instant::now().checked_add(wait).filter(|_| can_redraw());
     }
 
-    fn write(&mut self, place: Live, text: &str) -> io::Result<()> {
-        if text.is_empty() || place == Live::Nowhere {
-            return Ok(());
+    fn stop_counting(&mut self) {
+        if self.waiting_until.take().is_some() {
+            redraw("");
         }
-        self.is_mid_line = !text.ends_with('\n');
-        if place == Live::Stderr {
-            tell(&text.replace("\r\n", "\n"));
-            return Ok(());
-        }
-        let mut out = io::stdout().lock();
-        if self.stdout_is_terminal {
-            out.write_all(printable(&text.replace("\r\n", "\n")).as_bytes())?;
-        } else {
-            out.write_all(text.as_bytes())?;
-        }
-        out.flush()
-    }
-
-    fn end_line(&mut self, place: Live) -> io::Result<()> {
-        if self.is_mid_line { self.write(place, "\n") } else { Ok(()) }
     }
 }
 
@@ -111,18 +82,44 @@ impl View for TextView {
     }
 
     fn show(&mut self, lines: &[Blob]) -> io::Result<()> {
-        lines.iter().filter_map(|line| line.parse().ok()).try_for_each(|event| self.event(&event))
+        for event in lines.iter().filter_map(|line| line.parse::<Event>().ok()) {
+            if !event.kind.starts_with("llm/") {
+                self.stop_counting();
+            }
+            self.event(&event)?;
+        }
+        Ok(())
+    }
+
+    fn tick(&mut self) -> Option<Duration> {
+        let left = self.waiting_until?.saturating_duration_since(Instant::now()).as_millis();
+        if left == 0 {
+            self.stop_counting();
+            return None;
+        }
+        redraw(&format!("  {} s", left.div_ceil(1000)));
+        Some(Duration::from_millis((left - 1) as u64 % 1000 + 1))
     }
 
     fn end(&mut self, session: Option<&str>, outcome: &Outcome) -> io::Result<()> {
-        self.end_line(self.live)?;
-        if self.live != Live::Stdout || self.last != outcome.answer {
-            self.write(Live::Stdout, &outcome.answer)?;
-            self.end_line(Live::Stdout)?;
+        self.stop_counting();
+        self.words.finish(&outcome.answer)?;
+        if let Some(recorded) = self.recorded.as_ref().filter(|_| io::stderr().is_terminal()) {
+            let earlier = (recorded.session != recorded.turn)
+                .then(|| format!("; session: {}", spent(&recorded.session)));
+            aside(&format!("{}{}", spent(&recorded.turn), earlier.unwrap_or_default()));
+        }
+        if outcome.status == TurnStatus::Completed && outcome.answer.trim().is_empty() {
+            tell("warning: the model ended its turn without an answer\n");
         }
         explain(session, outcome);
         Ok(())
     }
+}
+
+fn spent(spent: &Spent) -> String {
+    let cost = spent.cost.map_or("cost unknown".into(), |cost| format!("${cost:.4}"));
+    format!("{} tokens in, {} out, {cost}", spent.usage.input_tokens, spent.usage.output_tokens)
 }
 
 /// Says why a turn did not complete, and how to go on.
