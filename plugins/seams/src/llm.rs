@@ -17,6 +17,9 @@ service! {
         /// Runs [`LlmStream`] around the route's adapter. The stream ends with
         /// [`Event::Done`] or with an error.
         fn stream(Request) -> Stream<Event>;
+    } optional {
+        /// The routes to try, in order, when the configured one has failed for good.
+        fn fallbacks(()) -> Vec<Route>;
     }
 }
 
@@ -149,6 +152,8 @@ record! {
     } optional {
         /// What it cost, if the provider said.
         usage: Option<Usage>,
+        /// The route that answered, if a listener changed it.
+        route: Option<Route>,
     }
 
     /// Tokens, as the provider counted them.

@@ -30,7 +30,9 @@ impl Router {
                     noted.lock().push(dispatch);
                     async move { Ok(cx.stream(stream::empty::<Result<Event>>())) }
                 });
-                cx.contribute::<Adapters>(&Adapter::new("openai-chat", send))?;
+                for name in ["openai-chat", "openai-responses", "anthropic"] {
+                    cx.contribute::<Adapters>(&Adapter::new(name, send.clone()))?;
+                }
                 let listener = move |_, mut request, next: Next<LlmStream>| {
                     change(&mut request);
                     next.run(&request)
@@ -99,7 +101,7 @@ async fn a_route_that_cannot_work_says_why_and_hides_secrets() {
     for (config, words) in [
         (json!({ "provider": "deepseak" }), "did you mean `deepseek`?"),
         (json!({ "provider": "llamacpp" }), "did you mean `llama.cpp`?"),
-        (json!({ "provider": "zzzzzzzz" }), "use one of openai, deepseek"),
+        (json!({ "provider": "zzzzzzzz" }), "use one of openai-responses, openai"),
         (json!({ "provider": "ollama", "model": " " }), "--model NAME"),
         (json!({ "provider": "azure", "model": "m" }), "needs a base URL"),
         (json!({ "api_key": "secret", "model": "m" }), "not whose key it is"),
