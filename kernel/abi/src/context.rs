@@ -89,10 +89,10 @@ impl CallContext {
         self.depth
     }
 
-    /// The same context, one call deeper.
+    /// The same context, this many calls deeper.
     #[must_use]
-    pub fn deeper(mut self) -> Self {
-        self.depth = self.depth.saturating_add(1);
+    pub fn deeper(mut self, calls: u32) -> Self {
+        self.depth = self.depth.saturating_add(calls);
         self
     }
 }

@@ -25,6 +25,7 @@ pub trait HostApi: Send + Sync + 'static {
         request: Envelope,
     ) -> FfiFuture<Reply>;
     /// Registers something, under an `id` that the plugin chooses, until the plugin unloads.
+    /// A host in another process may answer `Ok` at once, and fail the plugin's start later.
     fn register(&self, id: u64, kind: &str, what: Envelope) -> Result<(), Failure>;
     /// Takes a registration back early.
     fn unregister(&self, id: u64);

@@ -12,8 +12,6 @@ use tokio::sync::{mpsc, oneshot};
 
 /// How many items a stream's writer may be ahead of its reader.
 const WINDOW: u32 = 32;
-/// A call that claims to be deeper counts as this deep, which no host allows.
-const DEEPEST: u32 = 4096;
 
 pub(crate) enum Event {
     Call(Outgoing),
@@ -142,8 +140,7 @@ pub(crate) struct Leased {
 
 impl Leased {
     pub fn context(context: CallContext, lease: Lease, depth: u32) -> CallContext {
-        let leased = CallContext::new(Self { context, lease: Arc::new(lease) });
-        (0..depth.min(DEEPEST)).fold(leased, |context, _| context.deeper())
+        CallContext::new(Self { context, lease: Arc::new(lease) }).deeper(depth)
     }
 }
 

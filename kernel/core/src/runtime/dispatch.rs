@@ -46,7 +46,7 @@ pub fn call(
         target::WATERFALL => waterfall(found, context, request),
         target::SERIAL => Ok(later(serial(found, context, request))),
         target::EMIT => emit(found, &context, &request).map(now),
-        target::LIST => list(&found, &context).map(now),
+        target::LIST => list(core, &found, &context).map(now),
         _ => service(found, context, target, method, request),
     };
     started.unwrap_or_else(|error| later(std::future::ready(Err(error))))
@@ -165,7 +165,7 @@ fn emit(found: Found, context: &CallContext, event: &Envelope) -> Result<Envelop
     Ok(Envelope::new("null"))
 }
 
-fn list(found: &Found, context: &CallContext) -> Result<Envelope> {
+fn list(core: &Arc<Core>, found: &Found, context: &CallContext) -> Result<Envelope> {
     let scope: Scope = serde_json::from_slice(context.scope().bytes())?;
     let mut items = Vec::new();
     for (entry, _) in found {
@@ -173,7 +173,7 @@ fn list(found: &Found, context: &CallContext) -> Result<Envelope> {
             && filter.as_ref().is_none_or(|filter| scope.matches(filter))
         {
             let mut item = copy(listed)?;
-            item.handlers.iter_mut().for_each(|handler| *handler = tracked(entry, handler.clone()));
+            item.handlers = (0..item.handlers.len()).map(|at| tracked(core, entry, at)).collect();
             items.push(RResult::ROk(item));
         }
     }
@@ -182,11 +182,28 @@ fn list(found: &Found, context: &CallContext) -> Result<Envelope> {
     Ok(reply)
 }
 
-/// Calls to a contribution's handlers count as its owner's activity, as service calls do.
-fn tracked(entry: &Registered, handler: Handler) -> Handler {
-    let owner = entry.owner.clone();
+/// Calls to a contribution's handlers count as its owner's activity, as service calls do. After a
+/// swap they go to the row's new plugin, if that has added the very same item.
+fn tracked(core: &Arc<Core>, entry: &Arc<Registered>, at: usize) -> Handler {
+    let (core, entry) = (core.clone(), entry.clone());
     Handler::new(move |context, method, request| {
-        FfiFuture::new(owner.call(owner.busy(), &handler, context, method, request))
+        let (current, busy) = {
+            let registry = core.registry.read();
+            let listed = || registry.lists.get(&entry.name).into_iter().flatten();
+            let itself = listed().find(|other| Arc::ptr_eq(other, &entry));
+            let current =
+                itself.or_else(|| listed().find(|other| other.succeeds(&entry))).unwrap_or(&entry);
+            (current.clone(), current.owner.busy())
+        };
+        match current.listed().and_then(|listed| listed.handlers.get(at)) {
+            Some(handler) => {
+                FfiFuture::new(current.owner.call(busy, handler, context, method, request))
+            }
+            None => later(std::future::ready(Err(Error::new(
+                code::UNAVAILABLE,
+                "that handler is gone",
+            )))),
+        }
     })
 }
 

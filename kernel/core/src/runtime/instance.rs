@@ -83,7 +83,7 @@ impl Instance {
         method: &str,
         request: Envelope,
     ) -> impl Future<Output = Reply> + Send + use<> {
-        let (this, context) = (self.clone(), context.deeper());
+        let (this, context) = (self.clone(), context.deeper(1));
         let running = (!self.is_killed()).then(|| handler.call(context.clone(), method, request));
         async move {
             let Some(running) = running else { return this.unloaded() };

@@ -60,6 +60,25 @@ impl Registered {
         };
         Ok(Self { owner: owner.clone(), name, rank: (priority, owner.order, id), what })
     }
+
+    /// A contribution, as lists hand it out.
+    pub fn listed(&self) -> Option<&Envelope> {
+        if let What::Contribution { listed, .. } = &self.what { Some(listed) } else { None }
+    }
+
+    /// Whether this is the same contribution as `old`, from a later plugin in the same row.
+    pub fn succeeds(&self, old: &Self) -> bool {
+        match (&self.what, &old.what) {
+            (
+                What::Contribution { filter, listed },
+                What::Contribution { filter: old_filter, listed: old_listed },
+            ) => {
+                let is_alike = filter == old_filter && listed.head == old_listed.head;
+                is_alike && listed.blobs.is_empty() && !Arc::ptr_eq(&self.owner, &old.owner)
+            }
+            _ => false,
+        }
+    }
 }
 
 fn invalid(message: impl Into<String>) -> Error {

@@ -154,3 +154,25 @@ async fn swaps_under_concurrent_calls_lose_none() {
     is_done.store(true, Ordering::Relaxed);
     futures::future::try_join_all(callers).await.unwrap();
 }
+
+#[tokio::test]
+async fn a_listed_handler_follows_its_row_through_a_swap_while_the_item_is_unchanged() {
+    struct Functions;
+    impl harness_sdk::List for Functions {
+        const NAME: &'static str = "functions";
+        type Item = (String, Handler<(), String>);
+    }
+    let adding = |title: &'static str, answer: &'static str| {
+        plugin(answer).start(move |cx, _| async move {
+            let item = (title.into(), cx.handler(move |_, ()| async move { Ok(answer.into()) }));
+            cx.contribute::<Functions>(&item).map(drop)
+        })
+    };
+    let kernel = booted([("a", adding("same", "old"))]).await;
+    let cx = kernel.context();
+    let (_, held) = cx.list::<Functions>().await.unwrap().remove(0).item;
+    kernel.swap(row("a", adding("same", "new"))).await.unwrap();
+    assert_eq!(held.call(cx, &()).await.unwrap(), "new");
+    kernel.swap(row("a", adding("changed", "newer"))).await.unwrap();
+    assert!(held.call(cx, &()).await.unwrap_err().is(code::UNAVAILABLE));
+}

@@ -67,7 +67,7 @@ async fn scope_and_depth_cross_within_the_root() {
     let far_root = Scope::default().grant("roots", ["/srv"]);
     let pair = Pair::new(desk, context(far_root), Limits::default());
     let scope = Scope::default().identity("user", "ada").grant("roots", ["/srv/app"]);
-    let _open = pair.far.call(context(scope.clone()).deeper().deeper(), "", Envelope::new("0"));
+    let _open = pair.far.call(context(scope.clone()).deeper(1).deeper(1), "", Envelope::new("0"));
     let seen = next().await.context;
     assert_eq!(serde_json::from_slice::<Scope>(seen.scope().bytes()).unwrap(), scope);
     assert_eq!((seen.depth(), seen.child(None).unwrap().depth()), (2, 2));
