@@ -49,7 +49,8 @@ impl Arguments {
             let Some(value) = value_of(flag, matches).or_else(|| value_of(flag, &root)) else {
                 continue;
             };
-            on_failure = on_failure.or_else(|| flag.on_failure.clone());
+            on_failure =
+                on_failure.or_else(|| serde_json::from_str(flag.on_failure.as_ref()?).ok());
             match &flag.sets {
                 Some(target) => settings.push(setting(flag, target, value)?),
                 None => drop(invocation.flags.insert(flag.name.clone(), value)),

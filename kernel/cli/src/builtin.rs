@@ -13,13 +13,13 @@ pub fn show_config(assembly: &Assembly<'_>) -> Result<u8> {
         show(&part.spec, manifest(part).map_or(&Value::Null, |manifest| &manifest.config))
     });
     print(&printable(&rows.collect::<Vec<_>>().join("\n")))?;
-    let enabled = assembly.parts.iter().filter(|part| part.spec.disabled.is_none());
-    enabled.filter_map(|part| part.row().err()).for_each(|error| tracing::warn!("{error}"));
+    assembly.problems().iter().for_each(|error| tracing::warn!("{error}"));
     Ok(0)
 }
 
 /// `plugins list`. It starts whatever can start, so that the states are real.
 pub async fn list_plugins(assembly: &Assembly<'_>, folders: Folders, as_json: bool) -> Result<u8> {
+    assembly.fault.iter().for_each(|error| tracing::warn!("{error}"));
     let kernel = Kernel::new(folders).await?;
     let enabled = assembly.parts.iter().filter(|part| part.spec.disabled.is_none());
     let mut rows: Vec<_> = enabled.filter_map(|part| part.row().ok()).collect();

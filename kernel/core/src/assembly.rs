@@ -8,12 +8,15 @@ use harness_sdk::{Error, Result};
 
 use crate::compose::{Composition, RowSpec};
 use crate::load::{Loaded, Loader, Source};
+use crate::runtime::first_problem;
 use crate::{Kernel, Row, State};
 
 /// The rows of a composition, each loaded when it is first looked at.
 pub struct Assembly<'a> {
     /// In row order.
     pub parts: Vec<Part<'a>>,
+    /// See [`Composition::fault`].
+    pub fault: Option<Error>,
 }
 
 /// One row and its plugin.
@@ -69,12 +72,13 @@ impl<'a> Assembly<'a> {
     /// Loads nothing yet.
     pub fn new(composition: Composition, loader: &'a Loader) -> Self {
         let part = |spec| Part { spec, loader, loaded: OnceCell::new() };
-        Self { parts: composition.rows.into_iter().map(part).collect() }
+        Self { parts: composition.rows.into_iter().map(part).collect(), fault: composition.fault }
     }
 
     /// Boots every enabled row or, with `only`, that row, what it uses and what those need. Every config
     /// is checked before anything starts.
     pub async fn boot(&self, kernel: &Kernel, only: Option<&str>) -> Result<()> {
+        self.fault.clone().map_or(Ok(()), Err)?;
         let parts = match only {
             Some(id) => self.closure(id)?,
             None => self.enabled().collect(),
@@ -94,6 +98,20 @@ impl<'a> Assembly<'a> {
             }
         }
         booted.map_err(|error| self.explain(error))
+    }
+
+    /// What would go wrong in a boot, as far as that can be told without starting anything.
+    pub fn problems(&self) -> Vec<Error> {
+        let (mut rows, mut problems) = (Vec::new(), Vec::from_iter(self.fault.clone()));
+        for part in self.enabled() {
+            part.row().map_or_else(|error| problems.push(error), |row| rows.push(row));
+        }
+        if problems.is_empty() {
+            problems.extend(
+                first_problem(&[], &Vec::from_iter(&rows)).map(|(_, error)| self.explain(error)),
+            );
+        }
+        problems
     }
 
     /// If `error` is about a service that nothing provides, names the row that would have.

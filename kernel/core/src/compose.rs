@@ -47,6 +47,8 @@ pub struct Layers {
 pub struct Composition {
     /// In row order, the disabled ones too.
     pub rows: Vec<RowSpec>,
+    /// A mistake that leaves the rows fit to show, but not to boot.
+    pub fault: Option<Error>,
 }
 
 impl Composition {
@@ -64,30 +66,42 @@ impl Composition {
         for path in usual.chain(layers.files.iter().cloned()) {
             rows.apply(&Document::read(&path, Role::Config)?, false)?;
         }
-        for setting in overrides::from_environment(&layers.environment, &rows.ids()) {
-            rows.set(&setting)?;
-        }
-        for setting in &layers.settings {
-            rows.set(setting)?;
-        }
+        let environment = overrides::from_environment(&layers.environment, &rows.ids());
+        // A new `use` clears the config, but must not clear what this very command line sets.
+        let (config, own): (Vec<_>, Vec<_>) =
+            environment.iter().chain(&layers.settings).partition(|setting| setting.is_config());
+        own.into_iter().chain(config).try_for_each(|setting| rows.set(setting))?;
         let (rows, strays) = rows.finish();
-        if !strays.is_empty() {
-            reject_typos(&strays, &rows, shelf)?;
-        }
-        Ok(Self { rows })
+        let typo = if strays.is_empty() { None } else { typo(&strays, &rows, shelf) };
+        let fault =
+            typo.or_else(|| layers.settings.iter().find_map(|setting| wasted(setting, &rows)));
+        Ok(Self { rows, fault })
     }
 }
 
+/// A flag that is silently without effect could be one that was meant to keep the user safe.
+fn wasted(setting: &Setting, rows: &[RowSpec]) -> Option<Error> {
+    let disabled =
+        rows.iter().find(|row| row.id == setting.row && setting.is_config())?.disabled.as_ref()?;
+    let error = Error::config(format!(
+        "this flag sets row `{}`, which is disabled at {disabled}",
+        setting.row
+    ));
+    Some(error.at(&setting.patch.origin).remedy("enable that row, or leave the flag out"))
+}
+
 /// Config for a row that this profile lacks is inert, unless no profile has that row.
-fn reject_typos(strays: &[RowSpec], rows: &[RowSpec], shelf: &Shelf) -> Result<()> {
+fn typo(strays: &[RowSpec], rows: &[RowSpec], shelf: &Shelf) -> Option<Error> {
     let mut known = shelf.row_ids();
     known.extend(rows.iter().map(|row| row.id.clone()));
-    let Some(typo) = strays.iter().find(|stray| !known.contains(&stray.id)) else { return Ok(()) };
+    let typo = strays.iter().find(|stray| !known.contains(&stray.id))?;
     let remedy = match harness_schema::nearest(&typo.id, known.iter().map(String::as_str)) {
         Some(near) => format!("did you mean `{near}`?"),
         None => "`harness config show` lists the rows; to add one, give it a `use`".into(),
     };
-    Err(Error::config(format!("no profile has a row `{}`", typo.id))
-        .at(&typo.origin)
-        .remedy(remedy))
+    Some(
+        Error::config(format!("no profile has a row `{}`", typo.id))
+            .at(&typo.origin)
+            .remedy(remedy),
+    )
 }

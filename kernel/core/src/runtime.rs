@@ -16,6 +16,7 @@ use parking_lot::RwLock;
 
 pub use context::root_context;
 pub use kernel::{Kernel, State};
+pub use plan::first_problem;
 pub use row::Row;
 
 /// What the kernel shares with every plugin's host handle.

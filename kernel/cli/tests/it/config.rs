@@ -190,6 +190,16 @@ fn config_show_names_layers_masks_secrets_and_works_when_a_boot_would_fail() {
     );
     assert!(!shown.contains("sk-secret"));
 
+    for (config, problem) in
+        [("session", "nothing provides `session`"), ("tool-bsh", "`tool-bash`?")]
+    {
+        project.configure(format!("plugins.{config}.enabled = false"));
+        assert_has(
+            &project.run_alone(&["config", "show"]).expect(0).says(&[problem]).stdout,
+            &["[plugins.llm]"],
+        );
+    }
+
     project.configure("not toml");
     assert_has(
         &project.run_alone(&["--help"]).expect(0).stdout,

@@ -34,9 +34,9 @@ pub struct Flag {
     /// Its value is a path, which is made absolute.
     #[serde(default)]
     pub path: bool,
-    /// If it is given and the command can't be run, this is printed as JSON with `error` added,
+    /// If it is given and the command can't be run, this JSON object is printed with `error` added,
     /// for programs that read only standard output.
-    pub on_failure: Option<serde_json::Map<String, serde_json::Value>>,
+    pub on_failure: Option<String>,
 }
 
 /// `[commands.NAME]`. The name may have several words; `main` stands for none.

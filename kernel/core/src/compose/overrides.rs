@@ -39,6 +39,11 @@ impl Setting {
         }
     }
 
+    /// Whether it sets config, and not one of the row's own keys.
+    pub(super) fn is_config(&self) -> bool {
+        self.patch.get("config").is_some()
+    }
+
     fn at(target: &str, value: Node) -> Result<Self> {
         match target.split('.').collect::<Vec<_>>().as_slice() {
             [row, keys @ ..] if !row.is_empty() && !keys.is_empty() && !keys.contains(&"") => {

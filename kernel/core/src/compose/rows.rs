@@ -41,22 +41,18 @@ impl RowSpec {
     fn patch(&mut self, patch: &Node, may_add: bool) -> Result<()> {
         let enabled = switch(patch, "enabled")?;
         if let Some(node) = patch.get("use") {
+            let before = self.plugin.clone();
             self.choose(node);
+            if self.plugin != before {
+                self.refuse_if_required(&node.origin)?;
+            }
         } else if !self.exists && enabled.map_or(may_add, |(on, _)| on) {
             (self.exists, self.origin) = (true, patch.origin.clone());
         }
         let (required, optional) = (switch(patch, "required")?, switch(patch, "optional")?);
-        if let Some(since) = &self.required {
-            let weakens = [(enabled, false), (required, false), (optional, true)];
-            if let Some((_, origin)) =
-                weakens.iter().find_map(|(set, to)| set.filter(|(on, _)| on == to))
-            {
-                return Err(Error::config(format!(
-                    "row `{}` is required, and must stay on",
-                    self.id
-                ))
-                .at(origin)
-                .remedy(format!("remove this, or lift the requirement at {since}")));
+        for (switch, weakens_as) in [(enabled, false), (required, false), (optional, true)] {
+            if let Some((_, origin)) = switch.filter(|(on, _)| *on == weakens_as) {
+                self.refuse_if_required(origin)?;
             }
         }
         let set = |slot: &mut Option<Origin>, switch: Option<(bool, &Origin)>, when| {
@@ -72,6 +68,13 @@ impl RowSpec {
         }
         self.config.extend(patch.get("config").cloned());
         Ok(())
+    }
+
+    fn refuse_if_required(&self, origin: &Origin) -> Result<()> {
+        let Some(since) = &self.required else { return Ok(()) };
+        Err(Error::config(format!("row `{}` is required, and must stay on", self.id))
+            .at(origin)
+            .remedy(format!("remove this, or lift the requirement at {since}")))
     }
 
     fn choose(&mut self, node: &Node) {

@@ -21,6 +21,8 @@ const SECRET_WORDS: [&str; 9] = [
     "authorization",
     "cookie",
 ];
+/// Tables whose keys can be anything, so that no word gives a secret away.
+const SECRET_TABLES: [&str; 2] = ["env", "headers"];
 const COMMENT_COLUMN: usize = 44;
 
 /// One row. `schema` is its plugin's, or null if that can't be loaded. Defaults that no layer
@@ -75,7 +77,9 @@ fn line(out: &mut String, name: &str, value: &str, origin: &Origin) {
 
 fn is_secret(schema: &Value, path: &[&str]) -> bool {
     let is_marked = |length| describe(schema, &path[..length]).is_marked("writeOnly");
-    (1..=path.len()).any(is_marked) || path.last().is_some_and(|name| sounds_secret(name))
+    (1..=path.len()).any(is_marked)
+        || path.iter().any(|name| SECRET_TABLES.contains(name))
+        || path.last().is_some_and(|name| sounds_secret(name))
 }
 
 fn sounds_secret(name: &str) -> bool {

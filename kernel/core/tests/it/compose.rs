@@ -46,7 +46,8 @@ impl Home {
     }
 
     fn compose(&self, layers: &Layers) -> Result<Vec<RowSpec>> {
-        Ok(Composition::new(&Shelf::new(STOCK, self.0.path()), layers)?.rows)
+        let composition = Composition::new(&Shelf::new(STOCK, self.0.path()), layers)?;
+        composition.fault.map_or(Ok(composition.rows), Err)
     }
 
     fn error(&self, layers: &Layers) -> String {
@@ -179,8 +180,22 @@ fn config_for_another_profiles_row_is_inert_and_for_no_profiles_a_typo() {
 }
 
 #[test]
+fn a_flag_is_never_lost_in_silence() {
+    let rows = Home::with(&[]).compose(&layers("small", &["a.n=5", "a.use=other"])).unwrap();
+    assert_eq!(config(&rows, "a"), json!({ "n": 5 }));
+    let error = Home::with(&[("config.toml", "plugins.a.enabled = false")])
+        .error(&layers("small", &["a.n=5"]));
+    assert!(
+        error.starts_with("this flag sets row `a`, which is disabled at config.toml:1"),
+        "{error}"
+    );
+}
+
+#[test]
 fn a_required_row_stays_on() {
-    for setting in ["guard.enabled=false", "guard.required=false", "guard.optional=true"] {
+    for setting in
+        ["guard.enabled=false", "guard.required=false", "guard.optional=true", "guard.use=other"]
+    {
         assert_eq!(
             Home::with(&[]).error(&layers("big", &[setting])),
             "row `guard` is required, and must stay on\n  at --set\n  \
@@ -244,7 +259,7 @@ fn faults_in_a_file_name_their_line() {
 #[test]
 fn show_names_each_values_layer_and_masks_secrets() {
     let settings =
-        ["a.hidden=s1", "a.deny=y", "a.env={ MY_TOKEN = 's2' }", "a.name=db://me:s3@host/x?key=s4"];
+        ["a.hidden=s1", "a.deny=y", "a.env={ GH_PAT = 's2' }", "a.name=db://me:s3@host/x?key=s4"];
     let rows = Home::with(&[]).compose(&layers("small", &settings)).unwrap();
     let shown = show(&rows[0], &schema());
     let lines: Vec<String> =
@@ -257,7 +272,7 @@ fn show_names_each_values_layer_and_masks_secrets() {
         "config.deny = [\"x\", \"y\"] # built-in bundles/one.toml:3, --set",
         "config.table.p = 1 # built-in bundles/one.toml:3",
         "config.hidden = \"********\" # --set",
-        "config.env.MY_TOKEN = \"********\" # --set",
+        "config.env.GH_PAT = \"********\" # --set",
         "config.name = \"db://me:********@host/x?********\" # --set",
         "# config.on = false # default",
     ];
