@@ -16,19 +16,9 @@ const FLAGS: [&str; 6] = [
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=keeper");
-    // A static keeper has a third of the memory and forks sooner, but needs a static C library.
-    if var("CARGO_CFG_TARGET_OS")? == "linux"
-        && compile(&["-Ctarget-feature=+crt-static", "-Crelocation-model=static"]).is_ok()
-    {
-        return Ok(());
-    }
-    compile(&[])
-}
-
-fn compile(extra_flags: &[&str]) -> Result<(), Box<dyn Error>> {
     let mut rustc = Command::new(var("RUSTC")?);
     rustc.args(["keeper/main.rs", "--crate-name=keeper", "--target", &var("TARGET")?]);
-    rustc.args(FLAGS).args(extra_flags).arg("-o").arg(Path::new(&var("OUT_DIR")?).join("keeper"));
+    rustc.args(FLAGS).arg("-o").arg(Path::new(&var("OUT_DIR")?).join("keeper"));
     if let Some(linker) = var_os("RUSTC_LINKER") {
         rustc.arg(format!("-Clinker={}", linker.display()));
     }
