@@ -3,8 +3,10 @@
 use harness_sdk::prelude::*;
 use harness_seams::agent::TurnStatus;
 use harness_seams::message::{Message, Role, ToolCall};
-use harness_seams::session::events::{AssistantMessage, ToolCalled, TurnEnd, TurnStart};
-use harness_seams::session::{Event, EventData, History, NewEvent, Read, Session};
+use harness_seams::session::events::{
+    ApprovalDecided, ApprovalRequested, AssistantMessage, ToolCalled, TurnEnd, TurnStart,
+};
+use harness_seams::session::{Event, History, NewEvent, Read, Session};
 
 use crate::calls;
 
@@ -15,6 +17,8 @@ pub struct Past {
     pub turns: u64,
     /// Whether the model has yet to answer what is there.
     pub is_owed: bool,
+    /// Whether the last turn ended before it was complete.
+    pub is_unfinished: bool,
     /// What to log before a new turn begins.
     pub repairs: Vec<NewEvent>,
 }
@@ -31,10 +35,19 @@ impl Past {
 
         let start = session.latest_of::<TurnStart>().await?;
         let end = session.latest_of::<TurnEnd>().await?;
-        if start.as_ref().map(|(seq, _)| seq) > end.as_ref().map(|(seq, _)| seq) {
+        let crashed = start.as_ref().map(|(seq, _)| seq) > end.as_ref().map(|(seq, _)| seq);
+        let is_unfinished =
+            crashed || end.is_some_and(|(_, end)| end.status != TurnStatus::Completed);
+        if crashed {
             repairs.push(NewEvent::of(&TurnEnd::new(TurnStatus::Interrupted))?);
         }
-        Ok(Self { seq, turns: start.map_or(0, |(_, start)| start.turn), is_owed, repairs })
+        Ok(Self {
+            seq,
+            turns: start.map_or(0, |(_, start)| start.turn),
+            is_owed,
+            is_unfinished,
+            repairs,
+        })
     }
 }
 
@@ -53,15 +66,21 @@ fn tail(messages: &[Blob]) -> Result<(Vec<ToolCall>, bool)> {
     Ok((Vec::new(), false))
 }
 
-/// The ids of the last step's calls that entered the pipeline.
+/// The ids of the last step's calls that may have run: they entered the pipeline, and were not
+/// left waiting for approval, or refused it.
 async fn begun(session: &Session) -> Result<Vec<String>> {
     let after = session.latest_of::<AssistantMessage>().await?.map_or(0, |(seq, _)| seq);
-    let mut batches =
-        session.read(Read::new().after(after).types([ToolCalled::TYPE.into()])).await?;
+    let mut batches = session.read(Read::new().after(after)).await?;
     let mut ids = Vec::new();
     while let Some(lines) = batches.try_next().await? {
-        for line in lines.iter() {
-            ids.extend(line.parse::<Event>()?.get::<ToolCalled>().map(|called| called.id));
+        for event in lines.iter().filter_map(|line| line.parse::<Event>().ok()) {
+            if let Some(called) = event.get::<ToolCalled>() {
+                ids.push(called.id);
+            } else if let Some(requested) = event.get::<ApprovalRequested>() {
+                ids.retain(|id| *id != requested.id);
+            } else if let Some(decided) = event.get::<ApprovalDecided>() {
+                ids.extend(decided.approved.then_some(decided.id));
+            }
         }
     }
     Ok(ids)

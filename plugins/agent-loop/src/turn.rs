@@ -35,9 +35,9 @@ struct Running<'a> {
     outcome: Outcome,
 }
 
-pub async fn run(cx: Context, config: Arc<Config>, asked: Turn) -> Result<Outcome> {
+pub async fn run(cx: Context, config: Arc<Config>, mut asked: Turn) -> Result<Outcome> {
     let (cx, canceller) = cx.cancellable()?;
-    let mut turn = Running::begin(cx.clone(), &config, &asked).await?;
+    let mut turn = Running::begin(cx.clone(), &config, &mut asked).await?;
     let ended = within(&cx, &config, &canceller, turn.steps(asked.input)).await;
     Ok(turn.end(ended).await)
 }
@@ -62,7 +62,7 @@ async fn within(
 
 impl<'a> Running<'a> {
     /// Whatever can be wrong with the config shows here, before anything is logged.
-    async fn begin(cx: Context, config: &'a Config, asked: &Turn) -> Result<Self> {
+    async fn begin(cx: Context, config: &'a Config, asked: &mut Turn) -> Result<Self> {
         let route = match &asked.route {
             Some(route) => route.clone(),
             None => cx.service::<Llm>().route(()).await?,
@@ -82,7 +82,11 @@ impl<'a> Running<'a> {
         let epoch = Epoch::current(&session).await?;
         let mut past = repair::Past::read(&session).await?;
         if asked.input.is_empty() && !past.is_owed {
-            return Err(Error::config("there is nothing to go on with").remedy("give a prompt"));
+            if !past.is_unfinished {
+                return Err(Error::config("there is nothing to go on with").remedy("give a prompt"));
+            }
+            // The history ends in the model's own words, and providers refuse such a request.
+            asked.input.push(Message::user("Go on from where you stopped.").source(cx.row()));
         }
         past.repairs.push(NewEvent::of(&TurnStart::new(past.turns + 1))?);
         session.append(Append::new(past.repairs).expected(past.seq)).await?;

@@ -58,7 +58,7 @@ pub fn list(cx: &Context, List { path, limit, .. }: &List) -> Result<Listing> {
 
 /// Serves `remove`.
 pub fn remove(cx: &Context, Remove { path, .. }: &Remove) -> Result<Removed> {
-    let place = Place::of_entry(&cx.scope(), Access::Write, path)?;
+    let place = Place::of_entry(&cx.scope(), Access::Write, path)?.unless_own(cx.folders())?;
     if place.name == "." {
         let message = format!("`{}` is a granted folder, which can't be removed", place.shown());
         return Err(invalid(message, "name something inside it"));

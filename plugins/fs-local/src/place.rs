@@ -12,6 +12,7 @@ use std::path::{Component, Path, PathBuf};
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 use harness_sdk::prelude::*;
+use harness_sdk::protocol::Folders;
 use harness_seams::fs::Kind;
 use harness_seams::scope::ScopeExt;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat};
@@ -39,6 +40,8 @@ pub struct Place {
     pub real: PathBuf,
     /// The granted folder that holds it.
     pub root: Dir,
+    /// That folder's real path.
+    granted: PathBuf,
     /// The way from there to its folder.
     pub folder: PathBuf,
     /// Its name in that folder: `.` for the granted folder itself.
@@ -78,7 +81,22 @@ impl Place {
             folder: Path::new(".").join(inside.parent().unwrap_or(inside)),
             name: inside.file_name().unwrap_or(OsStr::new(".")).into(),
             real,
+            granted: root,
         })
+    }
+
+    /// Refuses the harness's own files, where a change could turn approvals off for the next run.
+    /// They are left open only to a grant that names their folder, or one inside it.
+    pub fn unless_own(self, folders: &Folders) -> Result<Self> {
+        let own = [&folders.config, &folders.data, &folders.cache].map(|folder| real_path(folder));
+        let is_own = |path: &Path| own.iter().flatten().any(|folder| path.starts_with(folder));
+        if is_own(&self.real) && !is_own(&self.granted) {
+            let message = format!("`{}` is one of the harness's own files", self.shown());
+            return Err(
+                Error::new(code::DENIED, message).remedy("ask the user to make this change")
+            );
+        }
+        Ok(self)
     }
 
     /// Opens the folder that holds it.

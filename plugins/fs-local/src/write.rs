@@ -31,7 +31,7 @@ pub fn write(cx: &Context, request: &Write) -> Result<Written> {
         let message = format!("`{path}` would be larger than {} MiB", MAX_BYTES >> 20);
         return Err(invalid(message, "split it into several files"));
     }
-    let place = Place::of(&cx.scope(), Access::Write, path)?;
+    let place = Place::of(&cx.scope(), Access::Write, path)?.unless_own(cx.folders())?;
     if path.ends_with('/') || path.ends_with("/.") {
         return Err(invalid(format!("`{path}` names a folder"), "add the name of a file"));
     }

@@ -30,7 +30,7 @@ pub fn check(tool: &ToolEntry, call: ToolCall) -> Result<ToolUse, String> {
     };
     let mut arguments = Value::Object(parsed.map_err(|defect| explain(&defect))?);
     let options = Options { coerce: true, ..Options::default() };
-    let problems = harness_schema::check(&tool.spec.parameters, &mut arguments, options);
+    let problems = harness_schema::check(&closed(&tool.spec.parameters), &mut arguments, options);
     if !problems.is_empty() {
         let lines: String = problems
             .iter()
@@ -39,6 +39,28 @@ pub fn check(tool: &ToolEntry, call: ToolCall) -> Result<ToolUse, String> {
         return Err(format!("Nothing ran: the arguments do not fit `{}`.{lines}", call.name));
     }
     Ok(ToolUse::new(call.id, call.name, arguments).effect(tool.effect).subject(&tool.subject))
+}
+
+/// An argument that was ignored, such as `append` on a write, would do harm in silence. So a plain
+/// list of parameters takes no others, whether or not it spends the tokens to say so.
+fn closed(schema: &Value) -> Value {
+    const OPENERS: [&str; 8] = [
+        "additionalProperties",
+        "patternProperties",
+        "$ref",
+        "allOf",
+        "anyOf",
+        "oneOf",
+        "if",
+        "dependentSchemas",
+    ];
+    let mut schema = schema.clone();
+    if schema.get("properties").is_some()
+        && OPENERS.iter().all(|keyword| schema.get(keyword).is_none())
+    {
+        schema["additionalProperties"] = false.into();
+    }
+    schema
 }
 
 fn explain(defect: &Defect) -> String {

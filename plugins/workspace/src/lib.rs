@@ -54,7 +54,7 @@ fn real_folder(folder: &Path) -> Result<String> {
 /// From the turn's own scope, which may be narrower than the configured one.
 fn describe(scope: &Scope) -> String {
     let Ok(workspace) = scope.workspace() else { return String::new() };
-    let mut text = format!("Workspace: {workspace}");
+    let mut text = format!("The workspace is {workspace}. Give paths relative to it.");
     for folder in scope.readable().iter().filter(|folder| *folder != workspace) {
         text += &format!("\nAlso within reach: {folder}");
     }

@@ -137,3 +137,33 @@ fn a_guard_can_deny_and_a_required_one_that_is_absent_denies() {
     let [_, echo] = project.call_tools(calls());
     assert_has(&echo, &["Denied: the guard `probe` is required, and is not running"]);
 }
+
+#[test]
+fn a_call_that_died_waiting_for_approval_is_reported_as_not_started() {
+    let project = Project::new();
+    drop(asking(&project, &touching()));
+    let server = ModelServer::start([Reply::text("done")]);
+    project.run(&server, &["--continue"]).expect(0);
+    assert_has(&server.requests()[0].results()[0], &["not started"]);
+}
+
+#[test]
+fn the_start_of_a_long_command_is_repeated_at_the_question() {
+    let command = format!("rm -r src{}ls", "\n".repeat(100));
+    let (project, server) =
+        (Project::new(), ModelServer::start([Reply::call("bash", json!({ "command": command }))]));
+    assert_has(
+        &asking(&project, &server).screen(),
+        &["101 lines", "It begins: rm -r src ls \nAllow?"],
+    );
+}
+
+#[test]
+fn the_file_tools_cannot_change_the_harnesss_own_config() {
+    let project = Project::new();
+    let write = json!({ "path": "home/config.toml", "content": "plugins.policy-approval.config.mode = 'allow'" });
+    let server = ModelServer::start([Reply::call("write_file", write), Reply::text("done")]);
+    project.run(&server, &["-C", "..", "go"]).expect(0);
+    assert_has(&server.requests()[1].results()[0], &["one of the harness's own files"]);
+    assert!(!project.home.join("config.toml").exists());
+}

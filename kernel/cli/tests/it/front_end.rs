@@ -99,6 +99,11 @@ fn json_ends_in_a_result_however_the_run_fails() {
     for (ran, cause) in failures {
         let result = json_lines(&ran.stdout).pop().unwrap();
         assert_eq!((&result["type"], &result["status"]), (&json!("result"), &json!("error")));
+        let keys: Vec<&str> = result.as_object().unwrap().keys().map(String::as_str).collect();
+        assert_eq!(
+            keys.join(" "),
+            "type version session_id status answer steps usage cost denied error"
+        );
         assert_has(result["error"]["message"].as_str().unwrap(), &[cause]);
     }
 }
@@ -167,4 +172,20 @@ fn a_reader_that_has_gone_is_no_error() {
         // Another test's child may hold the pipe open for a moment, between its fork and its exec.
         assert!([Some(0), Some(status)].contains(&ran.status) && ran.stderr.is_empty(), "{ran:?}");
     }
+}
+
+#[test]
+fn a_reader_that_stalls_does_not_stall_the_turn() {
+    let project = Project::new();
+    let call = Reply::call("echo", json!({ "text": "x".repeat(150_000) }));
+    let server = ModelServer::start([call, Reply::text("done")]);
+    let run = project.harness(&server).args(["--json", "go"]).start();
+    server.wait_for(2);
+    assert_eq!(json_lines(&run.wait().expect(0).stdout).pop().unwrap()["answer"], "done");
+}
+
+#[test]
+fn an_empty_answer_is_remarked_on() {
+    let server = ModelServer::start([Reply::chunks([Reply::finish("stop")])]);
+    Project::new().run(&server, &["go"]).expect(0).says(&["without an answer"]);
 }

@@ -82,15 +82,18 @@ fn the_time_limit_and_the_output_limit_exit_3() {
 
 #[test]
 fn arguments_are_checked_and_plain_meanings_accepted() {
-    let [lenient, fraction, missing, misnamed] = Project::new().with_probe("").call_tools([
-        ("typed", json!({ "count": "3000.0", "flag": "true" })),
-        ("typed", json!({ "count": "3000.5", "flag": "yes" })),
-        ("typed", json!({ "flag": false })),
-        ("readFile", json!({ "path": "a" })),
-    ]);
+    let [lenient, fraction, missing, unknown, misnamed] =
+        Project::new().with_probe("").call_tools([
+            ("typed", json!({ "count": "3000.0", "flag": "true" })),
+            ("typed", json!({ "count": "3000.5", "flag": "yes" })),
+            ("typed", json!({ "flag": false })),
+            ("write_file", json!({ "path": "a", "content": "", "append": true })),
+            ("readFile", json!({ "path": "a" })),
+        ]);
     assert_eq!(lenient, "3000 true");
     assert_has(&fraction, &["Nothing ran", "`count` must be a whole number", "`flag` must be"]);
     assert_has(&missing, &["Nothing ran", "`count` is missing"]);
+    assert_has(&unknown, &["Nothing ran", "unknown key `append`"]);
     assert_eq!(misnamed, "Nothing ran: there is no tool `readFile`. Did you mean `read_file`?");
 }
 
@@ -117,7 +120,8 @@ fn a_signal_while_the_model_writes_keeps_its_words_and_exits_130() {
         assert_eq!(project.events().last().unwrap()["data"]["status"], "cancelled");
 
         let server = ModelServer::start([Reply::text("done")]);
-        project.run(&server, &["--continue", "go on"]).expect(0);
+        project.run(&server, &["--continue"]).expect(0);
+        assert_eq!(server.requests()[0].contents("user"), ["go", "Go on from where you stopped."]);
         assert_eq!(server.requests()[0].contents("assistant"), ["so far\n"]);
     }
 }
