@@ -11,6 +11,9 @@ service! {
         fn store(Store) -> Stored;
         /// Reads part of an artifact. Fails with `not_found` unless it is this session's.
         fn read(Read) -> Chunk;
+    } optional {
+        /// Removes all of the session's artifacts.
+        fn remove(()) -> ();
     }
 }
 

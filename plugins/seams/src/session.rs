@@ -1,6 +1,7 @@
 //! The session log, of which the history and every front end are projections.
 //!
 //! Each method acts on the session in the call's scope, unless its request names another.
+//! Wherever a request names one, a prefix or suffix that only its id has will do.
 
 pub mod events;
 
@@ -38,6 +39,11 @@ service! {
         fn subscribe(Read) -> Stream<Blobs>;
         /// Sessions, newest first.
         fn list(Query) -> Vec<Summary>;
+    } optional {
+        /// Copies a session, even one that is in use, and answers with the copy's id.
+        fn fork(Fork) -> String;
+        /// Removes a session, and answers with its whole id. Fails with `conflict` if it is in use.
+        fn delete(String) -> String;
     }
 }
 
@@ -61,6 +67,18 @@ record! {
     pub struct Open {} optional {
         /// The session to reopen. Without it, a new one begins in the scope's workspace.
         id: Option<String>,
+        /// The new session is stored nowhere, and is gone once it is closed.
+        ephemeral: bool,
+    }
+
+    /// Asks for a copy of a session.
+    #[derive(Clone)]
+    pub struct Fork {
+        /// The session to copy.
+        id: String,
+    } optional {
+        /// The last turn to keep, if not all.
+        turn: Option<u64>,
     }
 
     /// A session that the caller may write.
@@ -159,6 +177,8 @@ record! {
     pub struct Read {} optional {
         /// Another session than the scope's.
         id: Option<String>,
+        /// The path of a saved log to read instead. It must come from the machine's own user.
+        file: Option<String>,
         /// Only those with a higher sequence number.
         after: u64,
         /// Only those of these types.

@@ -17,6 +17,7 @@ macro_rules! event_types {
 
 event_types! {
     SessionStart = "session/start",
+    WorkspaceChanged = "session/workspace",
     TurnStart = "turn/start",
     StepStart = "step/start",
     UserMessage = "user/message",
@@ -42,6 +43,15 @@ record! {
         /// The session's id.
         id: String,
         /// The folder where it began.
+        workspace: String,
+    } optional {
+        /// The session that it is a fork of.
+        parent: String,
+    }
+
+    /// `session/workspace`: the session goes on in another folder.
+    pub struct WorkspaceChanged {
+        /// That folder.
         workspace: String,
     }
 
