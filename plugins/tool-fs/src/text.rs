@@ -1,7 +1,6 @@
 //! Text in any encoding and with any line ends. Nothing here does I/O.
 
 pub mod decoding;
-mod detect;
 pub mod diff;
 pub mod document;
 pub mod format;

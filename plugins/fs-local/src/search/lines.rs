@@ -1,8 +1,9 @@
 //! Finds the matching lines of one file.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 
+use encoding_rs::{Encoding, UTF_8};
 use grep_matcher::{LineTerminator, Matcher};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
@@ -15,6 +16,8 @@ const MAX_PATTERN_BYTES: usize = 16 << 10;
 const MAX_CONTEXT: usize = 100;
 /// A file with a longer line is skipped, since a line is searched in one piece.
 const MAX_LINE_BYTES: usize = 64 << 20;
+/// A larger file in a legacy encoding is searched as it is, so only ASCII matches.
+const MAX_DECODED_BYTES: u64 = 32 << 20;
 const SHOWN_BYTES: usize = 400;
 const SHOWN_BEFORE_MATCH: usize = 150;
 
@@ -23,6 +26,7 @@ pub struct LineFinder {
     matcher: RegexMatcher,
     searcher: SearcherBuilder,
     most: usize,
+    is_ascii: bool,
 }
 
 impl LineFinder {
@@ -47,20 +51,45 @@ impl LineFinder {
             .heap_limit(Some(MAX_LINE_BYTES))
             .before_context(context)
             .after_context(context);
-        Ok(Self { matcher, searcher, most: if request.first_only { 1 } else { limit + 1 } })
+        let most = if request.first_only { 1 } else { limit + 1 };
+        Ok(Self { matcher, searcher, most, is_ascii: request.pattern.is_ascii() })
     }
 
     /// A search with its own buffers. It gives a file's lines, or `None` if the file is binary.
     pub fn for_thread(&self, cx: &Context) -> impl FnMut(File) -> io::Result<Option<Vec<Line>>> {
         let (matcher, mut searcher, most) =
             (self.matcher.clone(), self.searcher.build(), self.most);
-        move |file| {
+        let is_ascii = self.is_ascii;
+        let mut search = move |source: &mut dyn Read| {
             let mut sink =
                 Collector { matcher: &matcher, most, lines: Vec::new(), is_binary: false };
-            searcher.search_reader(&matcher, Cancellable { cx, file }, &mut sink)?;
-            Ok((!sink.is_binary).then_some(sink.lines))
+            searcher.search_reader(&matcher, source, &mut sink)?;
+            io::Result::Ok((!sink.is_binary).then_some(sink.lines))
+        };
+        move |file| {
+            let mut source = Cancellable { cx, file };
+            let Some(lines) = search(&mut source)? else { return Ok(None) };
+            // ASCII is the same in the legacy encodings, so most searches need no second look.
+            if is_ascii && !lines.iter().any(|line| line.text.contains(char::REPLACEMENT_CHARACTER))
+            {
+                return Ok(Some(lines));
+            }
+            decode_legacy(source)?.map_or(Ok(Some(lines)), |text| search(&mut text.as_bytes()))
         }
     }
+}
+
+/// The file's text, if it is in an encoding such as GBK or Windows-1252.
+fn decode_legacy(mut source: Cancellable<'_>) -> io::Result<Option<String>> {
+    if source.file.metadata()?.len() > MAX_DECODED_BYTES {
+        return Ok(None);
+    }
+    source.file.rewind()?;
+    let mut bytes = Vec::new();
+    source.take(MAX_DECODED_BYTES).read_to_end(&mut bytes)?;
+    let has_no_mark = Encoding::for_bom(&bytes).is_none();
+    let guess = has_no_mark.then(|| harness_encoding::ascii_compatible(&bytes));
+    Ok(guess.filter(|guess| *guess != UTF_8).map(|legacy| legacy.decode(&bytes).0.into_owned()))
 }
 
 fn bad_pattern(error: &grep_regex::Error) -> Error {

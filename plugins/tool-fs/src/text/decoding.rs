@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use encoding_rs::{Decoder, Encoding};
 
-use super::detect::{SAMPLE_BYTES, ascii_compatible};
 use super::format::Format;
+use harness_encoding::{SAMPLE_BYTES, ascii_compatible};
 
 /// A file that is being decoded.
 pub struct Decoding {

@@ -6,8 +6,8 @@ use std::fmt;
 use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use harness_sdk::prelude::*;
 
-use super::detect;
 use crate::words::invalid;
+use harness_encoding as detect;
 
 /// How a text file is stored.
 #[derive(Clone, Copy)]

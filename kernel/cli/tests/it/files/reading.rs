@@ -154,3 +154,19 @@ fn long_lists_say_that_they_are_cut() {
     assert_has(&glob, &["0499\n[Only the first 500"]);
     assert_has(&grep, &["0299:1:x\n[Only the first 300"]);
 }
+
+#[test]
+fn grep_finds_and_shows_what_read_file_decodes() {
+    let project = Project::new();
+    project.write("latin.txt", b"un caf\xe9 noir\n");
+    project
+        .write("japanese.txt", b"\x82\xb1\x82\xf1\x82\xc9\x82\xbf\x82\xcd\x90\xa2\x8a\x45 hello\n");
+    let found = project.call_tools(
+        ["café", "世界", "hello"].map(|pattern| ("grep", json!({ "pattern": pattern }))),
+    );
+    let japanese = "japanese.txt:1:こんにちは世界 hello";
+    assert_eq!(
+        found.each_ref().map(|text| text.trim_end()),
+        ["latin.txt:1:un café noir", japanese, japanese]
+    );
+}
