@@ -26,14 +26,15 @@ impl Folder {
         Ok(Self(std::path::absolute(&cx.folders().data)?.join("artifacts").join(session)))
     }
 
-    /// Makes a new file, such as `bash-3.txt`, that only its owner can read.
+    /// Makes a new file, such as `bash-1767225600.txt`, that only its owner can read.
     pub fn create(&self, name: &str) -> Result<Draft> {
         let failed = |error| unwritable(&self.0, error);
         DirBuilder::new().recursive(true).mode(0o700).create(&self.0).map_err(failed)?;
         let safe = name.chars().filter(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'));
         let name: String = safe.take(LONGEST_NAME).collect();
         let name = if name.is_empty() { "artifact" } else { &name };
-        let mut number = fs::read_dir(&self.0).map_err(failed)?.count();
+        // From the clock, so that the name of one that was collected never comes again.
+        let mut number = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         loop {
             number += 1;
             let path = self.0.join(format!("{name}-{number}.txt"));
@@ -48,6 +49,11 @@ impl Folder {
     /// Reads part of a regular file that lies directly in this folder.
     pub fn read(&self, location: &Path, offset: u64, limit: u64) -> Result<Chunk> {
         let (mut file, size) = self.open(location).ok_or_else(|| {
+            if location.parent() == Some(&self.0) && location.symlink_metadata().is_err() {
+                return Error::new(code::NOT_FOUND, "that saved output is not there")
+                    .remedy("old output is removed to save disk space: run the command again")
+                    .details(json!({ "gone": true }));
+            }
             Error::new(code::NOT_FOUND, "this session has no such artifact")
                 .at(location.display())
                 .remedy("use the location exactly as the tool's result gave it")

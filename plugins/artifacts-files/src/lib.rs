@@ -8,6 +8,7 @@ use std::path::Path;
 
 use harness_sdk::prelude::*;
 use harness_seams::artifacts::{Artifacts, ArtifactsProvider, Chunk, Read, Store, Stored};
+use harness_seams::gc::Gc;
 
 use folder::Folder;
 
@@ -24,6 +25,7 @@ plugin! {
     name: "artifacts-files",
     config: Config,
     provides: [Artifacts],
+    uses: [Gc],
     lazy: true,
     start: async |cx: Context, config: Arc<Config>| {
         let max_bytes = config.max_bytes.map_or(DEFAULT_MAX_BYTES, u64::from);
@@ -39,6 +41,8 @@ struct Files {
 impl ArtifactsProvider for Files {
     async fn store(&self, cx: Context, Store { name, mut content, .. }: Store) -> Result<Stored> {
         let folder = Folder::of(&cx)?;
+        // A profile need not have a collector.
+        let _ = cx.service::<Gc>().nudge(()).await;
         let mut draft = cx.blocking(move || folder.create(&name)).await?;
         let (mut size, mut capped) = (0, false);
         while !capped && let Some(bytes) = content.try_next().await? {

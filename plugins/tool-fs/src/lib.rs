@@ -9,6 +9,7 @@ mod words;
 use harness_sdk::prelude::*;
 use harness_seams::artifacts::Artifacts;
 use harness_seams::fs::Fs;
+use harness_seams::media::Preparer;
 use harness_seams::session::Session;
 use harness_seams::tools::{Effect, Tool, Tools};
 
@@ -19,7 +20,7 @@ plugin! {
     name: "tool-fs",
     config: Config,
     needs: [Fs, Tools],
-    uses: [Artifacts, Session],
+    uses: [Artifacts, Preparer, Session],
     start: start,
 }
 

@@ -1,6 +1,7 @@
 //! Runs one turn from the command line.
 
 mod ask;
+mod attach;
 mod input;
 mod json;
 mod run;
@@ -47,5 +48,6 @@ plugin! {
     config: Config,
     provides: [Approval],
     needs: [Agent, Session, Workspace],
+    uses: [harness_seams::media::Preparer],
     start: start,
 }

@@ -5,14 +5,13 @@ use futures::{FutureExt, select_biased};
 use harness_sdk::command::Invocation;
 use harness_sdk::prelude::*;
 use harness_seams::agent::{Agent, Outcome, Turn, TurnStatus};
-use harness_seams::message::Message;
 use harness_seams::scope::{ScopeExt, Workspace};
 use harness_seams::session::{Open, Query, Read, Session};
 
 use crate::json::JsonView;
 use crate::screen::{Screen, View};
 use crate::text::TextView;
-use crate::{FrontEnd, ask, input};
+use crate::{FrontEnd, ask, attach, input};
 
 pub async fn main(cx: Context, front: Arc<FrontEnd>, invocation: Invocation) -> Result<u8> {
     let view: Box<dyn View> = if invocation.flags.contains_key("json") {
@@ -47,13 +46,14 @@ async fn turn(
     let id = earlier_session(&cx, invocation).await?;
     let prompt =
         input::prompt(&cx, &invocation.arguments, id.is_some(), front.config.stdin_wait_s).await?;
+    let message = attach::message(&cx, invocation, prompt).await?;
     let opened = cx.service::<Session>().open(Open::new().id(id)).await.map_err(as_bad_usage)?;
     let cx = cx.narrow(&opened.scope())?;
     let session = cx.service::<Session>();
     let events = session.subscribe(Read::new().after(opened.seq)).await?;
     screen.begin(&opened.id);
     let run = async {
-        let turn = Turn::new().input(Vec::from_iter(prompt.map(Message::user)));
+        let turn = Turn::new().input(Vec::from_iter(message));
         let outcome = cx.service::<Agent>().run(turn).await;
         // This also ends the subscription.
         session.close(()).await.and(outcome)

@@ -34,7 +34,8 @@ fn in_session(bench: &Bench, id: &str) -> Context {
 async fn what_is_stored_is_private_and_can_be_read_in_parts() {
     let bench = boot().await;
     let stored = store(bench.cx(), "../ba sh", &["01234", "56789"]).await.unwrap();
-    let path = bench.home().join("artifacts/test/bash-1.txt");
+    let number = stored.location.rsplit('-').next().unwrap();
+    let path = bench.home().join(format!("artifacts/test/bash-{number}"));
     assert_eq!(stored, Stored::new(path.to_string_lossy(), 10_u64));
     let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
     assert_eq!(path.ancestors().take(3).map(mode).collect::<Vec<_>>(), [0o600, 0o700, 0o700]);

@@ -4,6 +4,7 @@ use encoding_rs::UTF_8;
 use harness_sdk::prelude::*;
 use harness_seams::artifacts::{self, Artifacts};
 use harness_seams::fs::{Chunk, Fs, Read};
+use harness_seams::media::{MAX_RAW_BYTES, Prepared, Preparer, Raw, sniff};
 use harness_seams::tools::Output;
 
 use super::{Call, MAX_RESULT_BYTES};
@@ -20,7 +21,7 @@ const MAX_LINES: usize = 2000;
 const PIECE_BYTES: u64 = 1 << 20;
 
 /// Read a text file, up to 2000 lines at a time. Each line comes as its number, a tab, and its
-/// text.
+/// text. Also shows an image or a PDF.
 #[derive(Deserialize, JsonSchema)]
 pub struct Args {
     /// Relative to the workspace, or absolute.
@@ -39,14 +40,53 @@ pub async fn run(call: Call, args: Args) -> Result<Output> {
     let first = fs.read(Read::new(&args.path).limit(PIECE_BYTES).versioned(true)).await;
     if first.as_ref().is_err_and(|error| error.is(code::DENIED) || error.is(code::NOT_FOUND)) {
         let source = Source::Artifact(call.service(), &args.path);
-        if let Ok(first) = source.piece(0).await {
-            return Ok(show(&call, &source, first, &args).await?.into());
+        match source.piece(0).await {
+            Ok(first) => return present(&call, &source, first, &args).await,
+            Err(error) if error.details["gone"] == true => return Err(error),
+            Err(_) => {}
         }
     }
     let Chunk { path, bytes, size, version, .. } = advise(&fs, &args.path, first).await?;
     let first = Piece { bytes, offset: 0, size };
-    let text = show(&call, &Source::File(fs, &args.path), first, &args).await?;
-    Ok(call.config().record(&call, text, &path, &version))
+    let output = present(&call, &Source::File(fs, &args.path), first, &args).await?;
+    Ok(call.config().record(&call, output.text, &path, &version).media(output.media))
+}
+
+async fn present(cx: &Context, source: &Source<'_>, first: Piece, args: &Args) -> Result<Output> {
+    if sniff(&first.bytes).is_some() {
+        let path = &args.path;
+        match prepare(cx, source, &first, path).await {
+            Ok(Prepared { media, description, .. }) => {
+                return Ok(Output::new(format!("[`{path}` is {description}.]")).media([media]));
+            }
+            Err(error) if error.is(code::INVALID) => {
+                if Format::of(&first.bytes).is_none() {
+                    return Err(error.context(format!("`{path}` can't be shown")));
+                }
+                // A PDF can be plain text, and so can a file that merely begins like one.
+                let text = show(cx, source, first, args).await?;
+                return Ok(format!("[Read as text, since {}.]\n{text}", error.message).into());
+            }
+            Err(error) if !error.is(code::UNAVAILABLE) => return Err(error),
+            Err(_) => {}
+        }
+    }
+    Ok(show(cx, source, first, args).await?.into())
+}
+
+async fn prepare(cx: &Context, source: &Source<'_>, first: &Piece, name: &str) -> Result<Prepared> {
+    if first.size > MAX_RAW_BYTES {
+        let cause = format!("it has more than {} MiB", MAX_RAW_BYTES >> 20);
+        return Err(invalid(cause, "make a smaller copy"));
+    }
+    let (mut bytes, mut is_whole) = (first.bytes.to_vec(), first.is_last());
+    // A file that grows meanwhile is refused by the service.
+    while !is_whole && bytes.len() as u64 <= MAX_RAW_BYTES {
+        let piece = cx.unless_cancelled(source.piece(bytes.len() as u64)).await??;
+        bytes.extend_from_slice(&piece.bytes);
+        is_whole = piece.is_last();
+    }
+    cx.service::<Preparer>().prepare(Raw::new(name, bytes)).await
 }
 
 enum Source<'a> {
