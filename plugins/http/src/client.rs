@@ -16,19 +16,20 @@ const MAX_REDIRECTS: usize = 5;
 
 pub(crate) struct Client {
     config: Arc<Config>,
+    extra_roots: tls::Roots,
     /// Built for the first request, since many runs make none.
     pool: OnceLock<Result<reqwest::Client>>,
 }
 
 impl Client {
-    pub fn new(config: Arc<Config>) -> Self {
-        Self { config, pool: OnceLock::new() }
+    pub fn new(config: Arc<Config>, extra_roots: tls::Roots) -> Self {
+        Self { config, extra_roots, pool: OnceLock::new() }
     }
 
     fn build(&self) -> Result<reqwest::Client> {
         let builder = reqwest::Client::builder()
             .user_agent(concat!("harness/", env!("CARGO_PKG_VERSION")))
-            .tls_backend_preconfigured(tls::config()?)
+            .tls_backend_preconfigured(tls::config(self.extra_roots.clone())?)
             .tcp_nodelay(true)
             .connect_timeout(self.config.connect_timeout())
             .redirect(Policy::custom(redirect))

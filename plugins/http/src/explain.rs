@@ -69,10 +69,10 @@ impl Explain {
     }
 
     fn insecure(&self, error: &rustls::Error) -> Error {
-        const TRUST: &str = "add its authority to the system's trust store, or set SSL_CERT_FILE";
+        let trust = format!("name its authority's file in `{}.ca_file`", self.row);
         let (cause, remedy) = match error {
             rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
-                ("the server's certificate is not from a trusted authority".into(), TRUST)
+                ("the server's certificate is not from a trusted authority".into(), &*trust)
             }
             rustls::Error::InvalidCertificate(fault) => (
                 format!("the server's certificate was refused: {fault}"),

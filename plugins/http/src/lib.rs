@@ -7,6 +7,7 @@ mod proxy;
 mod tls;
 
 use std::num::NonZeroU32;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use harness_sdk::prelude::*;
@@ -14,13 +15,15 @@ use harness_seams::http::Http;
 
 use crate::client::Client;
 
-/// How long a request may wait.
+/// How long a request may wait, and whom it trusts.
 #[derive(Deserialize, JsonSchema)]
 struct Config {
     /// Seconds allowed for connecting, TLS included. Default: 15.
     connect_timeout_s: Option<NonZeroU32>,
     /// Seconds that a server may stay silent, before or during its answer. Default: 600.
     idle_timeout_s: Option<NonZeroU32>,
+    /// A PEM file of certificate authorities to trust, besides the platform's.
+    ca_file: Option<PathBuf>,
 }
 
 impl Config {
@@ -39,5 +42,8 @@ plugin! {
     config: Config,
     provides: [Http],
     runtime: tokio,
-    start: async |cx: Context, config| cx.provide::<Http>(Arc::new(Client::new(config))),
+    start: async |cx: Context, config: Arc<Config>| {
+        let roots = config.ca_file.as_deref().map(tls::read_roots).transpose()?;
+        cx.provide::<Http>(Arc::new(Client::new(config, roots.unwrap_or_default())))
+    },
 }

@@ -1,20 +1,50 @@
 //! TLS on ring, with the platform's trust store, which is read at the first handshake.
 
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{self, CryptoProvider};
+use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
+use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use rustls_platform_verifier::Verifier;
 
-pub(crate) fn config() -> Result<ClientConfig, Error> {
+const MAX_CA_FILE_BYTES: u64 = 8 * 1024 * 1024;
+
+pub(crate) type Roots = Vec<CertificateDer<'static>>;
+
+/// The certificates in a PEM file.
+pub(crate) fn read_roots(path: &Path) -> harness_sdk::Result<Roots> {
+    let unusable = |cause: &dyn std::fmt::Display| {
+        harness_sdk::Error::config(format!("`ca_file` {} can't be used: {cause}", path.display()))
+            .remedy("give the absolute path of a file of `-----BEGIN CERTIFICATE-----` blocks")
+    };
+    let mut pem = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_CA_FILE_BYTES + 1).read_to_end(&mut pem))
+        .map_err(|cause| unusable(&cause))?;
+    if pem.len() as u64 > MAX_CA_FILE_BYTES {
+        return Err(unusable(&"it is larger than 8 MiB"));
+    }
+    let roots: Result<Roots, _> = CertificateDer::pem_slice_iter(&pem).collect();
+    let roots = roots.map_err(|_| unusable(&"it is not valid PEM"))?;
+    match RootCertStore::empty().add_parsable_certificates(roots.iter().cloned()) {
+        (0, 0) => Err(unusable(&"it holds no certificate")),
+        (_, 0) => Ok(roots),
+        _ => Err(unusable(&"a certificate in it is damaged")),
+    }
+}
+
+pub(crate) fn config(extra_roots: Roots) -> Result<ClientConfig, Error> {
     #[allow(
         deprecated,
         reason = "ring has no post-quantum key exchange, but is small and quick to build"
     )]
     let provider = Arc::new(crypto::ring::default_provider());
-    let verifier = Deferred { provider: provider.clone(), platform: OnceLock::new() };
+    let verifier = Deferred { provider: provider.clone(), extra_roots, platform: OnceLock::new() };
     let mut config = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
         .dangerous()
@@ -28,12 +58,15 @@ pub(crate) fn config() -> Result<ClientConfig, Error> {
 #[derive(Debug)]
 struct Deferred {
     provider: Arc<CryptoProvider>,
+    extra_roots: Roots,
     platform: OnceLock<Result<Verifier, Error>>,
 }
 
 impl Deferred {
     fn platform(&self) -> Result<&Verifier, Error> {
-        let made = self.platform.get_or_init(|| Verifier::new(self.provider.clone()));
+        let made = self.platform.get_or_init(|| {
+            Verifier::new_with_extra_roots(self.extra_roots.clone(), self.provider.clone())
+        });
         made.as_ref().map_err(Error::clone)
     }
 }

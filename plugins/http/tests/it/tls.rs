@@ -78,4 +78,13 @@ async fn certificates_are_checked_against_a_store_that_is_read_late() {
     }
     refusal(&bench, serve(&stranger, "127.0.0.1", &TLS13), "not from a trusted authority").await;
     refusal(&bench, serve(&trusted, "another.test", &TLS13), "not valid for name").await;
+
+    let extra = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&extra, stranger.pem()).unwrap();
+    let with_both = crate::bench(json!({ "ca_file": extra.path() })).await;
+    for issuer in [&trusted, &stranger] {
+        get(&with_both, &serve(issuer, "127.0.0.1", &TLS13)).await.unwrap();
+    }
+    let third = authority("third");
+    refusal(&with_both, serve(&third, "127.0.0.1", &TLS13), "not from a trusted authority").await;
 }
