@@ -8,11 +8,14 @@ use serde_json::Map;
 
 use crate::presets::Preset;
 
-/// What the user set in place of the preset's own URL and key.
-#[derive(Default)]
-pub(crate) struct Overrides<'a> {
-    pub base_url: Option<&'a str>,
-    pub api_key: Option<&'a str>,
+/// Where the key comes from.
+pub(crate) enum Key<'a> {
+    Given(&'a str),
+    /// From this command, when a request is sent.
+    Later(&'a str),
+    /// From the preset's variable, if it has one.
+    Variable,
+    Absent,
 }
 
 pub(crate) struct Endpoint {
@@ -23,25 +26,23 @@ pub(crate) struct Endpoint {
 }
 
 impl Endpoint {
-    /// `row` is the router's own, for messages.
-    pub fn resolve(preset: &Preset, overrides: &Overrides<'_>, row: &str) -> Result<Self> {
-        let name = &preset.name;
-        let base_url = overrides.base_url.or(preset.base_url.as_deref()).ok_or_else(|| {
-            Error::config(format!("provider `{name}` needs a base URL"))
-                .remedy(format!("pass `--base-url URL`, or set `{row}.base_url`"))
-        })?;
+    /// `table` is where its settings are, for messages.
+    pub fn resolve(preset: &Preset, base_url: &str, key: Key<'_>, table: &str) -> Result<Self> {
         check_url(base_url)?;
         let at_home = preset.base_url.as_deref() == Some(base_url.trim_end_matches('/'));
 
-        let setting = format!("`{row}.api_key`");
-        let (key, key_source) = match (overrides.api_key, &preset.key) {
-            (None, Some(variable)) => (preset.key_from_environment(), variable.clone()),
-            (key, _) => (key.map(str::to_owned), setting.clone()),
+        let setting = format!("`{table}.api_key`");
+        let is_required = at_home && preset.key.is_some() && !matches!(key, Key::Later(_));
+        let (key, key_source) = match (key, &preset.key) {
+            (Key::Given(key), _) => (Some(key.to_owned()), setting.clone()),
+            (Key::Later(command), _) => (None, format!("the output of {command}")),
+            (Key::Variable, Some(variable)) => (preset.key_from_environment(), variable.clone()),
+            _ => (None, setting.clone()),
         };
         match &key {
             Some(key) => check_key(key, &key_source)?,
-            None if at_home && preset.key.is_some() => {
-                return Err(Error::config(format!("provider `{name}` needs an API key"))
+            None if is_required => {
+                return Err(Error::config(format!("provider `{}` needs an API key", preset.name))
                     .remedy(format!("set {key_source} in the environment, or {setting}")));
             }
             None => {}
@@ -76,7 +77,7 @@ fn has_valid_port(uri: &Uri) -> bool {
     uri.port_u16().is_some() || uri.host().is_some_and(|host| authority.ends_with(host))
 }
 
-fn check_key(key: &str, source: &str) -> Result<()> {
+pub(crate) fn check_key(key: &str, source: &str) -> Result<()> {
     let Some(index) = key.chars().position(|c| !c.is_ascii_graphic() && c != ' ') else {
         return Ok(());
     };

@@ -64,8 +64,8 @@ fn what_is_missing_is_named_before_anything_is_sent() {
 
 #[test]
 fn the_first_key_in_the_environment_chooses_the_provider() {
-    let keys = [("OPENAI_API_KEY", ""), ("MISTRAL_API_KEY", KEY), ("GROQ_API_KEY", KEY)];
-    refused(&[], &keys).says(&["no model", "`groq`"]);
+    let keys = [("OPENAI_API_KEY", ""), ("TOGETHER_API_KEY", KEY), ("HUNYUAN_API_KEY", KEY)];
+    refused(&[], &keys).says(&["no model", "`hunyuan`"]);
 }
 
 #[test]

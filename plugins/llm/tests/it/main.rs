@@ -64,8 +64,10 @@ async fn a_preset_gives_the_url_model_and_quirks_and_config_gives_the_rest() {
         "temperature": 0.5, "max_output_tokens": 100,
     });
     let sent = Router::start(config).await.send().await.unwrap();
-    let route =
-        json!({ "provider": "deepseek", "model": "deepseek-flash", "context_window": 9000 });
+    let route = json!({
+        "provider": "deepseek", "model": "deepseek-flash", "context_window": 9000,
+        "max_output_tokens": 100,
+    });
     assert_eq!(json!(sent.request.header.route), route);
     assert_eq!(sent.base_url, "https://api.deepseek.com");
     assert_eq!(sent.api_key.unwrap().expose(), "key");
@@ -76,12 +78,13 @@ async fn a_preset_gives_the_url_model_and_quirks_and_config_gives_the_rest() {
 #[tokio::test]
 async fn every_preset_resolves_and_is_documented() {
     let presets: Value = toml::from_str(include_str!("../../src/presets.toml")).unwrap();
+    let manual = include_str!("../../../../docs/providers.md");
     for preset in presets["preset"].as_array().unwrap() {
         let name = preset["name"].as_str().unwrap();
         let url = preset["base_url"].as_str().unwrap_or("http://[::1]:1/v1");
         let config = json!({ "provider": name, "model": "m", "base_url": url, "api_key": "k" });
         assert_eq!(Router::start(config).await.send().await.unwrap().base_url, url);
-        assert!(include_str!("../../README.md").contains(&format!("`{name}`")), "{name}");
+        assert!(manual.contains(&format!("`{name}`")), "{name}");
     }
 }
 
@@ -97,6 +100,7 @@ async fn openais_own_quirks_hold_only_at_its_own_url() {
 #[tokio::test]
 async fn a_route_that_cannot_work_says_why_and_hides_secrets() {
     let at = |url: &str| json!({ "base_url": url, "model": "m", "api_key": "k" });
+    let with = |key: &str, value| json!({ "provider": "ollama", "model": "m", key: value });
     let keyed = |key: &str| json!({ "provider": "deepseek", "api_key": key });
     for (config, words) in [
         (json!({ "provider": "deepseak" }), "did you mean `deepseek`?"),
@@ -114,6 +118,11 @@ async fn a_route_that_cannot_work_says_why_and_hides_secrets() {
         (at("http://host:port/v1"), "port"),
         (keyed("secret\nmore"), "character 7 of the key in `llm.api_key`"),
         (keyed("“secret”"), "character 1 of the key"),
+        (json!({ "api_key_command": "echo secret" }), "not whose key it is"),
+        (with("headers", json!({ "x: secret": "" })), "a name in `llm.headers`"),
+        (with("headers", json!({ "x": "secret\n" })), "the value of `x`"),
+        (with("fallbacks", json!([{ "model": "m" }])), "`llm.fallbacks[0]` does not say where"),
+        (with("fallbacks", json!(["n", { "provider": "azure" }])), "`llm.fallbacks[1].base_url`"),
     ] {
         let router = Router::start(config).await;
         let error = router.bench.cx().service::<Llm>().route(()).await.unwrap_err();
@@ -151,4 +160,34 @@ async fn a_missing_adapter_is_a_fault_of_config() {
     let bench = Bench::rig().plugin(&harness_llm::PLUGIN, config).start().await.unwrap();
     let error = ask(&bench).await.unwrap_err();
     assert!(error.is(code::CONFIG) && error.message.contains("`openai-chat`"), "{error:?}");
+}
+
+#[tokio::test]
+async fn a_well_known_model_has_a_window_unless_it_is_served_here() {
+    for (provider, model, window) in [
+        ("anthropic", "claude-haiku-4-5", Some(200_000)),
+        ("anthropic", "claude-haiku-4-5-20251001", Some(200_000)),
+        ("openrouter", "openai/gpt-4o", Some(128_000)),
+        ("openai", "gpt-4o-tiny", None),
+        ("openai", "#", None),
+        ("ollama", "gpt-oss-20b", None),
+    ] {
+        let config = json!({ "provider": provider, "model": model, "api_key": "k" });
+        let sent = Router::start(config).await.send().await.unwrap();
+        assert_eq!(sent.request.header.route.context_window, window, "{model}");
+    }
+}
+
+#[tokio::test]
+async fn a_bare_fallback_does_not_inherit_what_describes_the_model() {
+    let config = json!({
+        "provider": "ollama", "model": "m", "context_window": 9000, "supports_tools": false,
+        "supports_media": false, "fallbacks": ["n"],
+    });
+    let router = Router::start(config).await;
+    let llm = router.bench.cx().service::<Llm>();
+    let first = llm.route(()).await.unwrap();
+    assert!(first.no_tools && first.no_media);
+    let fallback = json!({ "provider": "ollama", "model": "n", "endpoint": "fallbacks[0]" });
+    assert_eq!(json!(llm.fallbacks(()).await.unwrap()), json!([fallback]));
 }

@@ -1,0 +1,94 @@
+//! What the user can set.
+
+use std::collections::BTreeMap;
+use std::num::{NonZeroU32, NonZeroU64};
+
+use harness_sdk::Secret;
+use harness_sdk::prelude::*;
+use serde_json::Map;
+
+/// Which model answers, and how.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Config {
+    #[serde(flatten)]
+    pub first: Settings,
+    /// The models to try, in order, when this one has failed for good.
+    #[serde(default)]
+    pub fallbacks: Vec<Fallback>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub(crate) enum Fallback {
+    /// Another model at the same provider.
+    Model(String),
+    /// A model with a provider, key, URL and headers of its own.
+    Elsewhere(Box<Settings>),
+}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+pub(crate) struct Settings {
+    /// The provider, such as `anthropic`, `deepseek` or `ollama`. Default: a generic
+    /// OpenAI-compatible server if `base_url` is set, else the first whose key is in the
+    /// environment.
+    pub provider: Option<String>,
+    /// The model, by the provider's name for it.
+    pub model: Option<String>,
+    /// What precedes `/chat/completions`, `/responses` or `/messages`; it usually ends in `/v1`.
+    /// Default: the provider's.
+    pub base_url: Option<String>,
+    /// The key. Default: what `api_key_command` prints, else the provider's environment variable.
+    pub api_key: Option<Secret>,
+    /// A command that prints the key: a line for `sh`, or a program and its arguments.
+    pub api_key_command: Option<CommandLine>,
+    /// Seconds that this command may take. Default: 30.
+    pub api_key_timeout_s: Option<NonZeroU32>,
+    /// Further headers for each request. They replace the adapter's own of the same name.
+    pub headers: Option<BTreeMap<String, Secret>>,
+    /// Further fields for each request's body. They replace the adapter's own.
+    pub body: Option<Map<String, Value>>,
+    /// Fields to leave out of each request's body.
+    pub body_omit: Option<Vec<String>>,
+    /// The model's window, in tokens. Default: known for the main hosted models.
+    pub context_window: Option<NonZeroU64>,
+    /// How hard the model reasons: `none`, `low`, `medium`, `high` or another level that it has.
+    pub effort: Option<String>,
+    /// The sampling temperature. Default: the provider's.
+    #[schemars(range(min = 0, max = 2))]
+    pub temperature: Option<f64>,
+    /// The most tokens in one answer, reasoning included. Default: the provider's.
+    pub max_output_tokens: Option<NonZeroU64>,
+    /// Whether the model can call tools. Default: true.
+    pub supports_tools: Option<bool>,
+    /// Whether the model can read images and PDFs. Default: true.
+    pub supports_media: Option<bool>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub(crate) enum CommandLine {
+    Shell(String),
+    Words(Vec<String>),
+}
+
+impl Settings {
+    /// The same, less what describes the model itself.
+    pub fn for_model(&self, model: &str) -> Self {
+        Self {
+            model: Some(model.into()),
+            context_window: None,
+            supports_tools: None,
+            supports_media: None,
+            ..self.clone()
+        }
+    }
+
+    pub fn api_key(&self) -> Option<&str> {
+        given(self.api_key.as_ref().map(Secret::expose))
+    }
+}
+
+/// A setting without the space around it. A blank one, as an empty variable gives, is unset.
+pub(crate) fn given(setting: Option<&str>) -> Option<&str> {
+    setting.map(str::trim).filter(|text| !text.is_empty())
+}
