@@ -99,6 +99,8 @@ impl Project {
         command.current_dir(&self.workspace).env_clear();
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("LANG", "C.UTF-8");
         command.env("HOME", &self.root).env("HARNESS_HOME", &self.home);
+        // A scripted failure is final, unless the test is about retry.
+        command.env("HARNESS_LLM_RETRY_MAX_TRIES", "1");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

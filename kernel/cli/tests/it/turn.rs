@@ -16,8 +16,9 @@ fn types(project: &Project) -> Vec<String> {
 fn a_turn_is_logged_in_order() {
     let project = Project::new();
     assert_eq!(project.call_tools([("echo", json!({ "text": "hi" }))]), ["hi"]);
-    let expected = "session/start turn/start step/start user/message request/header assistant/message \
-                    tool/call tool/result step/end step/start assistant/message step/end turn/end";
+    let expected = "session/start turn/start step/start user/message request/header usage/recorded \
+                    assistant/message tool/call tool/result step/end step/start usage/recorded \
+                    assistant/message step/end turn/end";
     assert_eq!(types(&project).join(" "), expected);
 }
 
