@@ -62,6 +62,7 @@ pub mod error {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "events are passed on one by one, not stored")]
 pub enum Event {
     /// More text. An adapter joins the deltas that arrive together.
     Text(Text),
