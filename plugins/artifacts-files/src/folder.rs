@@ -26,7 +26,7 @@ impl Folder {
         Ok(Self(std::path::absolute(&cx.folders().data)?.join("artifacts").join(session)))
     }
 
-    /// Makes a new file, such as `bash-1767225600.txt`, that only its owner can read.
+    /// Makes a new file, such as `bash-1767225600000.txt`, that only its owner can read.
     pub fn create(&self, name: &str) -> Result<Draft> {
         let failed = |error| unwritable(&self.0, error);
         DirBuilder::new().recursive(true).mode(0o700).create(&self.0).map_err(failed)?;
@@ -34,7 +34,7 @@ impl Folder {
         let name: String = safe.take(LONGEST_NAME).collect();
         let name = if name.is_empty() { "artifact" } else { &name };
         // From the clock, so that the name of one that was collected never comes again.
-        let mut number = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let mut number = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
         loop {
             number += 1;
             let path = self.0.join(format!("{name}-{number}.txt"));

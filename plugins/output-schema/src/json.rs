@@ -27,7 +27,9 @@ pub fn line_of(text: &str, pointer: &str) -> usize {
 fn member<'a>(text: &'a str, key: &str) -> Option<&'a str> {
     let found: &RawValue = match serde_json::from_str::<HashMap<String, &RawValue>>(text) {
         Ok(members) => members.get(key).copied()?,
-        Err(_) => *serde_json::from_str::<Vec<_>>(text).ok()?.get(key.parse::<usize>().ok()?)?,
+        Err(_) => {
+            serde_json::from_str::<Vec<&RawValue>>(text).ok()?.get(key.parse::<usize>().ok()?)?
+        }
     };
     Some(found.get())
 }
