@@ -1,8 +1,11 @@
-//! A scripted model on loopback, which speaks chat completions and is as strict as a provider.
+//! A scripted model on loopback, which speaks each [`Wire`] and is as strict as its providers.
 
+mod history;
 mod reply;
 mod request;
-mod strict;
+pub(crate) mod rules;
+pub(crate) mod strict;
+pub(crate) mod wire;
 
 use std::io::{self, BufReader};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
@@ -15,6 +18,7 @@ use parking_lot::{Condvar, Mutex};
 
 pub use reply::Reply;
 pub use request::Request;
+pub use wire::Wire;
 
 /// How long a wait lasts before the test fails. Generous, since the machine may be busy.
 const DEADLINE: Duration = Duration::from_secs(60);
@@ -25,7 +29,7 @@ type Script = Box<dyn FnMut(&Request) -> Reply + Send>;
 ///
 /// A request that a strict provider would refuse gets a 400 and does not reach the script: one
 /// with an unanswered or unpaired tool call, a repeated call id, arguments that are not a string
-/// of JSON, or an empty `tools` array.
+/// of JSON, or an empty `tools` array. The path chooses the protocol, whose own rules hold too.
 pub struct ModelServer {
     address: SocketAddr,
     shared: Arc<Shared>,
@@ -146,7 +150,7 @@ impl Shared {
         while let Some(request) = Request::read(&mut reader, connection)? {
             self.seen.lock().requests.push(request.clone());
             self.changed.notify_all();
-            if !self.answer(&request).send(socket)? {
+            if !self.answer(&request).send(&request, socket)? {
                 break;
             }
         }

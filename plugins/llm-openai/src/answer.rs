@@ -1,27 +1,18 @@
 //! Builds the model's answer from its chunks.
 
 use harness_sdk::prelude::*;
-use harness_seams::llm::{Completion, Event, Stop, Usage, error};
-use harness_seams::message::{Message, Origin, Part, Role, Text};
+use harness_seams::llm::Usage;
+use harness_seams::message::{Part, Text};
+use harness_wire::leaf::{Leaf, filled, is_error, parsed, word};
+use harness_wire::{Answer, Decoder, Ending, Fault, Live, MAX_CALLS};
 use serde_json::value::RawValue;
 
-use crate::body::Prompt;
 use crate::calls::Calls;
-use crate::chunk::{self, Choice, Chunk, ContentPart, Delta, Leaf, filled, parsed, word};
-use crate::failure;
-use crate::fragments::Fragments;
-use crate::peer::Peer;
+use crate::chunk::{self, Choice, Chunk, ContentPart, Delta};
 
-/// The most that an answer, or one event of it, may hold.
-pub(crate) const MAX_BYTES: usize = 32 << 20;
-const MAX_CALLS: usize = 1024;
-
-pub(crate) struct Answer {
-    pub peer: Peer,
-    origin: Origin,
-    prompt: Prompt,
-    text: Fragments,
-    reasoning: Fragments,
+#[derive(Default)]
+pub(crate) struct Chunks {
+    live: Live,
     /// The name that the reasoning came by, and goes back by.
     reasoning_field: Option<&'static str>,
     reasoning_details: Vec<Value>,
@@ -32,45 +23,65 @@ pub(crate) struct Answer {
     size: usize,
 }
 
-impl Answer {
-    pub fn new(peer: Peer, origin: Origin, prompt: Prompt) -> Self {
-        Self {
-            peer,
-            origin,
-            prompt,
-            text: Fragments::default(),
-            reasoning: Fragments::default(),
-            reasoning_field: None,
-            reasoning_details: Vec::new(),
-            calls: Calls::default(),
-            refused: false,
-            finish_reason: None,
-            usage: None,
-            size: 0,
-        }
+impl Decoder for Chunks {
+    const HAS_TRAILER: bool = true;
+
+    fn owns(name: &[u8]) -> bool {
+        matches!(name, b"" | b"message")
     }
 
-    /// Whether the terminal marker has come. The usage may still follow.
-    pub fn is_finished(&self) -> bool {
-        self.finish_reason.is_some()
-    }
-
-    /// Takes in `chunk`, which was read from `json`. A `whole` one is all that there will be.
-    pub fn push(&mut self, chunk: &Chunk<'_>, json: &str, whole: bool) -> Result<()> {
+    fn push(&mut self, json: &str, whole: bool) -> Result<(), Fault> {
+        let chunk: Chunk<'_> = serde_json::from_str(json)?;
         let choice = chunk.choices.as_deref().and_then(<[_]>::first);
         let groq = chunk.x_groq.as_ref();
         let errors = [chunk.error, choice.and_then(|it| it.error), groq.and_then(|it| it.error)];
-        let is_error = |leaf: &RawValue| !matches!(leaf.get(), "{}" | "\"\"" | "false");
         let is_flat_error = chunk.choices.is_none() && filled(chunk.message).is_some();
-        if is_flat_error || errors.into_iter().flatten().any(is_error) {
-            return Err(failure::reported(&self.peer, json));
+        if is_flat_error || errors.into_iter().any(is_error) {
+            return Err(Fault::Reported(json.into()));
         }
         let usages = [chunk.usage, choice.and_then(|it| it.usage), groq.and_then(|it| it.usage)];
         self.usage = usages.into_iter().find_map(chunk::usage).or(self.usage);
         choice.map_or(Ok(()), |choice| self.push_choice(choice, whole))
     }
 
-    fn push_choice(&mut self, choice: &Choice<'_>, whole: bool) -> Result<()> {
+    fn is_finished(&self) -> bool {
+        self.finish_reason.is_some()
+    }
+
+    fn size(&self) -> usize {
+        self.size
+    }
+
+    fn live(&mut self) -> &mut Live {
+        &mut self.live
+    }
+
+    fn finish(self) -> Answer {
+        let ending = match self.finish_reason.as_deref() {
+            Some("length" | "model_length" | "max_tokens") => Ending::Length,
+            Some("content_filter") => Ending::Filter,
+            _ if self.refused => Ending::Refusal,
+            _ => Ending::End,
+        };
+        let mut answer = Answer { ending, usage: self.usage, ..Answer::default() };
+        let Live { text, reasoning } = self.live;
+        if !reasoning.as_str().is_empty() {
+            let opaque = self.reasoning_field.map(|field| json!({ "field": field }));
+            answer.parts.push(Part::Reasoning(Text::new(reasoning.into_string()).opaque(opaque)));
+        }
+        if !text.as_str().is_empty() {
+            answer.parts.push(Part::Text(Text::new(text.into_string())));
+        }
+        answer.parts.extend(self.calls.finish().map(Part::ToolCall));
+        if !self.reasoning_details.is_empty() {
+            answer.opaque = json!({ "reasoning_details": self.reasoning_details });
+        }
+        answer
+    }
+}
+
+impl Chunks {
+    fn push_choice(&mut self, choice: &Choice<'_>, whole: bool) -> Result<(), Fault> {
         let message = choice.message.as_deref();
         // In a stream, a `message` may repeat what the deltas said.
         let message = message.filter(|_| whole || (choice.delta.is_none() && self.size == 0));
@@ -79,7 +90,7 @@ impl Answer {
         }
         match word(choice.finish_reason) {
             reason if matches!(reason.as_str(), "error" | "network_error") => {
-                return Err(failure::reported(&self.peer, &format!("it ended with `{reason}`")));
+                return Err(Fault::Reported(format!("it ended with `{reason}`")));
             }
             reason if reason.is_empty() && !(whole && message.is_some()) => {}
             // A later `stop` must not hide a cut.
@@ -89,10 +100,10 @@ impl Answer {
         Ok(())
     }
 
-    fn push_delta(&mut self, delta: &Delta<'_>, whole: bool) -> Result<()> {
+    fn push_delta(&mut self, delta: &Delta<'_>, whole: bool) -> Result<(), Fault> {
         if let Some((field, more)) = delta.reasoning() {
             self.reasoning_field.get_or_insert(field);
-            self.size += self.reasoning.push(more);
+            self.size += self.live.reasoning.push(more);
         }
         if let Some(details) = delta.reasoning_details {
             self.push_details(details);
@@ -100,26 +111,26 @@ impl Answer {
         self.push_content(delta.content);
         if let Some(more) = filled(delta.refusal) {
             self.refused = true;
-            self.size += self.text.push(more);
+            self.size += self.live.text.push(more);
         }
         for call in delta.tool_calls.iter().flatten().flatten() {
             self.size += self.calls.push(call, whole);
             if self.calls.count() > MAX_CALLS {
-                return Err(self.too_large(&format!("{MAX_CALLS} tool calls")));
+                return Err(Fault::TooManyCalls);
             }
         }
-        self.check_size(self.size)
+        Ok(())
     }
 
     fn push_content(&mut self, content: Leaf<'_>) {
         if let Some(more) = filled(content) {
-            self.size += self.text.push(more);
+            self.size += self.live.text.push(more);
         }
         for part in parts(content) {
-            self.size += filled(part.text).map_or(0, |more| self.text.push(more));
+            self.size += filled(part.text).map_or(0, |more| self.live.text.push(more));
             let inner = parts(part.thinking).into_iter().map(|inner| inner.text);
             for more in inner.chain([part.thinking]).filter_map(filled) {
-                self.size += self.reasoning.push(more);
+                self.size += self.live.reasoning.push(more);
             }
         }
     }
@@ -149,56 +160,6 @@ impl Answer {
                 (_, detail) => self.reasoning_details.push(detail),
             }
         }
-    }
-
-    pub fn check_size(&self, bytes: usize) -> Result<()> {
-        match bytes {
-            ..=MAX_BYTES => Ok(()),
-            _ => Err(self.too_large(&format!("{} MiB", MAX_BYTES >> 20))),
-        }
-    }
-
-    fn too_large(&self, limit: &str) -> Error {
-        self.peer
-            .error(error::PROVIDER, format!("the model's answer has more than {limit}"))
-            .remedy("the model may be repeating itself: set `llm.max_output_tokens`")
-    }
-
-    /// The reasoning and text that came since the last time.
-    pub fn fresh(&mut self) -> impl Iterator<Item = Event> + use<> {
-        let reasoning = self.reasoning.fresh().map(|more| Event::Reasoning(Text::new(more)));
-        reasoning.into_iter().chain(self.text.fresh().map(|more| Event::Text(Text::new(more))))
-    }
-
-    pub fn finish(self) -> Result<Completion> {
-        let Some(reason) = self.finish_reason else { return Err(failure::truncated(&self.peer)) };
-        let (stop, cut) = match reason.as_str() {
-            "length" | "model_length" | "max_tokens" => {
-                (Stop::Length, Some("the answer reached the output limit"))
-            }
-            "content_filter" => (Stop::Refusal, Some("the provider's filter stopped the answer")),
-            _ if self.refused => (Stop::Refusal, None),
-            _ => (Stop::End, None),
-        };
-        let mut parts = Vec::new();
-        if !self.reasoning.as_str().is_empty() {
-            let opaque = self.reasoning_field.map(|field| json!({ "field": field }));
-            parts.push(Part::Reasoning(Text::new(self.reasoning.into_string()).opaque(opaque)));
-        }
-        if !self.text.as_str().is_empty() {
-            parts.push(Part::Text(Text::new(self.text.into_string())));
-        }
-        let calls = self.calls.finish(cut, |id| self.prompt.has_call(id));
-        parts.extend(calls.into_iter().map(Part::ToolCall));
-        let wrote_nothing = parts.is_empty() && self.usage.is_some_and(|it| it.output_tokens == 0);
-        if stop == Stop::Length && wrote_nothing {
-            return Err(failure::no_room(&self.peer));
-        }
-        let mut message = Message::new(Role::Assistant, parts).origin(self.origin);
-        if !self.reasoning_details.is_empty() {
-            message.opaque = json!({ "reasoning_details": self.reasoning_details });
-        }
-        Ok(Completion::new(message, stop).usage(self.usage))
     }
 }
 

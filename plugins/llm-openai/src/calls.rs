@@ -1,13 +1,12 @@
 //! Gathers tool calls from their deltas, however the server numbers and names them.
 
-use std::collections::HashSet;
-
 use harness_sdk::prelude::*;
-use harness_seams::message::{Defect, ToolCall};
+use harness_seams::message::ToolCall;
+use harness_wire::Fragments;
+use harness_wire::leaf::{parsed, word};
 use serde::de::IgnoredAny;
 
-use crate::chunk::{CallDelta, parsed, word};
-use crate::fragments::Fragments;
+use crate::chunk::CallDelta;
 
 #[derive(Default)]
 pub(crate) struct Calls(Vec<Call>);
@@ -79,19 +78,10 @@ impl Calls {
         self.0.get_mut(found?).filter(|call| !call.is_followed_by(delta))
     }
 
-    /// The calls, with ids that neither each other nor `is_taken` has. With a reason for a `cut`,
-    /// the last is not to be run.
-    pub fn finish(mut self, cut: Option<&str>, is_taken: impl Fn(&str) -> bool) -> Vec<ToolCall> {
-        self.0.retain(|call| !call.name.is_empty() || !call.arguments.as_str().is_empty());
-        let (count, mut ids) = (self.0.len(), HashSet::new());
-        let calls = self.0.into_iter().enumerate().map(|(position, mut call)| {
-            while call.id.is_empty() || is_taken(&call.id) || !ids.insert(call.id.clone()) {
-                let random = std::iter::repeat_with(fastrand::alphanumeric).take(24);
-                call.id = "call_".chars().chain(random).collect();
-            }
-            call.finish(cut.filter(|_| position + 1 == count))
-        });
-        calls.collect()
+    /// The calls, as they came.
+    pub fn finish(self) -> impl Iterator<Item = ToolCall> {
+        let is_real = |call: &Call| !call.name.is_empty() || !call.arguments.as_str().is_empty();
+        self.0.into_iter().filter(is_real).map(Call::finish)
     }
 }
 
@@ -122,24 +112,8 @@ impl Call {
         }
     }
 
-    fn finish(self, cut: Option<&str>) -> ToolCall {
-        let received = self.arguments.into_string();
-        let fault = match (cut, serde_json::from_str::<Value>(&received)) {
-            (Some(reason), _) => Some((reason.to_owned(), true)),
-            _ if received.trim().is_empty() => None,
-            (_, Ok(Value::Object(_))) => None,
-            (_, Ok(_)) => Some(("they are not a JSON object".into(), false)),
-            (_, Err(error)) if error.is_eof() => {
-                Some(("the JSON stops before its end".into(), true))
-            }
-            (_, Err(error)) => Some((error.to_string(), false)),
-        };
-        let mut call = ToolCall::new(self.id, self.name, "{}");
-        match fault {
-            Some((reason, cut)) => call.defect = Some(Defect::new(received, reason).cut(cut)),
-            None if received.trim().is_empty() => {}
-            None => call.arguments = received,
-        }
+    fn finish(self) -> ToolCall {
+        let mut call = ToolCall::new(self.id, self.name, self.arguments.into_string());
         if !self.extra_content.is_null() {
             call.opaque = json!({ "extra_content": self.extra_content });
         }

@@ -1,15 +1,12 @@
-//! The shape of a chunk, borrowed from its text. Servers disagree on the types of leaves, so
-//! those stay raw until they are needed.
+//! The shape of a chunk, borrowed from its text.
 
 use harness_sdk::prelude::*;
 use harness_seams::llm::Usage;
+use harness_wire::leaf::{self, Leaf, filled, parsed};
 use serde_json::value::RawValue;
 
 /// The names of [`Delta::reasoning`]'s fields, in order of preference.
 pub(crate) const REASONING_FIELDS: [&str; 3] = ["reasoning_content", "reasoning", "reasoning_text"];
-
-/// Any JSON but null.
-pub(crate) type Leaf<'a> = Option<&'a RawValue>;
 
 /// One event of a stream, or a whole completion.
 #[derive(Deserialize)]
@@ -88,32 +85,10 @@ impl<'a> Delta<'a> {
     }
 }
 
-/// The leaf, if it is a string with something in it.
-pub(crate) fn filled(leaf: Leaf<'_>) -> Leaf<'_> {
-    leaf.filter(|leaf| leaf.get().starts_with('"') && leaf.get().len() > 2)
-}
-
-/// A short string or a number, as text. Empty for anything else.
-pub(crate) fn word(leaf: Leaf<'_>) -> String {
-    match parsed(leaf) {
-        Value::String(text) => text,
-        Value::Number(number) => number.to_string(),
-        _ => String::new(),
-    }
-}
-
-/// The leaf as a value, or null.
-pub(crate) fn parsed(leaf: Leaf<'_>) -> Value {
-    leaf.and_then(|leaf| serde_json::from_str(leaf.get()).ok()).unwrap_or_default()
-}
-
 /// The counts in a `usage` object, unless it has none.
 pub(crate) fn usage(leaf: Leaf<'_>) -> Option<Usage> {
     let usage = parsed(Some(leaf?));
-    let count = |places: &[&str]| {
-        let counts = places.iter().filter_map(|place| usage.pointer(place)?.as_f64());
-        counts.map(|count| count as u64).max().unwrap_or(0)
-    };
+    let count = |places: &[&str]| leaf::count(&usage, places);
     let cached =
         ["/prompt_tokens_details/cached_tokens", "/prompt_cache_hit_tokens", "/cached_tokens"];
     let usage = Usage::new(count(&["/prompt_tokens"]), count(&["/completion_tokens"]))

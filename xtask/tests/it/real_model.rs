@@ -58,14 +58,14 @@ impl Drop for Server {
 
 #[test]
 #[ignore = "installs and starts llama.cpp: run `cargo xtask test --real`"]
-fn a_real_model_reads_writes_and_runs_a_command() {
+fn a_real_model_uses_tools_on_every_wire() {
     let (home, workspace) = (TempDir::new().unwrap(), TempDir::new().unwrap());
     let server = Server::start(&home.path().join("server.log"));
-    let ask = |task: &str| {
+    let ask = |provider: &str, task: &str| {
         let mut run = xtask(checkout());
         run.env("HARNESS_HOME", home.path()).env("HARNESS_LLM_API_KEY", "none");
         run.args(["run", "--json", "--workspace"]).arg(workspace.path());
-        run.args(["--provider", "openai", "--model", "granite-4.0-350m", "--max-steps", "6"]);
+        run.args(["--provider", provider, "--model", "granite-4.0-350m", "--max-steps", "6"]);
         run.args(["--base-url", &format!("http://127.0.0.1:{}/v1", server.port)]);
         let said = succeed(run.args(["--approval", "allow", task]));
         // Shown if the test fails.
@@ -75,14 +75,18 @@ fn a_real_model_reads_writes_and_runs_a_command() {
     };
     let file = |name: &str| workspace.path().join(name);
 
-    fs::write(file("notes.txt"), "The secret word is walrus.\n").unwrap();
-    let events = ask("What is the secret word in notes.txt?");
-    assert!(events.last().unwrap()["answer"].as_str().unwrap().contains("walrus"));
+    for (provider, word) in
+        [("openai", "walrus"), ("anthropic", "walnut"), ("openai-responses", "lantern")]
+    {
+        fs::write(file("notes.txt"), format!("The secret word is {word}.\n")).unwrap();
+        let events = ask(provider, "What is the secret word in notes.txt?");
+        assert!(events.last().unwrap()["answer"].as_str().unwrap().contains(word), "{provider}");
+    }
 
-    ask(r#"Create the file ./out.txt with the content "marble"."#);
+    ask("openai", r#"Create the file ./out.txt with the content "marble"."#);
     assert!(fs::read_to_string(file("out.txt")).unwrap().contains("marble"));
 
-    let events = ask("Run the command `echo tulip` with bash.");
+    let events = ask("openai", "Run the command `echo tulip` with bash.");
     let mut results = events.iter().filter(|event| event["type"] == "tool/result");
     assert!(results.any(|result| result.to_string().contains(r#":"tulip"#)));
 }

@@ -19,3 +19,4 @@ mod streams;
 mod support;
 mod task;
 mod turn;
+mod wires;

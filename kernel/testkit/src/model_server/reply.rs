@@ -6,18 +6,21 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde_json::{Value, json};
 
-const DONE: &str = "data: [DONE]\n\n";
+use super::wire::{Close, DONE, Said, unnamed};
+use super::{Request, rules};
 
 /// One answer of a [`ModelServer`](super::ModelServer).
 ///
-/// [`text`](Self::text), [`call`](Self::call) and [`calls`](Self::calls) report a usage of 10
-/// tokens in and 5 out.
+/// [`text`](Self::text), [`call`](Self::call) and [`calls`](Self::calls) are given in the
+/// request's protocol, and report a usage of 10 tokens in and 5 out.
 #[derive(Clone, Debug)]
 pub struct Reply {
     /// `None` sends nothing at all.
     status: Option<u16>,
     headers: Vec<(String, String)>,
     body: Vec<u8>,
+    /// What becomes the body, once the protocol is known.
+    said: Option<Said>,
     ending: Ending,
 }
 
@@ -36,7 +39,7 @@ enum Ending {
 impl Reply {
     /// A final answer, streamed a word at a time.
     pub fn text(text: &str) -> Self {
-        Self::finished(words(text), "stop")
+        Self::saying(Said { text: text.into(), ..Said::default() })
     }
 
     /// One tool call.
@@ -47,26 +50,30 @@ impl Reply {
     /// Several tool calls in one step. No two calls in a process have the same id.
     pub fn calls<'a>(calls: impl IntoIterator<Item = (&'a str, Value)>) -> Self {
         static SERIAL: AtomicU64 = AtomicU64::new(1);
-        let chunks = calls.into_iter().enumerate().flat_map(|(index, (name, arguments))| {
+        let calls = calls.into_iter().map(|(name, arguments)| {
             let id = format!("call_{}", SERIAL.fetch_add(1, Ordering::Relaxed));
-            let arguments = arguments.to_string();
-            let (start, rest) =
-                arguments.split_at(arguments.floor_char_boundary(arguments.len() / 2));
-            let function = json!({ "name": name, "arguments": start });
-            [
-                json!({ "index": index, "id": id, "type": "function", "function": function }),
-                json!({ "index": index, "function": { "arguments": rest } }),
-            ]
+            [id, name.into(), arguments.to_string()]
         });
-        Self::finished(
-            chunks.map(|call| Self::delta(json!({ "tool_calls": [call] }))),
-            "tool_calls",
-        )
+        Self::saying(Said { calls: calls.collect(), ..Said::default() })
     }
 
-    /// Exactly these chunks, then `[DONE]`. See [`delta`](Self::delta) and [`finish`](Self::finish).
+    /// Puts reasoning before the text or calls, signed if the protocol signs it.
+    #[must_use]
+    pub fn reasoning(mut self, reasoning: &str) -> Self {
+        self.said.get_or_insert_default().reasoning = reasoning.into();
+        self
+    }
+
+    /// Reports this many tokens in and out for the text or calls.
+    #[must_use]
+    pub fn usage(mut self, input: u64, output: u64) -> Self {
+        self.said.get_or_insert_default().usage = Some((input, output));
+        self
+    }
+
+    /// Exactly these chat chunks, then `[DONE]`. See [`delta`](Self::delta) and [`finish`](Self::finish).
     pub fn chunks(chunks: impl IntoIterator<Item = Value>) -> Self {
-        Self::stream(events(chunks) + DONE, Ending::KeepAlive)
+        Self::stream(unnamed(chunks) + DONE, Ending::KeepAlive)
     }
 
     /// Exactly these bytes as an event stream; then the connection closes.
@@ -92,7 +99,7 @@ impl Reply {
 
     /// Streams this text, and never finishes.
     pub fn text_then_hang(text: &str) -> Self {
-        Self::stream(events(words(text)), Ending::Hang)
+        Self::saying(Said { text: text.into(), close: Close::Never, ..Said::default() }).then_hang()
     }
 
     /// Sets the header with this lower-case name.
@@ -125,18 +132,20 @@ impl Reply {
         json!({ "choices": [{ "index": 0, "delta": {}, "finish_reason": reason }] })
     }
 
-    fn finished(chunks: impl Iterator<Item = Value>, reason: &str) -> Self {
-        let usage = json!({ "prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15 });
-        Self::chunks(chunks.chain([Self::finish(reason), json!({ "choices": [], "usage": usage })]))
+    fn saying(said: Said) -> Self {
+        Self { said: Some(said), ..Self::stream("", Ending::KeepAlive) }
     }
 
     fn stream(body: impl Into<Vec<u8>>, ending: Ending) -> Self {
         let headers = vec![("content-type".into(), "text/event-stream".into())];
-        Self { status: Some(200), headers, body: body.into(), ending }
+        Self { status: Some(200), headers, body: body.into(), said: None, ending }
     }
 
     /// Writes it, and tells whether the connection can take another request.
-    pub(super) fn send(self, mut socket: &TcpStream) -> io::Result<bool> {
+    pub(super) fn send(mut self, request: &Request, mut socket: &TcpStream) -> io::Result<bool> {
+        if let Some(said) = &self.said {
+            self.body = request.wire().stream(said, &rules::seal(request, usize::MAX)).into();
+        }
         if let Some(status) = self.status {
             socket.write_all(&self.encode(status)?)?;
         }
@@ -167,12 +176,4 @@ impl Reply {
         }
         Ok(out)
     }
-}
-
-fn words(text: &str) -> impl Iterator<Item = Value> {
-    text.split_inclusive(' ').map(|word| Reply::delta(json!({ "content": word })))
-}
-
-fn events(chunks: impl IntoIterator<Item = Value>) -> String {
-    chunks.into_iter().map(|chunk| format!("data: {chunk}\n\n")).collect()
 }

@@ -6,6 +6,8 @@ use std::io::{self, BufRead};
 
 use serde_json::Value;
 
+use super::{Wire, history};
+
 /// One request to a [`ModelServer`](super::ModelServer).
 #[derive(Clone)]
 #[non_exhaustive]
@@ -22,22 +24,40 @@ pub struct Request {
     pub body: Value,
     /// Which connection it came on, counted from 0.
     pub connection: usize,
+    messages: Vec<Value>,
 }
 
 impl Request {
+    pub(crate) fn new(
+        method: String,
+        path: String,
+        headers: BTreeMap<String, String>,
+        raw: Vec<u8>,
+    ) -> Self {
+        let body = serde_json::from_slice(&raw).unwrap_or_default();
+        let messages = history::as_chat(Wire::at(&path), &body);
+        Self { method, path, headers, raw, body, connection: 0, messages }
+    }
+
+    /// The protocol that its path names.
+    pub fn wire(&self) -> Wire {
+        Wire::at(&self.path)
+    }
+
     /// The header with this lower-case name.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name).map(String::as_str)
     }
 
-    /// The messages, the system prompt included.
+    /// The messages, the system prompt included, as chat completions would have them.
     pub fn messages(&self) -> &[Value] {
-        items(&self.body["messages"])
+        &self.messages
     }
 
     /// The names of the tools on offer.
     pub fn tool_names(&self) -> Vec<String> {
-        items(&self.body["tools"]).iter().map(|tool| text(&tool["function"]["name"])).collect()
+        let tools = items(&self.body["tools"]).iter();
+        tools.map(|tool| text(&tool.get("function").unwrap_or(tool)["name"])).collect()
     }
 
     /// The contents of the messages with this role, oldest first.
@@ -71,8 +91,7 @@ impl Request {
         let length = headers.get("content-length").and_then(|length| length.parse().ok());
         let mut raw = vec![0; length.unwrap_or(0)];
         reader.read_exact(&mut raw)?;
-        let body = serde_json::from_slice(&raw).unwrap_or_default();
-        Ok(Some(Self { method, path, headers, raw, body, connection }))
+        Ok(Some(Self { connection, ..Self::new(method, path, headers, raw) }))
     }
 }
 

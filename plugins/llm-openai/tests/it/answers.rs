@@ -5,11 +5,11 @@ use harness_seams::llm::{Stop, Usage};
 use harness_seams::message::{Origin, Part, Text};
 use harness_testkit::Reply;
 
-use crate::support::{Chat, Played, sse};
+use crate::support::{Played, sse, start};
 
 #[tokio::test]
 async fn usage_is_found_wherever_it_is() {
-    let chat = Chat::start().await;
+    let chat = start().await;
     let counts = |field: &str, value: Value| json!({ "prompt_tokens": 10, "completion_tokens": 5.0, "total_tokens": null, field: value });
     let plain = Usage::new(10_u64, 5_u64);
     let cached = plain.cache_read_tokens(4_u64);
@@ -32,7 +32,7 @@ async fn usage_is_found_wherever_it_is() {
 
 #[tokio::test]
 async fn finish_reasons_become_stops() {
-    let chat = Chat::start().await;
+    let chat = start().await;
     for (field, reason, stop) in [
         ("content", "end", Stop::End),
         ("content", "function_call", Stop::End),
@@ -52,13 +52,13 @@ async fn content_may_be_an_array_with_thinking_in_it() {
     let thinking = json!({ "type": "thinking", "thinking": [{ "type": "text", "text": "hm" }] });
     let content = json!([thinking, { "type": "text", "text": "yes" }, { "type": "reference" }]);
     let played = Played::deltas([json!({ "content": content })], "stop");
-    let parts = Chat::start().await.answer(played).await.unwrap().message.parts;
+    let parts = start().await.answer(played).await.unwrap().message.parts;
     assert_eq!(parts, [Part::Reasoning(Text::new("hm")), Part::Text(Text::new("yes"))]);
 }
 
 #[tokio::test]
 async fn broken_unicode_is_joined_or_replaced() {
-    let chat = Chat::start().await;
+    let chat = start().await;
     let cases: [(&[&[u8]], &str); 5] = [
         (&[br"a\ud83d", br"\ude00b"], "a😀b"),
         (&[br"\ud83d\ude00\n\\ud83d"], "😀\n\\ud83d"),
@@ -78,7 +78,7 @@ async fn broken_unicode_is_joined_or_replaced() {
 #[tokio::test]
 async fn reasoning_goes_back_by_its_own_name_to_its_own_model() {
     for field in ["reasoning_content", "reasoning", "reasoning_text"] {
-        let mut chat = Chat::start().await;
+        let mut chat = start().await;
         let thought = |text| json!({ "reasoning_content": "", field: text });
         let played = Played::deltas(
             [thought("look "), thought("first"), json!({ "content": "ok" })],
@@ -102,7 +102,7 @@ async fn reasoning_goes_back_by_its_own_name_to_its_own_model() {
 
 #[tokio::test]
 async fn opaque_fields_go_back_to_their_own_model() {
-    let mut chat = Chat::start().await;
+    let mut chat = start().await;
     let text = |text, signature| json!({ "type": "reasoning.text", "index": 0, "text": text, "signature": signature });
     let sealed = json!({ "type": "reasoning.encrypted", "data": "x" });
     let extra = json!({ "google": { "thought_signature": "sig1" } });

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use harness_sdk::prelude::*;
 use harness_seams::message::{Message, ToolCall};
 
-use crate::support::{Chat, Played};
+use crate::support::{Played, Subject, start};
 
 /// One delta of a call: `[index, id, name, arguments]`, each of which may be null.
 fn delta(row: &Value) -> Value {
@@ -13,7 +13,7 @@ fn delta(row: &Value) -> Value {
     json!({ "tool_calls": [{ "index": row[0], "id": row[1], "function": function }] })
 }
 
-async fn message(chat: &Chat, rows: &Value, reason: &str) -> Message {
+async fn message(chat: &Subject, rows: &Value, reason: &str) -> Message {
     let deltas = rows.as_array().unwrap().iter().map(delta);
     chat.answer(Played::deltas(deltas, reason)).await.unwrap().message
 }
@@ -26,7 +26,7 @@ fn describe(call: &ToolCall) -> String {
 }
 
 async fn check(reason: &str, cases: &[(Value, &str)]) {
-    let chat = Chat::start().await;
+    let chat = start().await;
     for (rows, expected) in cases {
         let message = message(&chat, rows, reason).await;
         assert_eq!(Vec::from_iter(message.calls().map(describe)).join(", "), *expected, "{rows}");
@@ -82,7 +82,7 @@ async fn missing_and_repeated_ids_are_replaced() {
 
 #[tokio::test]
 async fn an_id_from_an_earlier_step_is_replaced() {
-    let mut chat = Chat::start().await;
+    let mut chat = start().await;
     let rows = json!([[0, "a", "f", "{}"]]);
     for expected in ["a f {}", "new f {}", "new f {}"] {
         let message = message(&chat, &rows, "tool_calls").await;
@@ -129,7 +129,7 @@ async fn the_last_call_of_a_stopped_answer_is_cut_even_if_it_parses() {
 
 #[tokio::test]
 async fn a_defect_keeps_what_was_received() {
-    let message = message(&Chat::start().await, &json!([[0, "a", "f", "{oops}"]]), "stop").await;
+    let message = message(&start().await, &json!([[0, "a", "f", "{oops}"]]), "stop").await;
     let defect = message.calls().next().unwrap().defect.as_ref().unwrap();
     assert_eq!(defect.received, "{oops}");
     assert!(defect.reason.contains("column 2"), "{}", defect.reason);
@@ -140,6 +140,6 @@ async fn each_call_of_a_whole_completion_is_its_own() {
     let call = json!({ "function": { "name": "f", "arguments": "" } });
     let body =
         json!({ "choices": [{ "message": { "content": null, "tool_calls": [call, call] } }] });
-    let answer = Chat::start().await.answer(Played::reads([body.to_string()])).await.unwrap();
+    let answer = start().await.answer(Played::reads([body.to_string()])).await.unwrap();
     assert_eq!(Vec::from_iter(answer.message.calls().map(describe)), ["new f {}", "new f {}"]);
 }

@@ -6,7 +6,7 @@ use harness_seams::llm::error::{AUTH, OVERFLOW, PROVIDER, QUOTA, RATE_LIMIT};
 use harness_seams::message::Text;
 use harness_testkit::Reply;
 
-use crate::support::{Chat, KEY, Played, sse};
+use crate::support::{KEY, Played, Subject, sse, start};
 
 fn said(message: &str) -> String {
     json!({ "error": { "message": message } }).to_string()
@@ -16,7 +16,7 @@ fn coded(code: Value) -> String {
     json!({ "error": { "message": "no", "code": code } }).to_string()
 }
 
-async fn refusal(chat: &Chat, status: u16, headers: &[(&str, &str)], body: &str) -> Error {
+async fn refusal(chat: &Subject, status: u16, headers: &[(&str, &str)], body: &str) -> Error {
     let headers = headers.iter().map(|&(name, value)| (name.into(), value.into())).collect();
     let error = chat.events(Played { status, headers, ..Played::reads([body]) }).await.unwrap_err();
     assert_eq!(error.details["status"], status);
@@ -26,11 +26,10 @@ async fn refusal(chat: &Chat, status: u16, headers: &[(&str, &str)], body: &str)
 
 #[tokio::test]
 async fn refusals_are_sorted() {
-    let chat = Chat::start().await;
+    let chat = start().await;
     let too_large =
         "Request too large on tokens per minute (TPM). Reduce the length of the messages.";
     for (status, body, code, retryable) in [
-        (400, include_str!("../fixtures/chat-overflow-400.json").into(), OVERFLOW, false),
         (400, coded(json!("context_length_exceeded")), OVERFLOW, false),
         (400, coded(json!("1261")), OVERFLOW, false),
         (500, said("Prompt too long"), OVERFLOW, false),
@@ -63,7 +62,7 @@ async fn refusals_are_sorted() {
 
 #[tokio::test]
 async fn a_quirk_or_a_header_can_overrule() {
-    let mut chat = Chat::start().await;
+    let mut chat = start().await;
     assert!(refusal(&chat, 400, &[("x-should-retry", "true")], "").await.retryable);
     assert!(!refusal(&chat, 500, &[("x-should-retry", "false")], "").await.retryable);
     chat.options = json!({ "quota_is_throttling": true });
@@ -73,7 +72,7 @@ async fn a_quirk_or_a_header_can_overrule() {
 
 #[tokio::test]
 async fn the_delay_comes_from_headers_or_the_body_and_is_capped() {
-    let chat = Chat::start().await;
+    let chat = start().await;
     let after = |value| vec![("retry-after", value)];
     for (headers, body, delay) in [
         (vec![("retry-after", "9"), ("retry-after-ms", "250")], "", Some(250)),
@@ -94,7 +93,7 @@ async fn the_delay_comes_from_headers_or_the_body_and_is_capped() {
 
 #[tokio::test]
 async fn the_providers_words_are_found_and_made_safe() {
-    let mut chat = Chat::start().await;
+    let mut chat = start().await;
     chat.base_url = "http://me:password@host/v1?token=querysecret".into();
     let routed = json!({ "error": { "message": "Failed", "metadata": { "raw": said("why") } } });
     for (body, words) in [
@@ -117,7 +116,7 @@ async fn the_providers_words_are_found_and_made_safe() {
 
 #[tokio::test]
 async fn remedies_name_what_to_change() {
-    let mut chat = Chat::start().await;
+    let mut chat = start().await;
     assert!(refusal(&chat, 401, &[], "").await.to_string().contains("ACME_API_KEY"));
     let moved = refusal(&chat, 301, &[("location", "https://new/v1?key=k")], "").await;
     assert_eq!(moved.message, "the server redirects to https://new/v1");
@@ -134,7 +133,7 @@ async fn remedies_name_what_to_change() {
 
 #[tokio::test]
 async fn an_error_inside_a_stream_follows_the_text_before_it() {
-    let chat = Chat::start().await;
+    let chat = start().await;
     let down = json!({ "message": "upstream down" });
     let empty = json!({ "prompt_tokens": 9, "completion_tokens": 0 });
     for (rest, code, retryable, words) in [
@@ -167,7 +166,7 @@ async fn an_error_inside_a_stream_follows_the_text_before_it() {
 
 #[tokio::test]
 async fn a_success_that_is_not_a_completion_is_an_error() {
-    let chat = Chat::start().await;
+    let chat = start().await;
     for (body, words) in [
         (said("upstream down"), "upstream down"),
         (format!("[{}]", said("upstream down")), "upstream down"),

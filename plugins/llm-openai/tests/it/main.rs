@@ -8,3 +8,5 @@ mod errors;
 mod framing;
 mod requests;
 mod support;
+
+harness_testkit::adapter_conformance!(harness_llm_openai::PLUGIN, harness_testkit::Wire::Chat);

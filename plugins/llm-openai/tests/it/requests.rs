@@ -4,7 +4,7 @@ use harness_sdk::prelude::*;
 use harness_seams::message::{Message, Part, Role, Text, ToolCall, ToolResult};
 use harness_seams::tools::ToolSpec;
 
-use crate::support::{Chat, KEY};
+use crate::support::{KEY, Subject, start};
 
 fn call(id: &str, name: &str) -> Message {
     Message::new(Role::Assistant, [Part::ToolCall(ToolCall::new(id, name, "{}"))])
@@ -14,8 +14,8 @@ fn result(id: &str) -> Message {
     Message::new(Role::Tool, [Part::ToolResult(ToolResult::new(id, "42"))])
 }
 
-async fn with_tools() -> Chat {
-    let mut chat = Chat::start().await;
+async fn with_tools() -> Subject {
+    let mut chat = start().await;
     let tools = [ToolSpec::new("f", "Does it.", json!({ "type": "object" }))];
     chat.request.header.tools = Blob::from_json(&tools).unwrap();
     chat.request.header.system = Blob::new("Be \"brief\".");
@@ -45,7 +45,7 @@ async fn a_request_has_the_documented_form() {
 
 #[tokio::test]
 async fn what_is_empty_or_unset_is_left_out() {
-    let mut chat = Chat::start().await;
+    let mut chat = start().await;
     chat.options = json!({ "no_stream_options": true, "with_tools": { "tool_stream": true } });
     chat.push(&Message::user("hi"));
     let messages = json!([{ "role": "user", "content": "hi" }]);
@@ -77,7 +77,7 @@ async fn each_request_extends_the_last_while_sessions_take_turns() {
 
 #[tokio::test]
 async fn the_path_is_added_to_the_base_url_as_given() {
-    let mut chat = Chat::start().await;
+    let mut chat = start().await;
     for (base_url, url) in [
         ("http://host:8", "http://host:8/chat/completions"),
         ("http://host/team/v1//", "http://host/team/v1/chat/completions"),
@@ -119,7 +119,7 @@ async fn settings_and_quirks_become_fields() {
 
 #[tokio::test]
 async fn ids_and_names_that_a_provider_would_refuse_are_replaced() {
-    let mut chat = Chat::start().await;
+    let mut chat = start().await;
     let long = "x".repeat(41);
     for message in [call(&long, "my tool.v2"), result(&long), call("a", ""), result("a")] {
         chat.push(&message);
@@ -139,7 +139,7 @@ async fn ids_and_names_that_a_provider_would_refuse_are_replaced() {
 
 #[tokio::test]
 async fn quirks_shape_the_history() {
-    let mut chat = Chat::start().await;
+    let mut chat = start().await;
     let said = Message::new(Role::Assistant, [Part::Text(Text::new("ok"))]);
     for message in [call("a", "f"), result("a"), Message::user("b\""), Message::user("c"), said] {
         chat.push(&message);

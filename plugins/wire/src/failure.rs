@@ -25,14 +25,29 @@ const OVERFLOW_WORDS: &[&str] = &[
 ];
 /// Not "quota" or "billing", which passing limits use too.
 const QUOTA_WORDS: &[&str] = &[
+    "billing_error",
     "credit_balance_exhausted",
     "_spend_limit_exceeded",
     "credit balance is too low",
     "specified api usage limits",
 ];
 const RATE_WORDS: &[&str] = &["rate limit", "rate_limit", "too many requests"];
-const KEY_WORDS: &[&str] =
-    &["invalid_api_key", "authentication_error", "api key not valid", "a valid api key"];
+const KEY_WORDS: &[&str] = &[
+    "invalid_api_key",
+    "authentication_error",
+    "permission_error",
+    "api key not valid",
+    "a valid api key",
+];
+/// Reasoning that was sent back no longer fits what precedes it, or the account.
+const STALE_WORDS: &[&str] = &[
+    "bound to a different conversation",
+    "invalid `signature` in `thinking` block",
+    "invalid_encrypted_content",
+];
+/// Errors inside a stream, which has no status, that the same request would meet again.
+const LASTING_WORDS: &[&str] =
+    &["invalid_request", "invalid_prompt", "invalid_image", "not_found_error"];
 
 const MAKE_ROOM: &str = "start a new session, or use a model with a larger window";
 
@@ -71,7 +86,7 @@ pub(crate) fn reported(peer: &Peer, body: &str) -> Error {
     Report::read(body).into_error(peer, None)
 }
 
-/// The body ended before the finish reason.
+/// The body ended before its terminal marker.
 pub(crate) fn truncated(peer: &Peer) -> Error {
     peer.error(TRUNCATED, "the model's answer was cut off before its end")
         .remedy("try again")
@@ -89,8 +104,20 @@ pub(crate) fn garbled(peer: &Peer, cause: &serde_json::Error) -> Error {
 /// The body is something else altogether.
 pub(crate) fn foreign(peer: &Peer, body: &str) -> Error {
     let words = peer.quote(&plain(body));
-    peer.error(PROVIDER, format!("the server's answer is not a chat completion: {words}"))
+    peer.error(PROVIDER, format!("the server's answer is not {}: {words}", peer.answer))
         .remedy(peer.path_remedy())
+}
+
+/// The answer passed one of our limits.
+pub(crate) fn too_large(peer: &Peer, limit: &str) -> Error {
+    peer.error(PROVIDER, format!("the model's answer has more than {limit}"))
+        .remedy("the model may be repeating itself: set `llm.max_output_tokens`")
+}
+
+/// Whether a refusal is of the reasoning that was sent back.
+pub(crate) fn is_stale(body: &str) -> bool {
+    let body = body.to_lowercase();
+    STALE_WORDS.iter().any(|words| body.contains(words))
 }
 
 /// The model reached its limit without writing a token.
@@ -184,7 +211,7 @@ impl Report {
                     last(PROVIDER, "the proxy wants a password", "put it in the proxy's URL")
                 }
                 Some(408 | 409 | 500..) => passing(PROVIDER, "the provider failed", "try again"),
-                None if !says(&["invalid_request"]) => {
+                None if !says(LASTING_WORDS) => {
                     passing(PROVIDER, "the provider failed", "try again")
                 }
                 _ => last(

@@ -9,13 +9,21 @@ use harness_sdk::BlobId;
 use harness_sdk::prelude::*;
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::wire::{Dialect, Kind, Piece};
+use crate::Piece;
 
 const GENERATION_BYTES: usize = 32 << 20;
 /// About what an entry takes besides its JSON.
 const ENTRY_BYTES: usize = 200;
 
-/// The blob, what it holds, and the dialect's fingerprint.
+/// What a blob holds, and for a message, what is left out of it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Kind {
+    System,
+    Tools,
+    Message { stale: bool, shed: usize },
+}
+
+/// The blob, what it holds, and a fingerprint of all else that its form depends on.
 type Key = (BlobId, Kind, u64);
 
 #[derive(Default)]
@@ -28,50 +36,47 @@ struct Generations {
     old: HashMap<Key, Arc<Piece>>,
 }
 
+/// One request's use of the cache.
+pub(crate) struct Visit<'a>(MutexGuard<'a, Generations>);
+
 impl Cache {
-    /// The wire form of each blob, in order.
-    pub fn pieces<'a>(
-        &self,
-        dialect: &Dialect<'_>,
-        blobs: impl Iterator<Item = (Kind, &'a Blob)>,
-    ) -> Result<Vec<Arc<Piece>>> {
-        let fingerprint = dialect.fingerprint();
+    pub fn visit(&self) -> Visit<'_> {
         let mut kept = self.0.lock();
         // Only between requests, so that a history longer than a generation is still kept whole.
         if kept.young_bytes > GENERATION_BYTES {
             *kept = Generations { old: std::mem::take(&mut kept.young), ..Default::default() };
         }
-        let pieces = blobs.map(|(kind, blob)| {
-            let key = (blob.id(), kind, fingerprint);
-            if let Some(piece) = kept.young.get(&key) {
-                return Ok(piece.clone());
-            }
-            let piece = match kept.old.remove(&key) {
-                Some(piece) => piece,
-                // Other sessions need not wait for this.
-                None => Arc::new(MutexGuard::unlocked(&mut kept, || dialect.convert(kind, blob))?),
-            };
-            kept.young_bytes += piece.json.len() + ENTRY_BYTES;
-            kept.young.insert(key, piece.clone());
-            Ok(piece)
-        });
-        pieces.collect()
+        Visit(kept)
+    }
+}
+
+impl Visit<'_> {
+    pub fn piece(&mut self, key: Key, make: impl FnOnce() -> Result<Piece>) -> Result<Arc<Piece>> {
+        let kept = &mut self.0;
+        if let Some(piece) = kept.young.get(&key) {
+            return Ok(piece.clone());
+        }
+        let piece = match kept.old.remove(&key) {
+            Some(piece) => piece,
+            // Other sessions need not wait for this.
+            None => Arc::new(MutexGuard::unlocked(kept, make)?),
+        };
+        kept.young_bytes += piece.size() + ENTRY_BYTES;
+        kept.young.insert(key, piece.clone());
+        Ok(piece)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use harness_seams::message::Origin;
-
     use super::*;
-    use crate::options::Options;
 
     #[test]
     fn what_is_in_use_is_converted_once_and_the_rest_is_dropped() {
-        let (cache, origin) = (Cache::default(), Origin::new("acme", "m"));
-        let dialect = Dialect::new(&origin, &Options::default());
-        let piece =
-            |blob| cache.pieces(&dialect, [(Kind::System, blob)].into_iter()).unwrap().remove(0);
+        let cache = Cache::default();
+        let piece = |blob: &Blob| {
+            cache.visit().piece((blob.id(), Kind::System, 0), || Ok(Piece::default())).unwrap()
+        };
         let (used, idle) = (Blob::new("used"), Blob::new("idle"));
         let (first, forgotten) = (piece(&used), Arc::downgrade(&piece(&idle)));
         for _ in 0..2 {

@@ -5,30 +5,36 @@ use harness_sdk::prelude::*;
 use harness_seams::http::shown;
 use harness_seams::llm::Dispatch;
 
-use crate::options::Options;
+use crate::{Dialect, Settings};
 
-const PATH: &str = "/chat/completions";
 const MAX_QUOTE_CHARS: usize = 500;
 /// Anything shorter is a placeholder such as `ollama`, and masking it would garble the message.
 const MIN_SECRET_LENGTH: usize = 7;
 
 pub(crate) struct Peer {
     pub url: String,
+    path: &'static str,
+    /// What the protocol's answers are called.
+    pub answer: &'static str,
+    header_values: Vec<Secret>,
     pub key: Option<Secret>,
     pub key_source: String,
     pub quota_is_throttling: bool,
 }
 
 impl Peer {
-    pub fn new(dispatch: &Dispatch, options: &Options) -> Self {
+    pub fn new<D: Dialect>(dispatch: &Dispatch, settings: &Settings) -> Self {
         let base = dispatch.base_url.split('#').next().unwrap_or_default();
         let (base, query) = base.split_at(base.find('?').unwrap_or(base.len()));
         let source = Some(dispatch.key_source.as_str()).filter(|source| !source.is_empty());
         Self {
-            url: format!("{}{PATH}{query}", base.trim_end_matches('/')),
+            url: format!("{}{}{query}", base.trim_end_matches('/'), D::PATH),
+            path: D::PATH,
+            answer: D::ANSWER,
+            header_values: dispatch.headers.iter().map(|(_, value)| value.clone()).collect(),
             key: dispatch.api_key.clone(),
             key_source: source.unwrap_or("`llm.api_key`").into(),
-            quota_is_throttling: options.quota_is_throttling,
+            quota_is_throttling: settings.quota_is_throttling,
         }
     }
 
@@ -36,15 +42,15 @@ impl Peer {
         Error::new(code, cause).at(shown(&self.url))
     }
 
-    /// What to try if nothing answers chat completions at this URL.
+    /// What to try if nothing speaks the protocol at this URL.
     pub fn path_remedy(&self) -> String {
-        let url = shown(&self.url);
-        let base = url.strip_suffix(PATH).unwrap_or(&url);
+        let (url, path) = (shown(&self.url), self.path);
+        let base = url.strip_suffix(path).unwrap_or(&url);
         let is_version = |segment: &str| {
             segment.strip_prefix('v').is_some_and(|rest| rest.starts_with(char::is_numeric))
         };
-        if let Some(shorter) = base.strip_suffix(PATH) {
-            format!("the base URL is what precedes `{PATH}`: try `--base-url {shorter}`")
+        if let Some(shorter) = base.strip_suffix(path) {
+            format!("the base URL is what precedes `{path}`: try `--base-url {shorter}`")
         } else if base.split('/').skip(3).any(is_version) {
             "check the model's name and the base URL".into()
         } else {
@@ -70,7 +76,11 @@ impl Peer {
         let user = address.split('/').nth(2).and_then(|authority| authority.rsplit_once('@'));
         let in_user = user.into_iter().flat_map(|(user, _)| user.split(':'));
         let in_query = query.split('&').map(|pair| pair.split_once('=').map_or(pair, |it| it.1));
-        let all = self.key.iter().map(Secret::expose).chain(in_user).chain(in_query);
+        // A header may be repeated whole, or without a scheme such as `Bearer`.
+        let values = self.header_values.iter().map(Secret::expose);
+        let in_headers = values.flat_map(|value| [value].into_iter().chain(value.split(' ')));
+        let all =
+            self.key.iter().map(Secret::expose).chain(in_headers).chain(in_user).chain(in_query);
         all.filter(|secret| secret.len() >= MIN_SECRET_LENGTH)
     }
 }

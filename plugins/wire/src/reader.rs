@@ -1,35 +1,37 @@
-//! Turns a response's body into events: those of one read are joined.
+//! Feeds a response's body to a decoder, a read at a time.
 
 use std::time::{Duration, Instant};
 
-use futures::{FutureExt, stream};
+use futures::FutureExt;
 use harness_sdk::prelude::*;
 use harness_seams::llm::Event;
 
-use crate::answer::Answer;
-use crate::{failure, sse};
+use crate::answer::MAX_BYTES;
+use crate::peer::Peer;
+use crate::{Answer, Decoder, Fault, MAX_CALLS, failure, sse};
 
 /// How long the usage is waited for after the finish reason, and the body's end after `[DONE]`.
 const LINGER: Duration = Duration::from_secs(2);
 
-struct Reader {
+pub(crate) struct Reader<D> {
     cx: Context,
     body: Stream<Blob>,
     form: Form,
-    chunks: Chunks,
+    chunks: Chunks<D>,
 }
 
 /// Judged by the first byte, as servers mislabel both forms.
 enum Form {
     Unknown,
     Events(sse::Parser),
-    /// One JSON completion or error, or a web page.
+    /// One JSON answer or error, or a web page.
     Whole(Vec<u8>),
 }
 
-struct Chunks {
-    answer: Answer,
-    /// `[DONE]` has come.
+struct Chunks<D> {
+    peer: Arc<Peer>,
+    decoder: D,
+    /// The last event has come.
     done: bool,
     /// An event has come since `deadline` was set.
     progressed: bool,
@@ -37,26 +39,19 @@ struct Chunks {
     deadline: Option<Instant>,
 }
 
-pub(crate) fn events(cx: &Context, body: Stream<Blob>, answer: Answer) -> Stream<Event> {
-    let chunks = Chunks { answer, done: false, progressed: false, deadline: None };
-    let reader = Reader { cx: cx.clone(), body, form: Form::Unknown, chunks };
-    let batches = stream::unfold(Some(reader), async |reader| {
-        let mut reader = reader?;
-        let more = reader.read().await;
-        let mut events = Vec::from_iter(reader.chunks.answer.fresh().map(Ok));
-        match more {
-            Ok(true) => return Some((events, Some(reader))),
-            Ok(false) => events.push(reader.finish()),
-            Err(error) => events.push(Err(error)),
-        }
-        Some((events, None))
-    });
-    cx.stream(batches.flat_map(stream::iter))
-}
+impl<D: Decoder> Reader<D> {
+    pub fn new(cx: &Context, peer: Arc<Peer>, body: Stream<Blob>, decoder: D) -> Self {
+        let chunks = Chunks { peer, decoder, done: false, progressed: false, deadline: None };
+        Self { cx: cx.clone(), body, form: Form::Unknown, chunks }
+    }
 
-impl Reader {
+    /// The reasoning and text that came since the last time.
+    pub fn fresh(&mut self) -> impl Iterator<Item = Event> + use<D> {
+        self.chunks.decoder.live().fresh()
+    }
+
     /// Takes in one read, and tells whether there may be more.
-    async fn read(&mut self) -> Result<bool> {
+    pub async fn read(&mut self) -> Result<bool> {
         let next = match self.chunks.time_left() {
             Some(Duration::ZERO) => None,
             Some(left) => self.cx.timeout(left, self.body.next()).await.unwrap_or(None),
@@ -68,7 +63,7 @@ impl Reader {
             // A broken connection costs nothing once the answer is finished.
             Some(Err(error)) => {
                 self.end()?;
-                if self.chunks.answer.is_finished() { Ok(false) } else { Err(error) }
+                if self.chunks.decoder.is_finished() { Ok(false) } else { Err(error) }
             }
             None => self.end().map(|()| false),
         }
@@ -93,7 +88,7 @@ impl Reader {
                 body.len()
             }
         };
-        self.chunks.answer.check_size(held)
+        self.chunks.check_size(held)
     }
 
     fn end(&mut self) -> Result<()> {
@@ -104,7 +99,7 @@ impl Reader {
         }
     }
 
-    fn finish(self) -> Result<Event> {
+    pub fn finish(self) -> Result<Answer> {
         let Self { cx, mut body, chunks, .. } = self;
         // The connection can be used again only if the body is read to its end, but the answer
         // need not wait for that.
@@ -115,13 +110,16 @@ impl Reader {
                 Ok(())
             });
         }
-        chunks.answer.finish().map(Event::Done)
+        match chunks.decoder.is_finished() {
+            true => Ok(chunks.decoder.finish()),
+            false => Err(failure::truncated(&chunks.peer)),
+        }
     }
 }
 
-impl Chunks {
+impl<D: Decoder> Chunks<D> {
     fn time_left(&mut self) -> Option<Duration> {
-        if std::mem::take(&mut self.progressed) && self.answer.is_finished() {
+        if std::mem::take(&mut self.progressed) && self.decoder.is_finished() {
             self.deadline = Some(Instant::now() + LINGER);
         }
         self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()))
@@ -137,32 +135,49 @@ impl Chunks {
             return Ok(());
         }
         if event.name == b"error" || data.starts_with("[{") {
-            return Err(failure::reported(&self.answer.peer, &data));
+            return Err(failure::reported(&self.peer, &data));
         }
         // Anything else is some gateway's keep-alive.
         if !data.starts_with('{') {
             return Ok(());
         }
         self.progressed |= event.name != b"ping";
-        match serde_json::from_str(&data) {
-            Ok(chunk) => self.answer.push(&chunk, &data, false),
-            Err(_) if last || !matches!(event.name, b"" | b"message") => Ok(()),
-            // Skipping it could leave a hole in a call's arguments.
-            Err(cause) => Err(failure::garbled(&self.answer.peer, &cause)),
+        match self.decoder.push(&data, false) {
+            Ok(()) => self.done = !D::HAS_TRAILER && self.decoder.is_finished(),
+            Err(Fault::Unreadable(_)) if last || !D::owns(event.name) => {}
+            // Skipping an unreadable one could leave a hole in a call's arguments.
+            Err(fault) => return Err(self.explain(fault)),
         }
+        self.check_size(self.decoder.size())
     }
 
     fn whole(&mut self, body: &str) -> Result<()> {
         let body = body.trim();
-        match serde_json::from_str(body) {
-            _ if body.starts_with('[') => return Err(failure::reported(&self.answer.peer, body)),
-            Ok(chunk) => self.answer.push(&chunk, body, true)?,
-            Err(cause) if cause.is_eof() => return Ok(()),
-            Err(_) => {}
+        if body.starts_with('[') {
+            return Err(failure::reported(&self.peer, body));
         }
-        match self.answer.is_finished() {
-            true => Ok(()),
-            false => Err(failure::foreign(&self.answer.peer, body)),
+        match self.decoder.push(body, true) {
+            Ok(()) if self.decoder.is_finished() => Ok(()),
+            Err(Fault::Unreadable(cause)) if cause.is_eof() => Ok(()),
+            Ok(()) | Err(Fault::Unreadable(_)) => Err(failure::foreign(&self.peer, body)),
+            Err(fault) => Err(self.explain(fault)),
+        }
+    }
+
+    fn check_size(&self, bytes: usize) -> Result<()> {
+        match bytes {
+            ..=MAX_BYTES => Ok(()),
+            _ => Err(failure::too_large(&self.peer, &format!("{} MiB", MAX_BYTES >> 20))),
+        }
+    }
+
+    fn explain(&self, fault: Fault) -> Error {
+        match fault {
+            Fault::Unreadable(cause) => failure::garbled(&self.peer, &cause),
+            Fault::Reported(report) => failure::reported(&self.peer, &report),
+            Fault::TooManyCalls => {
+                failure::too_large(&self.peer, &format!("{MAX_CALLS} tool calls"))
+            }
         }
     }
 }

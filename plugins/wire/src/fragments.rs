@@ -5,8 +5,9 @@ use std::fmt;
 use serde::de::{Deserializer as _, Visitor};
 use serde_json::value::RawValue;
 
+/// A text so far.
 #[derive(Default)]
-pub(crate) struct Fragments {
+pub struct Fragments {
     text: String,
     /// The first half of a pair, whose second has not come.
     high: Option<u16>,
@@ -28,6 +29,7 @@ impl Fragments {
         json.len().saturating_sub(2)
     }
 
+    /// All of it.
     pub fn as_str(&self) -> &str {
         &self.text
     }
@@ -38,11 +40,13 @@ impl Fragments {
         Some(&self.text[from..]).filter(|text| !text.is_empty())
     }
 
+    /// Gives up the text.
     pub fn into_string(self) -> String {
         self.text
     }
 
-    fn push_str(&mut self, text: &str) {
+    /// Appends plain text.
+    pub fn push_str(&mut self, text: &str) {
         if !text.is_empty() && self.high.take().is_some() {
             self.text.push(char::REPLACEMENT_CHARACTER);
         }
