@@ -14,6 +14,7 @@ use crate::report::INTERRUPTED;
 /// One keypress or `kill` often arrives twice: once directly, once through the process group.
 const ECHO: Duration = Duration::from_millis(500);
 const PATIENCE: Duration = Duration::from_secs(10);
+const SIGXFSZ: i32 = 25;
 
 pub async fn run(
     assembly: &Assembly<'_>,
@@ -25,6 +26,8 @@ pub async fn run(
     let kernel = Kernel::new(folders).await?;
     let (cx, canceller) = kernel.context().cancellable()?;
     cancel_on_signal(canceller)?;
+    // Handled, it makes a write past the file-size limit fail, and no longer kills the process.
+    drop(signal(SignalKind::from_raw(SIGXFSZ))?);
     let status = async {
         cx.unless_cancelled(assembly.boot(&kernel, only)).await??;
         invoke(&cx, name, invocation).await

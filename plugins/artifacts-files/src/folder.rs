@@ -66,6 +66,16 @@ impl Folder {
         Ok(Chunk::new(bytes, size))
     }
 
+    /// Removes the folder, if there is one, and all that is in it.
+    pub fn remove(&self) -> Result<()> {
+        match fs::remove_dir_all(&self.0) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                Err(Error::from(error).context("cannot remove the artifacts").at(self.0.display()))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn open(&self, location: &Path) -> Option<(File, u64)> {
         let path = self.0.join(location.file_name()?);
         if path != location {

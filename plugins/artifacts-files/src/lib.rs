@@ -62,4 +62,9 @@ impl ArtifactsProvider for Files {
         let folder = Folder::of(&cx)?;
         cx.blocking(move || folder.read(Path::new(&read.location), read.offset, read.limit)).await
     }
+
+    async fn remove(&self, cx: Context, (): ()) -> Result<()> {
+        let folder = Folder::of(&cx)?;
+        cx.blocking(move || folder.remove()).await
+    }
 }

@@ -10,13 +10,16 @@ use harness_seams::session::Read;
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::{RecvError, TryRecvError};
 
-use crate::line::{Fields, Line};
+use crate::line::{Line, check_format, peek_seq, salvage};
+use crate::log::Log;
 
 const BATCH_BYTES: u64 = 1 << 20;
 
 struct Feed {
     cx: Context,
     path: Arc<Path>,
+    /// The session, if this process has it open.
+    log: Option<Arc<Log>>,
     types: Vec<String>,
     /// The last logged event that the reader has passed.
     seq: u64,
@@ -29,7 +32,7 @@ struct Feed {
 /// `live` has the events that follow its sequence number.
 pub fn stream(
     cx: &Context,
-    path: PathBuf,
+    (log, path): (Option<Arc<Log>>, PathBuf),
     request: Read,
     live: Option<(Receiver<Line>, u64)>,
 ) -> Stream<Blobs> {
@@ -38,6 +41,7 @@ pub fn stream(
     let feed = Feed {
         cx: cx.clone(),
         path: path.into(),
+        log,
         types: request.types,
         seq: request.after,
         offset: 0,
@@ -73,11 +77,22 @@ impl Feed {
     }
 
     async fn catch_up(&mut self) -> Result<Vec<Line>> {
-        let (path, offset) = (self.path.clone(), self.offset);
+        if let Some(lines) = self.log.as_ref().and_then(|log| log.kept_after(self.seq)) {
+            self.is_behind = false;
+            return Ok(lines);
+        }
+        let (path, offset, after) = (self.path.clone(), self.offset, self.seq);
         let unreadable = |error: io::Error, path: &Path| {
             Error::failed(format!("cannot read the session log: {error}")).at(path.display())
         };
-        let read = move || read_batch(&path, offset).map_err(|error| unreadable(error, &path));
+        let read = move || {
+            let batch =
+                read_batch(&path, offset, after).map_err(|error| unreadable(error, &path))?;
+            if let Some(first) = batch.0.first().filter(|_| offset == 0) {
+                check_format(&first.json, &path)?;
+            }
+            Ok(batch)
+        };
         let (lines, length) = self.cx.blocking(read).await?;
         self.offset += length;
         self.is_behind = length >= BATCH_BYTES;
@@ -104,8 +119,9 @@ impl Feed {
     }
 }
 
-/// The whole lines that follow `offset`, and how many bytes they took.
-fn read_batch(path: &Path, offset: u64) -> io::Result<(Vec<Line>, u64)> {
+/// The whole events that follow `offset`, and how many bytes they took. Most of those up to
+/// `after` are passed over unparsed.
+fn read_batch(path: &Path, offset: u64, after: u64) -> io::Result<(Vec<Line>, u64)> {
     let mut file = match File::open(path) {
         // A new session has no file until its first event.
         Err(error) if error.kind() == io::ErrorKind::NotFound && offset == 0 => {
@@ -115,18 +131,23 @@ fn read_batch(path: &Path, offset: u64) -> io::Result<(Vec<Line>, u64)> {
     };
     file.seek(SeekFrom::Start(offset))?;
     let (mut lines, mut length) = (Vec::new(), 0);
+    let mut line = Vec::new();
     while length < BATCH_BYTES {
-        let mut json = Vec::new();
-        let read = file.read_until(b'\n', &mut json)?;
-        if json.pop() != Some(b'\n') {
+        line.clear();
+        let read = file.read_until(b'\n', &mut line)?;
+        if peek_seq(&line).is_none_or(|seq| seq > after) {
+            lines.extend(salvage(&line).map(|(seq, fields, json)| Line {
+                kind: fields.kind.into(),
+                seq,
+                is_logged: true,
+                json: json.to_vec().into(),
+            }));
+        }
+        // The rest of it may be on its way, so it is read again next time.
+        if !line.ends_with(b"\n") {
             break;
         }
         length += read as u64;
-        if let Some((seq, kind)) =
-            Fields::read(&json).map(|(seq, fields)| (seq, fields.kind.into()))
-        {
-            lines.push(Line { kind, seq, is_logged: true, json: json.into() });
-        }
     }
     Ok((lines, length))
 }

@@ -1,22 +1,27 @@
 //! Keeps each session in a JSON Lines file.
 
 mod feed;
+mod fork;
 mod line;
 mod log;
+mod mend;
 mod projection;
 mod recover;
 mod shelf;
+mod summary;
+
+use std::path::{Path, PathBuf};
 
 use dashmap::DashMap;
 use harness_sdk::prelude::*;
 use harness_seams::scope::ScopeExt;
 use harness_seams::session::{
-    Append, Appended, History, NewEvent, Open, Opened, Place, Query, Read, Session,
+    Append, Appended, Fork, History, NewEvent, Open, Opened, Place, Query, Read, Session,
     SessionProvider, Summary,
 };
 
 use log::Log;
-use shelf::Shelf;
+use shelf::{Found, Shelf};
 
 struct Sessions {
     shelf: Shelf,
@@ -46,31 +51,41 @@ impl Sessions {
     }
 
     /// The session that `request` is about: its log if that is open, and its file.
-    fn source(
-        &self,
-        cx: &Context,
-        request: &Read,
-    ) -> Result<(Option<Arc<Log>>, std::path::PathBuf)> {
-        let id = request.id.clone().map_or_else(|| cx.scope().session().map(Into::into), Ok)?;
-        match self.log(&id) {
-            Ok(log) => Ok((Some(log.clone()), log.path.clone())),
-            Err(_) => Ok((None, self.shelf.find(&id)?)),
+    fn source(&self, cx: &Context, request: &Read) -> Result<(Option<Arc<Log>>, PathBuf)> {
+        if let Some(file) = &request.file {
+            if !Path::new(file).is_file() {
+                return Err(Error::new(code::NOT_FOUND, format!("there is no file `{file}`"))
+                    .remedy("give a session's id, or the path of a saved log"));
+            }
+            return Ok((None, file.into()));
         }
+        let id = request.id.clone().map_or_else(|| cx.scope().session().map(Into::into), Ok)?;
+        if let Ok(log) = self.log(&id) {
+            return Ok((Some(log.clone()), log.path.clone()));
+        }
+        let found = self.shelf.find(&id)?;
+        Ok((self.log(&found.id).ok(), found.path))
     }
 }
 
 #[async_trait]
 impl SessionProvider for Sessions {
     async fn open(&self, cx: Context, request: Open) -> Result<Opened> {
+        let scope = cx.scope();
         let log = match request.id {
+            Some(_) if request.ephemeral => {
+                return Err(Error::new(code::INVALID, "only a new session can be ephemeral"));
+            }
             Some(id) => {
                 let shelf = self.shelf.clone();
-                cx.blocking(move || recover::reopen(&id, shelf.find(&id)?)).await?
+                let log = cx.blocking(move || recover::reopen(shelf.find(&id)?)).await?;
+                scope.workspace().map_or(Ok(()), |workspace| log.enter(workspace))?;
+                log
             }
             None => {
-                let (id, scope) = (uuid::Uuid::now_v7().to_string(), cx.scope());
-                let workspace = scope.workspace()?;
-                Log::begin(&id, self.shelf.path(workspace, &id), workspace)?
+                let (id, workspace) = (uuid::Uuid::now_v7().to_string(), scope.workspace()?);
+                let path = self.shelf.path(workspace, &id);
+                Log::begin(Found { id, path }, workspace, request.ephemeral)?
             }
         };
         let opened = Opened::new(&log.id, &log.writer, log.history().seq);
@@ -114,18 +129,28 @@ impl SessionProvider for Sessions {
     }
 
     async fn read(&self, cx: Context, request: Read) -> Result<Stream<Blobs>> {
-        let (_, path) = self.source(&cx, &request)?;
-        Ok(feed::stream(&cx, path, request, None))
+        Ok(feed::stream(&cx, self.source(&cx, &request)?, request, None))
     }
 
     async fn subscribe(&self, cx: Context, request: Read) -> Result<Stream<Blobs>> {
-        let (log, path) = self.source(&cx, &request)?;
-        Ok(feed::stream(&cx, path, request, log.and_then(|log| log.subscribe())))
+        let source = self.source(&cx, &request)?;
+        let live = source.0.as_ref().and_then(|log| log.subscribe());
+        Ok(feed::stream(&cx, source, request, live))
     }
 
     async fn list(&self, cx: Context, query: Query) -> Result<Vec<Summary>> {
         let shelf = self.shelf.clone();
         cx.blocking(move || shelf.list(&query)).await
+    }
+
+    async fn fork(&self, cx: Context, request: Fork) -> Result<String> {
+        let shelf = self.shelf.clone();
+        cx.blocking(move || fork::fork(&shelf.find(&request.id)?, request.turn)).await
+    }
+
+    async fn delete(&self, cx: Context, id: String) -> Result<String> {
+        let shelf = self.shelf.clone();
+        cx.blocking(move || shelf.delete(&id)).await
     }
 }
 

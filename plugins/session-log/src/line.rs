@@ -1,14 +1,18 @@
 //! One line of the log.
 
 use std::borrow::Cow;
+use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use harness_sdk::prelude::*;
-use harness_seams::session::{NewEvent, Span};
+use harness_seams::session::events::SessionStart;
+use harness_seams::session::{Event, EventData, NewEvent, Span};
 use serde_json::value::RawValue;
 
 /// The version in `session/start`. It changes only if an older reader would misread a log.
 pub const FORMAT: u32 = 1;
+/// No real log gets this far, so a higher number is damage, and counting on from it can't overflow.
+const MAX_SEQ: u64 = 1 << 53;
 
 /// The fields that every event has, borrowed from its line.
 #[derive(Serialize, Deserialize)]
@@ -29,11 +33,42 @@ pub struct Fields<'a, Data = serde::de::IgnoredAny> {
     pub replaces: Option<Span>,
 }
 
-impl<'a> Fields<'a> {
-    /// `None` unless `json` is a whole logged event.
-    pub fn read(json: &'a [u8]) -> Option<(u64, Self)> {
-        let fields: Self = serde_json::from_slice(json).ok()?;
-        Some((fields.seq?, fields))
+/// The whole events in `line`, each with its number and its JSON. There is one unless the line is
+/// damaged: a run of NULs, or a byte in place of a newline, leaves those beside it readable.
+pub fn salvage(mut line: &[u8]) -> impl Iterator<Item = (u64, Fields<'_>, &[u8])> {
+    std::iter::from_fn(move || {
+        loop {
+            line = &line[line.iter().position(|byte| *byte == b'{')?..];
+            let mut values = serde_json::Deserializer::from_slice(line).into_iter::<Fields>();
+            if let Some(Ok(fields @ Fields { seq: Some(seq @ 1..MAX_SEQ), .. })) = values.next() {
+                let json;
+                (json, line) = line.split_at(values.byte_offset());
+                return Some((seq, fields, json));
+            }
+            line = &line[memchr::memchr(0, line)?..];
+        }
+    })
+}
+
+/// The sequence number of a line that this plugin wrote, without parsing the rest of it.
+pub fn peek_seq(line: &[u8]) -> Option<u64> {
+    let rest = line.strip_prefix(br#"{"type":""#)?;
+    let rest = rest[memchr::memchr(b'"', rest)?..].strip_prefix(br#"","seq":"#)?;
+    std::str::from_utf8(&rest[..memchr::memchr(b',', rest)?]).ok()?.parse().ok()
+}
+
+/// Refuses a log that a later version wrote. `bytes` are its start.
+pub fn check_format(bytes: &[u8], path: &Path) -> Result<()> {
+    let first = bytes.split(|byte| *byte == b'\n').next().unwrap_or_default();
+    let start = serde_json::from_slice::<Event>(first).ok();
+    let start = start.filter(|event| event.kind == SessionStart::TYPE);
+    match start.and_then(|event| event.data["format"].as_u64()) {
+        Some(newer) if newer > FORMAT.into() => Err(Error::failed(format!(
+            "this log has format {newer}, and this version reads up to {FORMAT}"
+        ))
+        .at(format!("{}:1", path.display()))
+        .remedy("update harness")),
+        _ => Ok(()),
     }
 }
 

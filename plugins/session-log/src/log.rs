@@ -1,18 +1,18 @@
 //! A session that this process writes.
 
-use std::fs::{DirBuilder, File, OpenOptions};
+use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use harness_sdk::prelude::*;
-use harness_seams::session::events::SessionStart;
-use harness_seams::session::{History, NewEvent, Place};
+use harness_seams::session::events::{SessionStart, WorkspaceChanged};
+use harness_seams::session::{Event, EventData, History, NewEvent, Place};
 use parking_lot::Mutex;
 use tokio::sync::broadcast;
 
 use crate::line::{FORMAT, Line};
 use crate::projection::Projection;
+use crate::shelf::Found;
 
 /// How many events a subscriber may fall behind before it must catch up from the file.
 const BACKLOG: usize = 256;
@@ -27,39 +27,59 @@ pub struct Log {
 struct State {
     storage: Storage,
     projection: Projection,
+    /// What is logged before the next event, so that a run which fails early leaves no trace.
+    preface: Option<NewEvent>,
+    /// Every line of a session that has no file.
+    kept: Option<Vec<Line>>,
     subscribers: Option<broadcast::Sender<Line>>,
     /// The file is new, and its folder has not been synced.
     is_new: bool,
 }
 
 enum Storage {
-    /// The file is made by the first append, so that a run which fails early leaves no session.
-    Unborn(NewEvent),
+    /// The file is made by the first append.
+    Unborn,
+    Memory,
     /// Locked, and this many bytes long.
     File(Arc<File>, u64),
     Closed(Error),
 }
 
 impl Log {
-    pub fn begin(id: &str, path: PathBuf, workspace: &str) -> Result<Self> {
-        let start = NewEvent::of(&SessionStart::new(FORMAT, id, workspace))?;
-        Ok(Self::new(id, path, Storage::Unborn(start), Projection::default()))
+    pub fn begin(found: Found, workspace: &str, is_ephemeral: bool) -> Result<Self> {
+        let start = NewEvent::of(&SessionStart::new(FORMAT, &found.id, workspace))?;
+        let storage = if is_ephemeral { Storage::Memory } else { Storage::Unborn };
+        let mut log = Self::new(found, storage, Projection::default());
+        log.state.get_mut().preface = Some(start);
+        Ok(log)
     }
 
-    pub fn resume(
-        id: &str,
-        path: PathBuf,
-        file: File,
-        length: u64,
-        projection: Projection,
-    ) -> Self {
-        Self::new(id, path, Storage::File(Arc::new(file), length), projection)
+    pub fn resume(found: Found, file: File, length: u64, projection: Projection) -> Self {
+        Self::new(found, Storage::File(Arc::new(file), length), projection)
     }
 
-    fn new(id: &str, path: PathBuf, storage: Storage, projection: Projection) -> Self {
-        let is_new = matches!(storage, Storage::Unborn(_));
-        let state = Mutex::new(State { storage, projection, subscribers: None, is_new });
-        Self { id: id.into(), path, writer: uuid::Uuid::new_v4().to_string(), state }
+    fn new(Found { id, path }: Found, storage: Storage, projection: Projection) -> Self {
+        let is_new = matches!(storage, Storage::Unborn);
+        let kept = matches!(storage, Storage::Memory).then(Vec::new);
+        let state = State { storage, projection, preface: None, kept, subscribers: None, is_new };
+        Self { id, path, writer: uuid::Uuid::new_v4().to_string(), state: Mutex::new(state) }
+    }
+
+    /// Notes that the session goes on in `workspace`, if it was last in another.
+    pub fn enter(&self, workspace: &str) -> Result<()> {
+        let last = self.latest(WorkspaceChanged::TYPE).or_else(|| self.latest(SessionStart::TYPE));
+        let last: Option<Event> = last.map(|line| line.parse()).transpose()?;
+        if last.is_none_or(|event| event.data["workspace"] != workspace) {
+            self.state.lock().preface = Some(NewEvent::of(&WorkspaceChanged::new(workspace))?);
+        }
+        Ok(())
+    }
+
+    /// The lines that follow `seq`, if the session has no file.
+    pub fn kept_after(&self, seq: u64) -> Option<Vec<Line>> {
+        let state = self.state.lock();
+        let kept = state.kept.as_ref()?;
+        Some(kept[kept.partition_point(|line| line.seq <= seq)..].to_vec())
     }
 
     /// The lines that were written, and the last sequence number.
@@ -79,13 +99,15 @@ impl Log {
         if events.is_empty() {
             return Ok((Vec::new(), last));
         }
-        if let Storage::Unborn(start) = &state.storage {
-            events.insert(0, start.clone());
-        }
+        events.splice(..0, state.preface.clone());
         let lines = events.iter().zip(last + 1..).map(|(event, seq)| Line::new(event, seq, true));
         let lines: Vec<Line> = lines.collect::<Result<_>>()?;
         let pieces: Vec<&[u8]> = lines.iter().flat_map(|line| [&line.json[..], b"\n"]).collect();
         self.write(&mut state.storage, &pieces.concat())?;
+        state.preface = None;
+        if let Some(kept) = &mut state.kept {
+            kept.extend(lines.iter().cloned());
+        }
         for (event, line) in events.into_iter().zip(&lines) {
             state.projection.apply(line.seq, event.message, event.tokens, event.replaces);
             state.projection.latest.insert(line.kind.clone(), line.json.clone());
@@ -107,7 +129,7 @@ impl Log {
         let (file, is_new) = match &*self.state.lock() {
             State { storage: Storage::File(file, _), is_new, .. } => (file.clone(), *is_new),
             State { storage: Storage::Closed(why), .. } => return Err(why.clone()),
-            State { storage: Storage::Unborn(_), .. } => return Ok(()),
+            State { storage: Storage::Unborn | Storage::Memory, .. } => return Ok(()),
         };
         let folder = self.path.parent().filter(|_| is_new);
         let synced = file
@@ -160,7 +182,8 @@ impl Log {
         let (file, length) = match storage {
             Storage::File(file, length) => (file, length),
             Storage::Closed(why) => return Err(why.clone()),
-            Storage::Unborn(_) => {
+            Storage::Memory => return Ok(()),
+            Storage::Unborn => {
                 let file = create(&self.path, bytes).map_err(|error| self.unwritable(&error))?;
                 *storage = Storage::File(Arc::new(file), bytes.len() as u64);
                 return Ok(());
@@ -194,8 +217,7 @@ impl State {
 }
 
 fn create(path: &Path, first: &[u8]) -> io::Result<File> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
-    let mut file = OpenOptions::new().append(true).create_new(true).mode(0o600).open(path)?;
+    let mut file = crate::fork::create(path)?;
     let written = file.lock().and_then(|()| file.write_all(first));
     written.map(|()| file).inspect_err(|_| drop(std::fs::remove_file(path)))
 }

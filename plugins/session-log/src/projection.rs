@@ -12,7 +12,7 @@ pub struct Projection {
     pub places: Vec<Place>,
     /// The newest line of each type.
     pub latest: HashMap<Arc<str>, Blob>,
-    messages: Vec<Blob>,
+    pub messages: Vec<Blob>,
     tokens: u64,
     revision: u64,
 }

@@ -1,58 +1,84 @@
 //! Reopens a log for writing, however its last writer ended.
 
+use std::collections::HashMap;
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, Read, Write};
 use std::ops::Range;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::Path;
 
 use harness_sdk::prelude::*;
 use harness_seams::session::Event;
-use harness_seams::session::events::SessionStart;
 
-use crate::line::{FORMAT, Fields};
+use crate::line::{check_format, salvage};
 use crate::log::Log;
+use crate::mend;
 use crate::projection::Projection;
+use crate::shelf::Found;
 
-pub fn reopen(id: &str, path: PathBuf) -> Result<Log> {
-    let trouble = |error: io::Error| {
-        Error::failed(format!("cannot open the session log: {error}")).at(path.display())
-    };
-    let mut file = OpenOptions::new().read(true).append(true).open(&path).map_err(trouble)?;
-    match file.try_lock() {
-        Ok(()) => {}
-        Err(TryLockError::Error(error)) => return Err(trouble(error)),
-        Err(TryLockError::WouldBlock) => {
-            return Err(Error::new(
-                code::CONFLICT,
-                format!("session {id} is in use by another run"),
-            )
-            .at(path.display())
-            .remedy("wait for that run to end, or start a new session"));
-        }
-    }
-    let mut bytes = Vec::new();
-    file.read_to_end(&mut bytes).map_err(trouble)?;
-    check_format(&bytes).map_err(|error| error.at(format!("{}:1", path.display())))?;
-    mend_end(&mut file, &mut bytes, &path).map_err(trouble)?;
-    let length = bytes.len() as u64;
-    let projection = project(&Arc::new(bytes), &path);
-    Ok(Log::resume(id, path, file, length, projection))
+/// What a log has lost.
+#[derive(Default)]
+struct Damage {
+    /// The numbers of the lines that are not one whole event.
+    lines: Vec<usize>,
+    /// How many sequence numbers are skipped.
+    missing: u64,
+    /// The line that follows the first such gap.
+    first_gap: usize,
+    /// The last sequence number that may be lost.
+    last: u64,
 }
 
-fn check_format(bytes: &[u8]) -> Result<()> {
-    let first = bytes.split(|byte| *byte == b'\n').next().unwrap_or_default();
-    let start =
-        serde_json::from_slice::<Event>(first).ok().and_then(|event| event.get::<SessionStart>());
-    match start.map(|start| start.format) {
-        Some(..=FORMAT) => Ok(()),
-        Some(newer) => Err(Error::failed(format!(
-            "this log has format {newer}, and this version reads up to {FORMAT}"
-        ))
-        .remedy("update harness")),
-        None => Err(Error::failed("this log does not begin with a `session/start` event")
-            .remedy("start a new session")),
+pub fn reopen(found: Found) -> Result<Log> {
+    let path = &found.path;
+    let trouble = |error| unopenable(path, &error);
+    let mut file = lock(&found)?;
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes).map_err(trouble)?;
+    check_format(&bytes, path)?;
+    if !bytes.split(|byte| *byte == b'\n').any(|line| salvage(line).next().is_some()) {
+        return Err(Error::failed("this log has no readable event")
+            .at(path.display())
+            .remedy("start a new session"));
     }
+    mend_end(&mut file, &mut bytes, path).map_err(trouble)?;
+    let length = bytes.len() as u64;
+    let (projection, damage) = project(&Arc::new(bytes));
+    damage.report(path);
+    let repairs = mend::repairs(&projection, damage.last)?;
+    if !repairs.is_empty() {
+        tracing::warn!(
+            "the history was damaged; mending {} of its messages\n  at {}",
+            repairs.len(),
+            path.display()
+        );
+    }
+    let log = Log::resume(found, file, length, projection);
+    log.append(repairs, None)?;
+    Ok(log)
+}
+
+/// The file, with the writer's lock on it.
+pub fn lock(Found { id, path }: &Found) -> Result<File> {
+    let trouble = |error| unopenable(path, &error);
+    let file = OpenOptions::new().read(true).append(true).open(path).map_err(trouble)?;
+    match file.try_lock() {
+        // It may have been deleted by whoever held the lock a moment ago.
+        Ok(()) if file.metadata().map_err(trouble)?.nlink() == 0 => {
+            Err(Error::new(code::NOT_FOUND, format!("session {id} was deleted")))
+        }
+        Ok(()) => Ok(file),
+        Err(TryLockError::Error(error)) => Err(trouble(error)),
+        Err(TryLockError::WouldBlock) => {
+            Err(Error::new(code::CONFLICT, format!("session {id} is in use by another run"))
+                .at(path.display())
+                .remedy("wait for that run to end; `harness sessions fork` copies it meanwhile"))
+        }
+    }
+}
+
+fn unopenable(path: &Path, error: &io::Error) -> Error {
+    Error::failed(format!("cannot open the session log: {error}")).at(path.display())
 }
 
 /// Ends an event that lacks only its newline, and sets a torn one aside.
@@ -62,7 +88,7 @@ fn mend_end(file: &mut File, bytes: &mut Vec<u8>, path: &Path) -> io::Result<()>
         return Ok(());
     }
     bytes.push(b'\n');
-    if Fields::read(&bytes[whole..]).is_some() {
+    if salvage(&bytes[whole..]).next().is_some() {
         return file.write_all(b"\n");
     }
     let aside = path.with_extension("torn");
@@ -77,37 +103,69 @@ fn mend_end(file: &mut File, bytes: &mut Vec<u8>, path: &Path) -> io::Result<()>
     file.set_len(whole as u64)
 }
 
-/// Messages stay in the one buffer that the file was read into.
-fn project(bytes: &Arc<Vec<u8>>, path: &Path) -> Projection {
+/// Messages stay in the one buffer that the file was read into, unless most of it is history
+/// that has been replaced.
+fn project(bytes: &Arc<Vec<u8>>) -> (Projection, Damage) {
     let blob = |part: &[u8]| {
         let start = part.as_ptr().addr() - bytes.as_ptr().addr();
         Blob::new(Slice(bytes.clone(), start..start + part.len()))
     };
-    let mut projection = Projection::default();
-    let mut latest = std::collections::HashMap::new();
-    let mut damaged = Vec::new();
-    let mut start = 0;
+    let (mut projection, mut damage) = (Projection::default(), Damage::default());
+    let mut latest = HashMap::new();
+    let (mut start, mut previous) = (0, 0);
     for (number, end) in (1usize..).zip(memchr::memchr_iter(b'\n', bytes)) {
-        let line = &bytes[std::mem::replace(&mut start, end + 1)..end];
-        match Fields::read(line) {
-            Some((seq, fields)) => {
-                let message = fields.message.map(|message| blob(message.get().as_bytes()));
-                projection.apply(seq, message, fields.tokens.unwrap_or(0), fields.replaces);
-                latest.insert(fields.kind, line);
+        let line = bytes[std::mem::replace(&mut start, end + 1)..end].trim_ascii();
+        let mut is_whole = line.is_empty();
+        for (seq, fields, json) in salvage(line) {
+            is_whole = json.len() == line.len() && seq > previous;
+            if seq == previous {
+                continue;
             }
-            None if line.trim_ascii().is_empty() => {}
-            None => damaged.push(number),
+            if seq > previous + 1 {
+                if damage.missing == 0 {
+                    damage.first_gap = number;
+                }
+                damage.missing = damage.missing.saturating_add(seq - previous - 1);
+                damage.last = seq - 1;
+            }
+            previous = seq;
+            let message = fields.message.map(|message| blob(message.get().as_bytes()));
+            // Keys must rise, even where a damaged number does not.
+            let key = seq.max(projection.seq + 1);
+            projection.apply(key, message, fields.tokens.unwrap_or(0), fields.replaces);
+            latest.insert(fields.kind, json);
+        }
+        if !is_whole {
+            damage.lines.push(number);
+            damage.last = projection.seq + 1;
         }
     }
-    if let Some(first) = damaged.first() {
-        tracing::warn!(
-            "skipping {} unreadable lines of the session log\n  at {}:{first}",
-            damaged.len(),
-            path.display()
-        );
+    latest.retain(|_, json| serde_json::from_slice::<Event>(json).is_ok());
+    projection.latest =
+        latest.into_iter().map(|(kind, json)| (kind.into(), json.to_vec().into())).collect();
+    if projection.messages.iter().map(|message| message.len()).sum::<usize>() < bytes.len() / 4 {
+        projection.messages.iter_mut().for_each(|message| *message = message.to_vec().into());
     }
-    projection.latest = latest.into_iter().map(|(kind, line)| (kind.into(), blob(line))).collect();
-    projection
+    (projection, damage)
+}
+
+impl Damage {
+    fn report(&self, path: &Path) {
+        let path = path.display();
+        if let Some(first) = self.lines.first() {
+            let count = self.lines.len();
+            tracing::warn!(
+                "the session log is damaged: {count} of its lines are unreadable, in whole or in \
+                 part\n  at {path}:{first}"
+            );
+        } else if self.missing > 0 {
+            tracing::warn!(
+                "the session log is damaged: {} of its events are missing\n  at {path}:{}",
+                self.missing,
+                self.first_gap
+            );
+        }
+    }
 }
 
 struct Slice(Arc<Vec<u8>>, Range<usize>);

@@ -1,18 +1,24 @@
 //! Where logs are: `sessions/WORKSPACE/ID.jsonl`, so that one workspace's are found without
 //! looking at the others.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use harness_sdk::prelude::*;
-use harness_seams::session::events::SessionStart;
-use harness_seams::session::{Event, Query, Summary};
+use harness_seams::session::{Query, Summary};
 
-const TITLE_CHARACTERS: usize = 80;
-/// How many events may come before the first message, for it to give the title.
-const TITLE_SEARCH: usize = 16;
+use crate::recover;
+use crate::summary::Head;
+
+/// How many of an ambiguous id's sessions an error names.
+const CANDIDATES: usize = 5;
+
+/// A session on the shelf.
+pub struct Found {
+    pub id: String,
+    pub path: PathBuf,
+}
 
 #[derive(Clone)]
 pub struct Shelf(Arc<Path>);
@@ -26,37 +32,68 @@ impl Shelf {
         self.folder(workspace).join(format!("{id}.jsonl"))
     }
 
-    pub fn find(&self, id: &str) -> Result<PathBuf> {
-        let is_plain = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-        let mut paths = entries(&self.0).map(|folder| folder.join(format!("{id}.jsonl")));
-        paths.find(|path| is_plain && path.is_file()).ok_or_else(|| {
+    /// The session with this id, or the only one whose id begins or ends so.
+    pub fn find(&self, id: &str) -> Result<Found> {
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+        let mut found = Vec::new();
+        if !id.is_empty() && id.bytes().all(is_plain) {
+            let mut paths = entries(&self.0).map(|folder| folder.join(format!("{id}.jsonl")));
+            if let Some(path) = paths.find(|path| path.is_file()) {
+                return Ok(Found { id: id.into(), path });
+            }
+            let all = entries(&self.0).flat_map(|folder| logs(&folder));
+            found.extend(all.filter(|log| log.id.starts_with(id) || log.id.ends_with(id)));
+        }
+        if found.len() > 1 {
+            let some: Vec<&str> = found.iter().take(CANDIDATES).map(|log| &*log.id).collect();
+            let cause =
+                format!("`{id}` fits {} sessions, such as {}", found.len(), some.join(", "));
+            return Err(Error::config(cause).remedy("give more of the id; its end differs most"));
+        }
+        found.pop().ok_or_else(|| {
             Error::new(code::NOT_FOUND, format!("there is no session `{id}`"))
                 .at(self.0.display())
                 .remedy("`harness sessions list` shows the ids")
         })
     }
 
-    /// Reads only the first events of each log that it lists.
+    /// Removes a session that has no writer, and gives its whole id.
+    pub fn delete(&self, id: &str) -> Result<String> {
+        let found = self.find(id)?;
+        let _lock = recover::lock(&found)?;
+        for path in [found.path.with_extension("torn"), found.path] {
+            if let Err(error) = fs::remove_file(&path)
+                && error.kind() != ErrorKind::NotFound
+            {
+                return Err(Error::from(error).context("cannot delete it").at(path.display()));
+            }
+        }
+        Ok(found.id)
+    }
+
+    /// Reads only the start of each log that it lists.
     pub fn list(&self, query: &Query) -> Result<Vec<Summary>> {
         let folders: Vec<PathBuf> = match &query.workspace {
             Some(workspace) => vec![self.folder(workspace)],
             None => entries(&self.0).collect(),
         };
-        let logs = folders.iter().flat_map(|folder| entries(folder));
         let logs =
-            logs.filter(|path| path.extension().is_some_and(|extension| extension == "jsonl"));
-        let mut logs: Vec<_> =
-            logs.filter_map(|path| Some((path.metadata().ok()?.modified().ok()?, path))).collect();
+            folders.iter().flat_map(|folder| logs(folder)).filter_map(|Found { id, path }| {
+                // An empty one is being made, or its maker died at once.
+                let file = path.metadata().ok().filter(|file| file.is_file() && file.len() > 0)?;
+                Some((file.modified().ok()?, id, path))
+            });
+        let mut logs: Vec<_> = logs.collect();
         logs.sort_unstable_by(|one, other| other.cmp(one));
-        let summaries = logs.iter().filter_map(|(updated, path)| {
-            let summary = summarise(path, *updated);
-            if summary.is_none() {
-                tracing::warn!(
-                    "skipping {}, which does not begin as a session log does",
-                    path.display()
-                );
-            }
-            summary
+        let summaries = logs.into_iter().filter_map(|(updated, id, path)| {
+            let Some(Head { workspace, title }) = Head::read(&path) else {
+                tracing::warn!("skipping {}, which is not a session log", path.display());
+                return None;
+            };
+            // If its start is lost, its folder still tells.
+            let workspace = workspace.or_else(|| query.workspace.clone()).unwrap_or_default();
+            let updated = format!("{:.0}", jiff::Timestamp::try_from(updated).ok()?);
+            Some(Summary::new(id, title, workspace, updated))
         });
         let is_wanted = |summary: &Summary| {
             query.workspace.as_ref().is_none_or(|wanted| *wanted == summary.workspace)
@@ -84,20 +121,8 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-fn summarise(path: &Path, updated: SystemTime) -> Option<Summary> {
-    let lines = BufReader::new(File::open(path).ok()?)
-        .split(b'\n')
-        .map_while(Result::ok)
-        .take(TITLE_SEARCH);
-    let mut events = lines.map(|line| serde_json::from_slice::<Event>(&line).ok());
-    let start: SessionStart = events.next()??.get()?;
-    let text = events
-        .flatten()
-        .find_map(|event| event.message)
-        .map(|message| message.text())
-        .unwrap_or_default();
-    let words = text.split_whitespace().flat_map(|word| word.chars().chain([' ']));
-    let title: String = words.take(TITLE_CHARACTERS).collect();
-    let updated = format!("{:.0}", jiff::Timestamp::try_from(updated).ok()?);
-    Some(Summary::new(path.file_stem()?.to_str()?, title.trim_end(), start.workspace, updated))
+fn logs(folder: &Path) -> impl Iterator<Item = Found> + use<> {
+    entries(folder).filter_map(|path| {
+        Some(Found { id: path.file_name()?.to_str()?.strip_suffix(".jsonl")?.into(), path })
+    })
 }
