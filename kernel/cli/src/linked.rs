@@ -6,6 +6,7 @@ pub static PLUGINS: &[Linked] = &[
     ("agent-loop", &harness_agent_loop::PLUGIN),
     ("artifacts-files", &harness_artifacts_files::PLUGIN),
     ("cmd-gc", &harness_cmd_gc::PLUGIN),
+    ("cmd-replay", &harness_cmd_replay::PLUGIN),
     ("cmd-sessions", &harness_cmd_sessions::PLUGIN),
     ("compaction", &harness_compaction::PLUGIN),
     ("fs-local", &harness_fs_local::PLUGIN),

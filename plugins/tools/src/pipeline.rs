@@ -100,7 +100,8 @@ fn failure(error: &Error) -> Output {
 fn bounded(mut output: Output, limit: usize) -> Output {
     let length = output.text.len();
     if length > limit {
-        output.text.truncate(output.text.floor_char_boundary(limit));
+        // The note counts too, so that a result which was cut once is not cut again.
+        output.text.truncate(output.text.floor_char_boundary(limit.saturating_sub(100)));
         output.text +=
             &format!("\n[Cut: this is {} of {length} bytes. Ask for less.]", output.text.len());
     }

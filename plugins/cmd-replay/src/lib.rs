@@ -1,0 +1,99 @@
+//! `sessions replay`: reruns a log through today's plugins, and compares the requests.
+
+mod compare;
+mod script;
+mod stage;
+
+use harness_sdk::NoConfig;
+use harness_sdk::command::{Command, Invocation, print, printable};
+use harness_sdk::prelude::*;
+use harness_seams::agent::{Agent, Turn};
+use harness_seams::llm::Route;
+use harness_seams::scope::{ScopeExt, WORKSPACE, Workspace};
+use harness_seams::session::{Open, Read, Session};
+use parking_lot::Mutex;
+
+use script::{Script, Step};
+use stage::Stage;
+
+async fn replay(cx: Context, _: Arc<NoConfig>, invocation: Invocation) -> Result<u8> {
+    let Script { turns, history, .. } = read(&cx, &invocation).await?;
+    let Some(first) = turns.first() else {
+        return Err(Error::failed("this log has no turn to replay"));
+    };
+    let today = cx.service::<Workspace>().scope(()).await?;
+    let session = cx.narrow(&moved(&today, &first.workspace)?)?.service::<Session>();
+    let cx = cx.narrow(&session.open(Open::new().ephemeral(true)).await?.scope())?;
+    let stage = Arc::new(Mutex::new(Stage::new(history)));
+    stage::listen(&cx, &stage)?;
+
+    let count = turns.len();
+    // A turn that stopped before its first request has no route, and needs none.
+    let mut route = Route::new("replay", "replay");
+    for mut turn in turns {
+        route = turn.steps.iter().find_map(Step::route).unwrap_or(route);
+        let agent = cx.narrow(&moved(&today, &turn.workspace)?)?.service::<Agent>();
+        let asked = Turn::new().input(std::mem::take(&mut turn.input)).route(route.clone());
+        stage.lock().begin(turn);
+        let error = agent.run(asked).await.map_or_else(Some, |outcome| outcome.error);
+        if cx.is_cancelled() {
+            return Err(Error::cancelled());
+        }
+        let mut stage = stage.lock();
+        stage.end(error);
+        if stage.difference.is_some() {
+            break;
+        }
+    }
+    cx.service::<Session>().close(()).await?;
+
+    let stage = stage.lock();
+    match &stage.difference {
+        Some(difference) => print(&format!("{}\n", printable(difference))).map(|()| 1),
+        None => print(&format!("identical (turns: {count}, requests: {})\n", stage.requests))
+            .map(|()| 0),
+    }
+}
+
+async fn read(cx: &Context, invocation: &Invocation) -> Result<Script> {
+    let request = match invocation.arguments.as_slice() {
+        [path] if path.contains(['/', '.']) => Read::new().file(path.clone()),
+        [id] => Read::new().id(id.clone()),
+        _ => {
+            return Err(Error::config("this command takes one session's id, or a log's path")
+                .remedy("`harness sessions list` shows the ids"));
+        }
+    };
+    let mut batches = cx.service::<Session>().read(request).await.map_err(|error| {
+        if error.is(code::NOT_FOUND) { error.recode(code::CONFIG) } else { error }
+    })?;
+    let (mut script, mut seq) = (Script::default(), 0);
+    while let Some(lines) = batches.try_next().await? {
+        for line in lines.iter() {
+            seq += 1;
+            let event = line.parse::<harness_seams::session::Event>().ok();
+            script.add(event.filter(|event| event.seq == seq).ok_or_else(|| {
+                Error::failed(format!("this log is damaged: event {seq} is lost"))
+                    .remedy("replay a fork that stops before it: `harness sessions fork --turn N`")
+            })?);
+        }
+    }
+    script.end_step();
+    Ok(script)
+}
+
+/// Today's scope, with the logged workspace in place of the present one. It need not exist.
+fn moved(today: &Scope, workspace: &str) -> Result<Scope> {
+    let mut scope = today.clone().label(WORKSPACE, workspace);
+    let present = today.workspace()?;
+    for folder in scope.grants.values_mut().flatten().filter(|folder| *folder == present) {
+        *folder = workspace.into();
+    }
+    Ok(scope)
+}
+
+plugin! {
+    name: "cmd-replay",
+    needs: [Agent, Session, Workspace],
+    adds: [Command::new("sessions replay", replay)],
+}

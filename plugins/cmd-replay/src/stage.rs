@@ -1,0 +1,164 @@
+//! Stands in for the model, the tools and the person, with what the log says they did.
+
+use std::collections::VecDeque;
+
+use harness_sdk::prelude::*;
+use harness_seams::agent::{self, AgentRequest, BLOCKED, PreStep, RequestFailed, TurnStopping};
+use harness_seams::llm::{Completion, Event, LlmStream, Request};
+use harness_seams::tools::{Decision, Execute, Output, PostExecute, PreExecute, Status, Verdict};
+use parking_lot::Mutex;
+
+use crate::compare::Comparer;
+use crate::script::{History, Step, Turn};
+
+const OUTERMOST: i32 = i32::MIN;
+const INNERMOST: i32 = i32::MAX;
+const EXTRA_REQUEST: &str = "today's plugins make a request that is not in the log";
+
+#[derive(Default)]
+pub struct Stage {
+    /// How many requests were the same.
+    pub requests: usize,
+    /// The first that was not.
+    pub difference: Option<String>,
+    comparer: Comparer,
+    turn: u64,
+    is_complete: bool,
+    number: u32,
+    step: Step,
+    later: VecDeque<Step>,
+}
+
+impl Stage {
+    pub fn new(history: History) -> Self {
+        let mut stage = Self::default();
+        stage.comparer.history = history;
+        stage
+    }
+
+    pub fn begin(&mut self, turn: Turn) {
+        (self.turn, self.is_complete) = (turn.number, turn.is_complete);
+        (self.number, self.step, self.later) = (0, Step::default(), turn.steps.into());
+    }
+
+    /// `why` is the error that today's turn ended with.
+    pub fn end(&mut self, why: Option<Error>) {
+        let is_unmet = |step: &Step| !step.exchanges.is_empty();
+        let ahead = std::iter::once(&self.step).chain(&self.later).position(is_unmet);
+        if let Some(ahead) = ahead {
+            self.number += ahead as u32;
+            let why = why.map(|error| format!(": {}", error.message)).unwrap_or_default();
+            self.differ(&format!("the log has a request here, but today's turn has ended{why}"));
+        }
+    }
+
+    fn differ(&mut self, how: &str) -> Error {
+        let place = format!("turn {}, step {}", self.turn, self.number);
+        self.difference.get_or_insert_with(|| format!("{place} differs: {how}"));
+        stopped()
+    }
+
+    /// Where the log runs out, a turn that was cut short stops too.
+    fn run_out(&mut self) -> Error {
+        if self.is_complete { self.differ(EXTRA_REQUEST) } else { stopped() }
+    }
+
+    fn next_step(&mut self) -> Result<()> {
+        if !self.step.exchanges.is_empty() {
+            return Err(self.differ("the log has a request here that today's plugins do not make"));
+        }
+        self.number += 1;
+        self.step = self.later.pop_front().unwrap_or_default();
+        let cut_off = self.step.results.iter().filter(|(_, out)| out.status == Status::Interrupted);
+        self.comparer.interrupted.extend(cut_off.map(|(id, _)| id.clone()));
+        if self.step.has_input { Ok(()) } else { self.expect_request() }
+    }
+
+    fn expect_request(&mut self) -> Result<()> {
+        if self.step.exchanges.is_empty() || self.difference.is_some() {
+            return Err(self.run_out());
+        }
+        Ok(())
+    }
+
+    fn answer(&mut self, request: &Request) -> Result<Completion> {
+        let Some(exchange) = self.step.exchanges.pop_front() else { return Err(self.run_out()) };
+        match self.comparer.difference(&exchange.asked, request) {
+            Ok(None) => self.requests += 1,
+            Ok(Some(how)) => return Err(self.differ(&how)),
+            Err(error) => return Err(self.differ(&error.message)),
+        }
+        exchange.answer.unwrap_or_else(|| Err(stopped()))
+    }
+
+    fn result(&self, call: &str) -> Output {
+        let unanswered = || Output::new("The log ends here.").status(Status::Interrupted);
+        self.step.results.get(call).cloned().unwrap_or_else(unanswered)
+    }
+
+    /// A refusal is replayed as one, so that no guard gets to refuse the call in other words.
+    fn decision(&self, call: &str) -> Decision {
+        let Output { text, status, .. } = self.result(call);
+        let refusal = text.strip_prefix("Denied: ").and_then(|rest| rest.rsplit_once('\n'));
+        match refusal.filter(|_| status == Status::Denied) {
+            Some((reason, _)) => Decision::new(Verdict::Deny).reason(reason),
+            None => Decision::new(Verdict::Allow),
+        }
+    }
+}
+
+fn stopped() -> Error {
+    Error::new(BLOCKED, "the replay stops here")
+}
+
+/// The listeners for the model and for tools never call `next`, so nothing inside them runs.
+pub fn listen(cx: &Context, stage: &Arc<Mutex<Stage>>) -> Result<()> {
+    let own = stage.clone();
+    cx.wrap(OUTERMOST, move |_, step: agent::Step, next: Next<PreStep>| {
+        let begun = own.lock().next_step();
+        async move { begun.map(|()| next.run(&step))?.await }
+    })?;
+    let own = stage.clone();
+    cx.wrap(OUTERMOST, move |_, header, next: Next<AgentRequest>| {
+        let expected = own.lock().expect_request();
+        async move { expected.map(|()| next.run(&header))?.await }
+    })?;
+    let own = stage.clone();
+    cx.wrap(INNERMOST, move |_, mut header, next: Next<AgentRequest>| {
+        if let Some(route) = own.lock().step.route() {
+            header.route = route;
+        }
+        next.run(&header)
+    })?;
+    let own = stage.clone();
+    cx.answer::<RequestFailed, _>(OUTERMOST, move |_, _| {
+        let stage = own.lock();
+        let is_over = stage.step.exchanges.is_empty() || stage.difference.is_some();
+        std::future::ready(Ok(is_over.then_some(false)))
+    })?;
+    let own = stage.clone();
+    cx.answer::<TurnStopping, _>(OUTERMOST, move |_, _| {
+        // The next turn may depend on this one having been left unfinished.
+        let stage = own.lock();
+        let is_cut_short = !stage.is_complete && stage.later.is_empty();
+        std::future::ready(if is_cut_short { Err(stopped()) } else { Ok(None) })
+    })?;
+    let own = stage.clone();
+    cx.wrap(OUTERMOST, move |cx: Context, request, _: Next<LlmStream>| {
+        let answer = own.lock().answer(&request).map(Event::Done);
+        std::future::ready(Ok(cx.stream(futures::stream::iter([answer]))))
+    })?;
+    let own = stage.clone();
+    cx.wrap(OUTERMOST, move |_, call, _: Next<PreExecute>| {
+        std::future::ready(Ok(own.lock().decision(&call.id)))
+    })?;
+    let own = stage.clone();
+    cx.wrap(OUTERMOST, move |_, call, _: Next<Execute>| {
+        std::future::ready(Ok(own.lock().result(&call.id)))
+    })?;
+    // The logged result has been through these listeners once already.
+    cx.wrap(OUTERMOST, |_, finished, _: Next<PostExecute>| {
+        std::future::ready(Ok(finished.output))
+    })?;
+    Ok(())
+}
