@@ -1,5 +1,10 @@
 //! The log on disk, and going on from it.
 
+mod commands;
+mod crashes;
+mod rebuilding;
+mod replay;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
@@ -7,7 +12,7 @@ use harness_testkit::{ModelServer, Reply, Request};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{CommandExt, Project, assert_has, wait_until};
+use crate::support::{CommandExt, Project, Ran, assert_has, wait_until};
 
 /// Runs a turn that is answered at once, and gives its request.
 fn say(project: &Project, arguments: &[&str]) -> Request {
@@ -19,6 +24,15 @@ fn say(project: &Project, arguments: &[&str]) -> Request {
 fn list(project: &Project) -> Vec<Value> {
     serde_json::from_str(&project.run_alone(&["sessions", "list", "--json"]).expect(0).stdout)
         .unwrap()
+}
+
+/// The newest session's id.
+fn newest(project: &Project) -> String {
+    project.logs().last().unwrap().file_stem().unwrap().to_str().unwrap().into()
+}
+
+fn sessions(project: &Project, arguments: &[&str]) -> Ran {
+    project.command().arg("sessions").args(arguments).ran()
 }
 
 #[test]
