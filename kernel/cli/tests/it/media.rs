@@ -4,7 +4,7 @@ use std::io::{Cursor, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::{Compression, write::ZlibEncoder};
-use harness_testkit::{ModelServer, Reply};
+use harness_testkit::{ModelServer, Reply, Request};
 use image::codecs::gif::GifEncoder;
 use image::codecs::jpeg::JpegEncoder;
 use image::{Frame, GenericImageView, ImageEncoder, ImageFormat, Rgb, RgbImage, RgbaImage};
@@ -62,6 +62,13 @@ fn parts(project: &Project, kind: &str) -> Vec<Value> {
 
 fn decoded(media: &Value) -> Vec<u8> {
     BASE64_STANDARD.decode(media["data"].as_str().unwrap()).unwrap()
+}
+
+/// The images in a request.
+fn sent(request: &Request) -> Vec<Vec<u8>> {
+    let parts = request.messages().iter().filter_map(|message| message["content"].as_array());
+    let urls = parts.flatten().filter_map(|part| part["image_url"]["url"].as_str());
+    urls.map(|url| BASE64_STANDARD.decode(url.split_once(',').unwrap().1).unwrap()).collect()
 }
 
 /// Has the model read each file, under a name that says nothing, and gives the logged results.
@@ -159,8 +166,9 @@ fn thin_and_heavy_images_are_shrunk_and_the_session_goes_on() {
 
     let results = parts(&project, "tool/result");
     assert_has(results[0]["text"].as_str().unwrap(), &["9000 by 10", "shrunk to 2000 by 2"]);
-    for result in results {
-        let bytes = decoded(&result["media"][0]);
+    let images = sent(&server.requests()[2]);
+    assert_eq!(images.len(), 2);
+    for bytes in images {
         let (width, height) = image::load_from_memory(&bytes).unwrap().dimensions();
         assert!(bytes.len() <= 1 << 20 && width.max(height) <= 2000);
     }
@@ -183,6 +191,7 @@ fn attachments_follow_the_prompt() {
     project.write("notes.png", b"\xFF\xFEh\0i\0");
     let server = ModelServer::start([Reply::text("done")]);
     project.run(&server, &["-a", "shot", "--attach", "notes.png", "look"]).expect(0);
+    assert_eq!(sent(&server.requests()[0]), std::slice::from_ref(&png));
     let parts = parts(&project, "user/message");
     assert_eq!(parts[0]["text"], "look");
     assert_eq!((&parts[1]["name"], decoded(&parts[1])), (&json!("shot"), png));

@@ -29,6 +29,7 @@ fn tools_work_and_the_answer_is_bare_json() {
     assert_eq!(ran.stdout, "{\"n\": 3}\n");
     let requests = server.requests();
     assert_has(&requests[0].system(), &[r#""required":["n"]"#]);
+    assert_eq!(requests[0].body["response_format"]["type"], "json_schema");
     assert_has(&requests[1].results()[0], &["three"]);
     let header = project.events().into_iter().find(|event| event["type"] == "request/header");
     assert_eq!(header.unwrap()["data"]["output_schema"]["required"], json!(["n"]));
