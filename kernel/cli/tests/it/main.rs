@@ -5,6 +5,7 @@
 mod approvals;
 mod compaction;
 mod config;
+mod cost;
 mod files;
 mod front_end;
 mod gc;
@@ -13,6 +14,7 @@ mod media;
 mod output_schema;
 mod providers;
 mod pty;
+mod retry;
 mod sessions;
 mod shell;
 mod streams;

@@ -6,6 +6,7 @@ use harness_testkit::{ModelServer, Reply, Request};
 use serde_json::{Value, json};
 use tokio::net::TcpSocket;
 
+use crate::retry::echo;
 use crate::support::{CommandExt, Project, Ran};
 
 const KEY: &str = "sk-0123456789";
@@ -193,4 +194,77 @@ fn a_proxy_that_fails_is_named_without_its_password() {
         let ran = ran.expect(1).says(&[&format!("through the proxy {scheme}://{address}")]);
         assert!(!ran.stderr.contains(KEY), "{}", ran.stderr);
     }
+}
+
+/// A project whose key comes from this line of shell.
+fn with_key_command(line: &str) -> Project {
+    let project = Project::new();
+    project.configure(format!("[plugins.llm.config]\napi_key_command = {line:?}"));
+    project
+}
+
+#[test]
+fn a_key_command_runs_once_and_again_when_its_key_is_refused() {
+    let project = with_key_command("printf x >> runs; echo hush >&2; echo hush-$(cat runs)");
+    let refusal = || Reply::error(401, "expired");
+    let server = ModelServer::start([echo(), refusal(), echo(), refusal(), refusal()]);
+    let ran = project.run(&server, &["go"]).expect(1).says(&["expired", "api_key_command"]);
+    let keys = server.requests().into_iter().map(|it| it.headers["authorization"].clone());
+    let expected = ["x", "x", "xx", "xx", "xxx"].map(|key| format!("Bearer hush-{key}"));
+    assert_eq!(Vec::from_iter(keys), expected);
+    assert!(!format!("{ran:?}{:?}", project.events()).contains("hush"));
+}
+
+#[test]
+fn a_key_command_that_fails_says_how_and_shows_nothing() {
+    let server = ModelServer::start([]);
+    for (line, words) in [
+        ("echo hush; echo hush >&2; exit 7", "exit status: 7"),
+        ("true", "printed nothing"),
+        ("echo hush; echo hush", "more than one line"),
+        ("yes hush", "more than 16384 bytes"),
+        ("echo hush; sleep 100", "no key in 2 s"),
+    ] {
+        let ran = with_key_command(line).run(&server, &["--set", "llm.api_key_timeout_s=2", "go"]);
+        assert!(!ran.expect(1).says(&["`llm.api_key_command`", words]).stderr.contains("hush"));
+    }
+    assert!(server.requests().is_empty());
+}
+
+#[test]
+fn a_gateway_gets_its_headers_and_fields() {
+    let (project, server) = (Project::new(), answering());
+    project.configure(
+        "[plugins.llm.config]
+        api_key_command = ['echo', 'from words']
+        headers = { X-Team = 'search' }
+        body = { metadata = { user = 'ada' } }
+        body_omit = ['stream_options']
+        supports_tools = false",
+    );
+    project.run(&server, &["go"]).expect(0);
+    let Request { headers, body, .. } = server.requests().remove(0);
+    assert_eq!([&headers["x-team"], &headers["authorization"]], ["search", "Bearer from words"]);
+    assert_eq!(body["metadata"], json!({ "user": "ada" }));
+    assert!(body.get("stream_options").is_none() && body.get("tools").is_none());
+}
+
+#[test]
+fn a_ca_file_that_cannot_be_used_is_a_usage_error() {
+    let (project, server) = (Project::new(), answering());
+    project.write("empty.pem", "hello");
+    project.write("bad.pem", "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n");
+    for (file, words) in
+        [("gone", "No such"), ("empty.pem", "no certificate"), ("bad.pem", "damaged")]
+    {
+        let setting = format!("http.ca_file={file}");
+        project.run(&server, &["--set", &setting, "go"]).expect(2).says(&[file, words]);
+    }
+}
+
+#[test]
+fn an_openai_key_alone_chooses_responses() {
+    let broken = format!("{KEY}\n{KEY}");
+    let keys = [("OPENAI_API_KEY", KEY), ("ANTHROPIC_API_KEY", &*broken)];
+    refused(&["-m", "unpriced", "--max-cost", "1"], &keys).says(&["openai-responses/unpriced"]);
 }

@@ -3,6 +3,7 @@
 use harness_testkit::{ModelServer, Reply, Request};
 use serde_json::{Value, json};
 
+use crate::retry::{logged, retrying};
 use crate::support::{CommandExt, Project, assert_has};
 
 fn call(id: &str, name: &str, arguments: Value) -> Value {
@@ -117,7 +118,7 @@ fn a_cut_call_does_not_run_and_the_model_is_told() {
 }
 
 #[test]
-fn a_stream_that_fails_or_stops_early_fails_the_run_and_runs_nothing() {
+fn a_stream_that_fails_or_stops_early_is_tried_again_and_runs_nothing() {
     let write = call("w", "write_file", json!(r#"{"path":"new.txt","content":""}"#));
     let begun = Reply::delta(json!({ "content": "Hel", "tool_calls": [write] }));
     let then = |more: &Value| Reply::raw(format!("data: {begun}\n\ndata: {more}\n\n"));
@@ -133,10 +134,16 @@ fn a_stream_that_fails_or_stops_early_fails_the_run_and_runs_nothing() {
         (then(&thought).then_break(), "broke off"),
     ] {
         let project = Project::new();
-        let server = ModelServer::start([reply, Reply::text("done")]);
-        project.run(&server, &["--approval", "allow", "go"]).expect(1).says(&[words]);
+        let replies = std::iter::repeat_n(reply, 4).chain([Reply::text("done")]);
+        let server = ModelServer::start(replies);
+        let run = |more: &[&str]| {
+            retrying(&project, &server).args(["--approval", "allow"]).args(more).ran()
+        };
+        run(&["go"]).expect(1).says(&[words]);
+        assert_eq!(server.requests().len(), 3);
+        assert_eq!(run(&["--continue", "again"]).expect(0).stdout, "done\n");
+        assert_eq!(logged(&project, "assistant/message").len(), 1);
         assert!(!project.path("new.txt").exists());
-        assert_eq!(project.run(&server, &["--continue", "again"]).expect(0).stdout, "done\n");
     }
 }
 
