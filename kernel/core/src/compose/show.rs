@@ -95,7 +95,11 @@ fn literal(value: &Value, secret: bool) -> String {
         }
         Value::Object(table) => {
             let entry = |(name, value): (&String, _)| {
-                format!("{} = {}", key(name), literal(value, secret || sounds_secret(name)))
+                format!(
+                    "{} = {}",
+                    key(name),
+                    literal(value, secret || is_secret(&Value::Null, &[name]))
+                )
             };
             format!("{{{}}}", table.iter().map(entry).collect::<Vec<_>>().join(", "))
         }
