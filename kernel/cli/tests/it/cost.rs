@@ -42,14 +42,19 @@ fn cost_of(project: &Project, provider: &str, model: &str, reply: Reply) -> Valu
 }
 
 #[test]
-fn totals_run_through_a_turn_and_on_after_a_resume() {
+fn totals_run_through_a_turn_and_on_after_a_resume_or_a_fork() {
     let project = priced("");
-    let server = ModelServer::start([echo(), Reply::text("1"), Reply::text("2")]);
+    let server = ModelServer::start([echo(), Reply::text("1"), Reply::text("2"), Reply::text("3")]);
     project.run(&server, &["go"]).expect(0);
     project.run(&server, &["--continue", "again"]).expect(0);
     assert_eq!(costs(&project), json!([[0.1, 0.1, 0.1], [0.1, 0.2, 0.2], [0.1, 0.1, 0.3]]));
     let usage = &logged(&project, "usage/recorded")[2]["session"]["usage"];
     assert_eq!(*usage, json!({ "input_tokens": 30, "output_tokens": 15 }));
+
+    let id = logged(&project, "session/start")[0]["id"].as_str().unwrap().to_owned();
+    let fork = project.run_alone(&["sessions", "fork", &id, "--turn", "1"]).expect(0).stdout;
+    project.run(&server, &["--resume", fork.trim(), "otherwise"]).expect(0);
+    assert_eq!((project.logs().len(), &costs(&project)[2]), (2, &json!([0.1, 0.1, 0.3])));
 }
 
 #[test]

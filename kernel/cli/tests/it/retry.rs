@@ -138,6 +138,9 @@ fn failover_goes_down_the_list_and_stays() {
     assert_eq!(Vec::from_iter(switches.iter().map(|it| &it["to"]["model"])), ["second", "third"]);
     let header = logged(&project, "request/header").pop().unwrap();
     assert!(header["route"]["model"] == "third" && header["changed"] == json!(["route"]));
+
+    let id = logged(&project, "session/start")[0]["id"].as_str().unwrap().to_owned();
+    project.run_alone(&["sessions", "replay", &id]).expect(0);
 }
 
 #[test]
