@@ -35,8 +35,8 @@ impl Dialect for Messages {
     const KEY_HEADER: &'static str = "x-api-key";
     // The next version refuses `temperature` for every model.
     const HEADERS: &'static [(&'static str, &'static str)] = &[("anthropic-version", "2023-06-01")];
-    // Up to 100 are taken, but beyond 20 only small ones.
-    const MEDIA: Allowance = Allowance { count: 20, bytes: 26 << 20, image_bytes: 5 << 20 };
+    // Beyond 20 images, none may be over 2,000 pixels, which is what `media` shrinks them to.
+    const MEDIA: Allowance = Allowance { count: 100, bytes: 26 << 20, image_bytes: 5 << 20 };
 
     type Decoder = Blocks;
 

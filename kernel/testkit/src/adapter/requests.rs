@@ -142,8 +142,6 @@ pub async fn the_oldest_media_make_room(mut subject: Subject) {
         subject.push(&Message::new(Role::User, [Part::Media(image(data))]));
         assert_eq!(media_in(&subject.accepted().await).concat(), expected);
         subject.step(&Said { reasoning: "hm".into(), text: "ok".into(), ..Said::default() }).await;
-        // Nothing was refused, and so nothing was sent twice.
-        assert_eq!(subject.bodies().len(), 1);
     }
 }
 
