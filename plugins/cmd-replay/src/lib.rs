@@ -9,6 +9,7 @@ use harness_sdk::command::{Command, Invocation, print, printable};
 use harness_sdk::prelude::*;
 use harness_seams::agent::{Agent, Turn};
 use harness_seams::llm::Route;
+use harness_seams::message::Message;
 use harness_seams::scope::{ScopeExt, WORKSPACE, Workspace};
 use harness_seams::session::{Open, Read, Session};
 use parking_lot::Mutex;
@@ -33,6 +34,10 @@ async fn replay(cx: Context, _: Arc<NoConfig>, invocation: Invocation) -> Result
     for mut turn in turns {
         route = turn.steps.iter().find_map(Step::route).unwrap_or(route);
         let agent = cx.narrow(&moved(&today, &turn.workspace)?)?.service::<Agent>();
+        if turn.steps.iter().all(|step| !step.has_input && step.exchanges.is_empty()) {
+            // It died before its prompt was logged. This one begins it, and is not logged either.
+            turn.input.push(Message::user("lost"));
+        }
         let asked = Turn::new().input(std::mem::take(&mut turn.input)).route(route.clone());
         stage.lock().begin(turn);
         let error = agent.run(asked).await.map_or_else(Some, |outcome| outcome.error);

@@ -70,3 +70,28 @@ fn a_saved_log_replays_elsewhere_and_shows_what_changed() {
     replay(&[]).expect(1).says(&["no turn"]);
     sessions(&project, &["replay", "absent.jsonl"]).expect(2).says(&["no file"]);
 }
+
+#[test]
+fn a_turn_that_died_before_its_prompt_was_logged_is_identical() {
+    let project = Project::linked();
+    say(&project, &["one"]);
+    say(&project, &["--continue", "two"]);
+    let path = project.logs().remove(0);
+    let log = fs::read_to_string(&path).unwrap();
+    fs::write(&path, &log[..log.rfind(r#"{"type":"user/message""#).unwrap()]).unwrap();
+    say(&project, &["--continue"]);
+    sessions(&project, &["replay", &newest(&project)]).expect(0);
+}
+
+#[test]
+fn a_cut_result_and_a_repaired_answer_are_identical() {
+    let project = Project::linked();
+    project.write("long", "a line of text\n".repeat(500));
+    project.write("schema.json", r#"{"type":"object"}"#);
+    let read = Reply::call("read_file", json!({ "path": "long" }));
+    let server = ModelServer::start([read, Reply::text("not JSON"), Reply::text("{}")]);
+    let flags = ["--set", "tools.max_result_bytes=1000", "--output-schema", "schema.json"];
+    project.run(&server, &[&flags[..], &["go"]].concat()).expect(0);
+    assert_has(&server.requests()[1].results()[0], &["[Cut:"]);
+    sessions(&project, &[&["replay", &newest(&project)], &flags[..]].concat()).expect(0);
+}
