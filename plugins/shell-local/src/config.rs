@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 use harness_sdk::prelude::*;
 use rustix::fs::{Access, access};
 
-const SECRETS: [&str; 14] = [
+const SECRETS: [&str; 16] = [
     "HARNESS_*_API_KEY",
+    "HARNESS_*_FALLBACKS",
+    "HARNESS_*_HEADERS*",
     "ANTHROPIC_API_KEY",
     "AZURE_OPENAI_API_KEY",
     "DASHSCOPE_API_KEY",

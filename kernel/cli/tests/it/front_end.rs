@@ -7,6 +7,7 @@ use harness_testkit::{ModelServer, Reply};
 use serde_json::json;
 
 use crate::pty::Terminal;
+use crate::retry::retrying;
 use crate::support::{CommandExt, Project, assert_has, json_lines};
 
 fn remark_call_and_answer() -> ModelServer {
@@ -188,4 +189,36 @@ fn a_reader_that_stalls_does_not_stall_the_turn() {
 fn an_empty_answer_is_remarked_on() {
     let server = ModelServer::start([Reply::chunks([Reply::finish("stop")])]);
     Project::new().run(&server, &["go"]).expect(0).says(&["without an answer"]);
+}
+
+#[test]
+fn a_retried_answer_is_not_printed_twice() {
+    let broken = || Reply::raw(format!("data: {}\n\n", Reply::delta(json!({ "content": "Hel" }))));
+    let cases: [(&[&str], &str, &str); 4] = [
+        (&[], "Hello", "Hello\n"),
+        (&[], "Hi", "Hi\n"),
+        (&["--stream"], "Hello", "Hello\n"),
+        (&["--stream"], "Hi", "Hel\nHi\n"),
+    ];
+    for (flags, second, printed) in cases {
+        let (project, server) =
+            (Project::new(), ModelServer::start([broken(), Reply::text(second)]));
+        assert_eq!(
+            retrying(&project, &server).args(flags).arg("go").ran().expect(0).stdout,
+            printed
+        );
+    }
+}
+
+#[test]
+fn a_terminal_sees_a_wait_counted_down_and_what_the_turn_cost() {
+    let busy = Reply::error(429, "slow down").header("retry-after", "100");
+    let (project, server) = (Project::new(), ModelServer::start([crate::retry::echo(), busy]));
+    let mut command = retrying(&project, &server);
+    command.env("TERM", "xterm").env("NO_COLOR", "1").arg("go");
+    let mut terminal = Terminal::start(command, |_| {});
+    terminal.wait_for("trying again in 100 s");
+    terminal.wait_for("\r\x1b[K  9");
+    terminal.press("\x03");
+    assert_has(&terminal.finish(130), &["slow down", "10 tokens in, 5 out, cost unknown"]);
 }
