@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use harness_seams::http::Response;
 
-const MAX_SECONDS: f64 = 600.0;
+const MAX_SECONDS: f64 = 86_400.0;
 
 /// The delay in milliseconds, from the headers or else from the `body`, which is in lower case.
 pub(crate) fn asked_for(response: Option<&Response>, body: &str) -> Option<u64> {
