@@ -37,7 +37,7 @@ async fn runaways(bench: &Bench) -> Vec<String> {
 }
 
 /// True of a zombie too.
-fn exists(pid: &String) -> bool {
+fn exists(pid: impl std::fmt::Display) -> bool {
     Path::new("/proc").join(pid.trim()).exists()
 }
 
