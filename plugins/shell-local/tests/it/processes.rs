@@ -37,8 +37,8 @@ async fn runaways(bench: &Bench) -> Vec<String> {
 }
 
 /// True of a zombie too.
-fn exists(pid: impl std::fmt::Display) -> bool {
-    Path::new("/proc").join(pid.trim()).exists()
+fn exists(pid: impl AsRef<str>) -> bool {
+    Path::new("/proc").join(pid.as_ref().trim()).exists()
 }
 
 #[tokio::test]
