@@ -62,8 +62,8 @@ pub struct Script {
     header: Option<Arc<RequestHeader>>,
     /// A request that the log shows being made ready, and not yet answered.
     prepared: Option<Asked>,
-    /// A summary, which counts only once it has changed the history.
-    summary: Option<Exchange>,
+    /// Tries at a summary, which count only if the step goes on after them.
+    summaries: Vec<Exchange>,
 }
 
 impl Script {
@@ -78,6 +78,7 @@ impl Script {
             let (input, steps) = (Vec::new(), Vec::new());
             self.turns.push(Turn { number, workspace, input, steps, is_complete: false });
         } else if let Some(header) = event.get::<RequestHeader>() {
+            self.push_summaries();
             self.header = Some(Arc::new(header));
             self.prepared = Some(self.asked());
         } else if event.get::<StepStart>().is_some() {
@@ -96,8 +97,7 @@ impl Script {
             let is_compaction = event.kind.starts_with("compaction/");
             self.history.changes.push(event);
             if is_compaction {
-                let summary = self.summary.take();
-                self.push(summary);
+                self.push_summaries();
                 self.prepared = Some(Asked::Step(None, self.history.changes.len()));
             }
         }
@@ -105,7 +105,7 @@ impl Script {
 
     /// Call it after the last event too.
     pub fn end_step(&mut self) {
-        self.summary = None;
+        self.summaries.clear();
         let unanswered = self.prepared.take().map(|asked| Exchange { asked, answer: None });
         self.push(unanswered);
     }
@@ -135,10 +135,10 @@ impl Script {
 
     fn summary(&mut self, event: &Event) {
         let text = |key: &str| event.data[key].as_str().unwrap_or_default().to_owned();
-        match (event.kind.as_str(), &mut self.summary) {
-            ("compaction/request", summary) => {
+        match (event.kind.as_str(), self.summaries.last_mut()) {
+            ("compaction/request", _) => {
                 let asked = Asked::Summary { system: text("system"), prompt: text("prompt") };
-                *summary = Some(Exchange { asked, answer: None });
+                self.summaries.push(Exchange { asked, answer: None });
             }
             ("compaction/answer", Some(summary)) => {
                 let message = Message::new(Role::Assistant, Message::user(text("text")).parts);
@@ -155,10 +155,16 @@ impl Script {
 
     fn answer(&mut self, answer: Result<Completion>) {
         self.prepared = None;
+        self.push_summaries();
         self.push(Some(Exchange { asked: self.asked(), answer: Some(answer) }));
     }
 
-    fn push(&mut self, exchange: Option<Exchange>) {
+    fn push_summaries(&mut self) {
+        let summaries = std::mem::take(&mut self.summaries);
+        self.push(summaries);
+    }
+
+    fn push(&mut self, exchange: impl IntoIterator<Item = Exchange>) {
         if let Some(step) = self.turns.last_mut().and_then(|turn| turn.steps.last_mut()) {
             step.exchanges.extend(exchange);
         }

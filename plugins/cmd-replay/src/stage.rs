@@ -9,7 +9,7 @@ use harness_seams::tools::{Decision, Execute, Output, PostExecute, PreExecute, S
 use parking_lot::Mutex;
 
 use crate::compare::Comparer;
-use crate::script::{History, Step, Turn};
+use crate::script::{Asked, Exchange, History, Step, Turn};
 
 const OUTERMOST: i32 = i32::MIN;
 const INNERMOST: i32 = i32::MAX;
@@ -43,7 +43,9 @@ impl Stage {
 
     /// `why` is the error that today's turn ended with.
     pub fn end(&mut self, why: Option<Error>) {
-        let is_unmet = |step: &Step| !step.exchanges.is_empty();
+        // A compaction need not be followed by a request: it may have found that nothing fits.
+        let was_made = |exchange: &Exchange| !matches!(exchange.asked, Asked::Step(None, _));
+        let is_unmet = |step: &Step| step.exchanges.iter().any(was_made);
         let ahead = std::iter::once(&self.step).chain(&self.later).position(is_unmet);
         if let Some(ahead) = ahead {
             self.number += ahead as u32;

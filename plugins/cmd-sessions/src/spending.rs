@@ -25,11 +25,7 @@ impl Spending {
 
 impl fmt::Display for Spending {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{} tokens in", self.usage.input_tokens)?;
-        if self.usage.cache_read_tokens > 0 {
-            write!(out, " ({} cached)", self.usage.cache_read_tokens)?;
-        }
-        write!(out, ", {} out, ", self.usage.output_tokens)?;
+        write!(out, "{}, ", self.usage)?;
         match self.cost {
             _ if self.is_cost_unknown => write!(out, "cost unknown"),
             cost if cost > 0.0 && cost < 0.001 => write!(out, "${cost:.6}"),

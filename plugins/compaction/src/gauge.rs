@@ -94,13 +94,14 @@ async fn reported(session: &Session, messages: &[Blob], revision: u64) -> Result
     if revision > seq {
         return Ok(None);
     }
-    let mut used = usage.input_tokens.saturating_add(usage.output_tokens);
+    // Not the count of the output, which includes reasoning that is never sent back.
+    let mut used = usage.input_tokens;
     for message in messages.iter().rev() {
         let message: Message = message.parse()?;
+        used = used.saturating_add(message.tokens());
         if message.role == Role::Assistant {
             break;
         }
-        used = used.saturating_add(message.tokens());
     }
     Ok(Some(used))
 }

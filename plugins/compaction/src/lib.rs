@@ -3,14 +3,16 @@
 mod compact;
 mod gauge;
 mod history;
+mod prune;
 mod summary;
 mod text;
+mod transcript;
 
 use std::num::NonZeroU64;
 
 use harness_sdk::prelude::*;
 use harness_seams::agent::{AgentRequest, Failed, RequestFailed};
-use harness_seams::llm::{Header, Llm, error};
+use harness_seams::llm::{Header, Llm, Route, error};
 use harness_seams::session::Session;
 
 use gauge::Gauge;
@@ -40,19 +42,22 @@ impl Default for Config {
 async fn before_request(cx: Context, config: &Config, header: Header) -> Result<Header> {
     let gauge = Gauge::read(&cx, config, &header).await?;
     if gauge.is_due() {
-        compact::run(&cx, &header, &gauge).await?;
+        compact::run(&cx, &header.route, &gauge).await?;
     }
     Ok(header)
 }
 
 /// The provider knows better than any estimate, but is given only one more try.
-async fn after_failure(cx: Context, config: &Config, failed: Failed) -> Result<Option<bool>> {
+async fn after_failure(cx: Context, config: &Config, mut failed: Failed) -> Result<Option<bool>> {
     if !failed.error.is(error::OVERFLOW) {
         return Ok(None);
     }
+    if let Ok(route) = Route::deserialize(&failed.error.details["route"]) {
+        failed.header.route = route;
+    }
     if failed.failures == 1 {
         let gauge = Gauge::read(&cx, config, &failed.header).await?.overflowed();
-        if compact::run(&cx, &failed.header, &gauge).await? {
+        if compact::run(&cx, &failed.header.route, &gauge).await? {
             return Ok(Some(true));
         }
     }

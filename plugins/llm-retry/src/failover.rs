@@ -8,6 +8,8 @@ use harness_seams::agent::AgentRequest;
 use harness_seams::http::NETWORK;
 use harness_seams::llm::error::{AUTH, OVERFLOW, PROVIDER, QUOTA, RATE_LIMIT};
 use harness_seams::llm::{Completion, Event, Header, Llm, LlmStream, Request, Route};
+use harness_seams::scope::ScopeExt;
+use harness_seams::session::Session;
 use harness_seams::session::events::Notice;
 use parking_lot::Mutex;
 
@@ -125,6 +127,7 @@ impl Policy for Descent {
     type Plan = Switched;
 
     async fn send(&self, cx: &Context) -> Result<Stream<Event>> {
+        self.check_window(cx).await?;
         if self.left.is_empty() {
             return self.next.run(&self.request).await;
         }
@@ -135,7 +138,9 @@ impl Policy for Descent {
     fn judge(&mut self, error: Error, _: bool) -> Result<Switched> {
         // The model works, and the history is about to be fitted to its window.
         if error.is(OVERFLOW) {
-            return Err(error);
+            let mut details = error.details.as_object().cloned().unwrap_or_default();
+            details.insert("route".into(), json!(self.request.header.route));
+            return Err(error.details(details.into()));
         }
         let from = self.request.header.route.clone();
         let is_down = is_down(&error);
@@ -165,6 +170,20 @@ impl Policy for Descent {
 }
 
 impl Descent {
+    /// The history was fitted to the model before this one, and some servers drop the excess
+    /// without a word.
+    async fn check_window(&self, cx: &Context) -> Result<()> {
+        let route = &self.request.header.route;
+        let is_step = self.request.purpose.is_empty() && cx.scope().session().is_ok();
+        if let Some(window) = route.context_window.filter(|_| is_step && !self.causes.is_empty())
+            && cx.service::<Session>().history(()).await?.tokens > window
+        {
+            let message = format!("the history is longer than the window of {}", name(route));
+            return Err(Error::new(OVERFLOW, message));
+        }
+        Ok(())
+    }
+
     fn all_failed(&self, last: &Error) -> Error {
         let lines = self.causes.iter().map(|(route, error)| {
             format!("\n  {}: {}", name(route), error.to_string().replace('\n', "\n  "))

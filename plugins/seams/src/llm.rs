@@ -1,5 +1,6 @@
 //! Models: one request, stream and error form, routed to named adapters.
 
+use std::fmt;
 use std::ops::AddAssign;
 
 use harness_sdk::hook::Waterfall;
@@ -46,7 +47,8 @@ impl List for Adapters {
 pub mod error {
     /// The key was refused.
     pub const AUTH: &str = "auth";
-    /// The history does not fit the model's window.
+    /// The history does not fit the model's window. If a listener chose that model, `details` has
+    /// its `route`.
     pub const OVERFLOW: &str = "context_overflow";
     /// Any other error that the provider reported.
     pub const PROVIDER: &str = "provider";
@@ -209,5 +211,18 @@ impl AddAssign for Usage {
         add(&mut self.cache_read_tokens, more.cache_read_tokens);
         add(&mut self.cache_write_tokens, more.cache_write_tokens);
         add(&mut self.reasoning_tokens, more.reasoning_tokens);
+    }
+}
+
+impl fmt::Display for Usage {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if *self == Self::default() {
+            return out.write_str("no tokens reported");
+        }
+        write!(out, "{} tokens in", self.input_tokens)?;
+        if self.cache_read_tokens > 0 {
+            write!(out, " ({} cached)", self.cache_read_tokens)?;
+        }
+        write!(out, ", {} out", self.output_tokens)
     }
 }

@@ -119,7 +119,7 @@ impl View for TextView {
 
 fn spent(spent: &Spent) -> String {
     let cost = spent.cost.map_or("cost unknown".into(), |cost| format!("${cost:.4}"));
-    format!("{} tokens in, {} out, {cost}", spent.usage.input_tokens, spent.usage.output_tokens)
+    format!("{}, {cost}", spent.usage)
 }
 
 /// Says why a turn did not complete, and how to go on.

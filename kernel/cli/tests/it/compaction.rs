@@ -241,3 +241,131 @@ fn what_a_plugin_pins_survives_unchanged() {
         "{said}"
     );
 }
+
+/// A session of about 6,000 tokens that pruning can't shrink, after the prompt "RULE: never touch prod".
+fn long_session() -> Project {
+    let project = Project::new();
+    let (server, _) = model(usize::MAX, echoes(24, 400), summary);
+    project.run(&server, &["RULE: never touch prod"]).expect(0);
+    project
+}
+
+fn assert_replays(project: &Project) {
+    let log = project.logs().pop().unwrap();
+    project.run_alone(&["sessions", "replay", log.to_str().unwrap()]).expect(0);
+}
+
+#[test]
+fn an_outage_or_a_refused_key_costs_no_history() {
+    for status in [401, 402, 503] {
+        let (project, down) =
+            (long_session(), ModelServer::with(move |_| Reply::error(status, "no")));
+        project.run(&down, &["--context-window", "8800", "--continue", "more"]).expect(1);
+        assert!(is_summary(&down.requests()[0]));
+        assert!(project.events().iter().all(|event| event.get("replaces").is_none()));
+    }
+}
+
+#[test]
+fn a_provider_that_fails_only_summaries_gets_trimming_at_the_second_try() {
+    let project = long_session();
+    let (server, _) = model(8800, echoes(1, 10), || Reply::error(500, "no summaries"));
+    project
+        .run(&server, &["--context-window", "8800", "--continue", "more"])
+        .expect(0)
+        .says(&["trimmed"]);
+    assert_eq!(
+        Vec::from_iter(server.requests().iter().map(is_summary)),
+        [true, false, true, false]
+    );
+    assert_has(&server.requests()[3].contents("user")[0], &["RULE: never touch prod"]);
+    assert_replays(&project);
+}
+
+#[test]
+fn a_much_smaller_model_is_still_told_the_oldest_prompt() {
+    let project = Project::new();
+    project
+        .run(&model(usize::MAX, echoes(80, 400), summary).0, &["RULE: never touch prod"])
+        .expect(0);
+    let (server, refused) = model(4000, echoes(0, 0), summary);
+    project.run(&server, &["--context-window", "4000", "--continue", "more"]).expect(0);
+    assert_has(
+        &server.requests()[0].contents("user")[0],
+        &["User: RULE: never touch prod", "steps left out]"],
+    );
+    assert_eq!(refused.load(SeqCst), 0);
+}
+
+#[test]
+fn a_fallback_with_a_smaller_window_gets_a_summary_that_fits() {
+    let project = long_session();
+    let (small, refused) = model(4000, echoes(0, 0), summary);
+    let fallback =
+        format!("{{ base_url = {:?}, model = 'small', context_window = 4000 }}", small.base_url());
+    project.configure(format!("plugins.llm.config.fallbacks = [{fallback}]"));
+    let down = ModelServer::with(|_| Reply::error(503, "down"));
+    project.run(&down, &["--continue", "more"]).expect(0).says(&["summarised"]);
+    assert_eq!(refused.load(SeqCst), 0);
+    assert_replays(&project);
+}
+
+#[test]
+fn reasoning_that_is_not_sent_takes_no_room() {
+    let project = Project::new();
+    let thoughtful = Reply::text("done").reasoning(&"hm ".repeat(10_000));
+    project.run(&ModelServer::start([thoughtful]), &["go"]).expect(0);
+    let (server, _) = model(4000, echoes(0, 0), || panic!("nothing needs a summary"));
+    project
+        .run(&server, &["-m", "other", "--context-window", "4000", "--continue", "more"])
+        .expect(0);
+    assert_eq!(server.requests()[0].contents("assistant"), ["done"]);
+
+    let mut step = echoes(3, 2000);
+    let (server, _) = model(32_000, move |at| step(at).usage(4000, 24_000), || panic!("nor here"));
+    project.run(&server, &["--context-window", "32000", "go"]).expect(0);
+    assert_eq!(logged(&project, "request/header").len(), 1);
+}
+
+#[test]
+fn one_huge_call_is_shortened_after_it_has_run() {
+    let (project, content) = (Project::new(), "x".repeat(40_000));
+    let write = json!({ "path": "big.txt", "content": content });
+    let step = move |at| {
+        if at == 0 { Reply::call("write_file", write.clone()) } else { Reply::text("done") }
+    };
+    let (server, refused) = model(8000, step, summary);
+    project.run(&server, &["--context-window", "8000", "go"]).expect(0);
+    assert_eq!((project.read("big.txt").len(), refused.load(SeqCst)), (40_000, 0));
+}
+
+#[test]
+fn a_summary_that_was_cut_to_a_stump_counts_as_failed() {
+    let stump =
+        || Reply::chunks([Reply::delta(json!({ "content": "The user" })), Reply::finish("length")]);
+    let (server, _) = model(8800, echoes(0, 0), stump);
+    long_session()
+        .run(&server, &["--context-window", "8800", "--continue", "more"])
+        .expect(0)
+        .says(&["trimmed"]);
+}
+
+#[test]
+fn a_turn_that_did_not_fit_replays() {
+    let (project, (server, _)) = (Project::new(), model(8000, |_| Reply::text("done"), summary));
+    let long = "x".repeat(48_000);
+    for (arguments, status) in
+        [(&["hi"][..], 0), (&["--continue", &long], 1), (&["--continue", "more"], 0)]
+    {
+        project.run(&server, &[&["--context-window", "8000"], arguments].concat()).expect(status);
+    }
+    assert_replays(&project);
+}
+
+#[test]
+fn a_length_stop_with_no_output_is_an_overflow() {
+    let full = || Reply::chunks([Reply::finish("length")]);
+    let (server, _) =
+        model(usize::MAX, move |at| if at == 0 { full() } else { Reply::text("done") }, summary);
+    long_session().run(&server, &["--continue", "more"]).expect(0).says(&["compacted"]);
+}
