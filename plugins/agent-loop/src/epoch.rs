@@ -2,6 +2,7 @@
 
 use harness_sdk::prelude::*;
 use harness_seams::llm::{Header, Request, Route};
+use harness_seams::message::{Message, Role};
 use harness_seams::session::events::RequestHeader;
 use harness_seams::session::{History, Session};
 
@@ -37,7 +38,13 @@ impl Epoch {
             None => Vec::new(),
         };
         if self.logged.is_none() || !changed.is_empty() {
-            (self.number, self.start) = (self.number + 1, messages.len());
+            self.number += 1;
+            let is_other_model =
+                self.logged.as_ref().is_some_and(|(old, _)| !wrote_last(&old.route, &messages));
+            // A model that took over within the last step has seen this very prefix.
+            if changed != ["route"] || !is_other_model || !wrote_last(&header.route, &messages) {
+                self.start = messages.len();
+            }
         }
         let (system, tools) =
             (std::str::from_utf8(&header.system)?, header.tools.parse::<Value>()?);
@@ -61,4 +68,12 @@ fn changes(old: &Header, new: &Header, is_revised: bool) -> Vec<String> {
         ("history", is_revised),
     ];
     parts.into_iter().filter(|(_, differs)| *differs).map(|(name, _)| name.into()).collect()
+}
+
+fn wrote_last(route: &Route, messages: &[Blob]) -> bool {
+    let mut newest_first =
+        messages.iter().rev().filter_map(|message| message.parse::<Message>().ok());
+    let last = newest_first.find(|message| message.role == Role::Assistant);
+    last.and_then(|message| message.origin)
+        .is_some_and(|by| by.provider == route.provider && by.model == route.model)
 }

@@ -59,7 +59,9 @@ fn tail(messages: &[Blob]) -> Result<(Vec<ToolCall>, bool)> {
         if message.role != Role::Tool {
             let open =
                 message.calls().filter(|call| !answered.contains(&call.id)).cloned().collect();
-            return Ok((open, message.role == Role::User || message.calls().next().is_some()));
+            // Adapters leave out an answer that says nothing, so the request can be made again.
+            let is_answer = message.role == Role::Assistant && !message.text().is_empty();
+            return Ok((open, !is_answer || message.calls().next().is_some()));
         }
         answered.extend(message.results().map(|result| result.call_id.clone()));
     }

@@ -104,7 +104,8 @@ impl Decoder for Blocks {
 
     fn finish(self) -> Answer {
         let ending = match self.stop_reason.as_str() {
-            "max_tokens" | "model_context_window_exceeded" => Ending::Length,
+            "max_tokens" => Ending::Length,
+            "model_context_window_exceeded" => Ending::Window,
             "refusal" => Ending::Filter,
             "pause_turn" => Ending::Pause,
             _ => Ending::End,

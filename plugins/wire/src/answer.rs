@@ -28,8 +28,10 @@ pub enum Ending {
     /// It finished.
     #[default]
     End,
-    /// It reached its output limit, or the end of its window.
+    /// It reached its output limit.
     Length,
+    /// It reached the end of its window.
+    Window,
     /// It declined, in its own words.
     Refusal,
     /// The provider's filter stopped it.
@@ -63,7 +65,7 @@ impl Ending {
     pub(crate) fn stop(self) -> Stop {
         match self {
             Self::End => Stop::End,
-            Self::Length | Self::Pause => Stop::Length,
+            Self::Length | Self::Window | Self::Pause => Stop::Length,
             Self::Refusal | Self::Filter => Stop::Refusal,
         }
     }

@@ -126,9 +126,11 @@ impl<D: Dialect> Exchange<D> {
             answer.follow(start);
             self.dispatch.request.messages.pop();
         }
-        let wrote_nothing =
-            answer.parts.is_empty() && answer.usage.is_some_and(|it| it.output_tokens == 0);
-        if answer.ending == Ending::Length && wrote_nothing {
+        // With no count, hidden reasoning may have used up a limit, if one was set.
+        let is_unlimited = self.settings.max_output_tokens.is_none();
+        let wrote_nothing = answer.parts.is_empty()
+            && answer.usage.map_or(is_unlimited, |it| it.output_tokens == 0);
+        if answer.ending == Ending::Window || answer.ending == Ending::Length && wrote_nothing {
             return Err(failure::no_room(&self.peer));
         }
         let route = &self.dispatch.request.header.route;

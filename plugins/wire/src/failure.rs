@@ -12,6 +12,7 @@ const OVERFLOW_WORDS: &[&str] = &[
     "exceeds the context window",
     "maximum context length",
     "prompt is too long",
+    "exceed context limit",
     "request_too_large",
     "exceeds the maximum number of tokens",
     "reduce the length of the messages",
@@ -120,7 +121,7 @@ pub(crate) fn is_stale(body: &str) -> bool {
     STALE_WORDS.iter().any(|words| body.contains(words))
 }
 
-/// The model reached its limit without writing a token.
+/// The window filled while the model wrote, or before it could.
 pub(crate) fn no_room(peer: &Peer) -> Error {
     peer.error(OVERFLOW, "the conversation leaves the model no room to answer").remedy(MAKE_ROOM)
 }

@@ -186,9 +186,11 @@ fn a_reader_that_stalls_does_not_stall_the_turn() {
 }
 
 #[test]
-fn an_empty_answer_is_remarked_on() {
-    let server = ModelServer::start([Reply::chunks([Reply::finish("stop")])]);
-    Project::new().run(&server, &["go"]).expect(0).says(&["without an answer"]);
+fn an_empty_answer_is_remarked_on_and_can_be_asked_for_again() {
+    let project = Project::new();
+    let server = ModelServer::start([Reply::chunks([Reply::finish("stop")]), Reply::text("done")]);
+    project.run(&server, &["go"]).expect(0).says(&["without an answer"]);
+    assert_eq!(project.run(&server, &["--continue"]).expect(0).stdout, "done\n");
 }
 
 #[test]

@@ -94,3 +94,28 @@ fn the_base_url_is_used_as_given_on_each_wire() {
         }
     }
 }
+
+#[test]
+fn a_fallback_gets_back_the_reasoning_of_the_step_in_which_it_took_over() {
+    let ((project, fallback), down) = (reader(), ModelServer::with(|_| Reply::error(503, "down")));
+    let table =
+        format!("provider = 'anthropic', model = 'm', base_url = {:?}", fallback.base_url());
+    project.configure(format!("plugins.llm.config.fallbacks = [{{ {table} }}]"));
+    on(&project, "openai", &down.base_url()).arg("go").ran().expect(0);
+    assert_eq!(thoughts(&fallback.requests()[1]), ["about go"]);
+}
+
+#[test]
+fn compaction_leaves_a_valid_history_on_each_wire() {
+    for (provider, _) in PROVIDERS {
+        let (project, mut steps) = (Project::new(), 0..20);
+        let server = ModelServer::with(move |request| match request.tool_names().is_empty() {
+            false if steps.next().is_some() => {
+                Reply::call("echo", json!({ "text": "x".repeat(400) })).reasoning("think")
+            }
+            _ => Reply::text("done"),
+        });
+        let mut command = on(&project, provider, &server.base_url());
+        command.args(["--context-window", "4000", "go"]).ran().expect(0).says(&["summarised"]);
+    }
+}

@@ -119,7 +119,7 @@ async fn a_paused_answer_is_sent_back_until_it_ends() {
 async fn odd_endings_are_told() {
     let subject = asked().await;
     let ended = async |reason| subject.answer(whole(json!([text("a")]), reason)).await;
-    assert_eq!(ended("model_context_window_exceeded").await.unwrap().stop, Stop::Length);
+    assert!(ended("model_context_window_exceeded").await.unwrap_err().is("context_overflow"));
     assert_eq!(ended("never_heard_of").await.unwrap().stop, Stop::End);
     assert!(ended("schema_enforcement_failed").await.unwrap_err().retryable);
     let orphan = sse([json!({ "type": "content_block_delta", "index": 3, "delta": text("a") })]);
