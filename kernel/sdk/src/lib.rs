@@ -44,6 +44,7 @@ mod carry;
 pub mod codec;
 pub mod command;
 mod context;
+pub mod doctor;
 mod error;
 mod guard;
 mod handler;

@@ -12,7 +12,7 @@ use crate::{Error, Result, code};
 #[serde(default)]
 #[non_exhaustive]
 pub struct Scope {
-    /// Where the call belongs. They confer nothing, and a nested call may change them.
+    /// Where the call belongs. A nested call may change them, so they confer nothing by themselves.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
     /// Who is calling. Once set, a key keeps its value.
@@ -21,6 +21,9 @@ pub struct Scope {
     /// What may be reached. Once set, a key can only lose entries, or swap `a` for `a/b`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub grants: BTreeMap<String, Vec<String>>,
+    /// What may not be reached, whatever is granted. A key only ever gains entries.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub bars: BTreeMap<String, Vec<String>>,
     /// How much may be spent. Once set, a key can only go down.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub limits: BTreeMap<String, f64>,
@@ -48,6 +51,18 @@ impl Scope {
         self
     }
 
+    /// Adds to a bar.
+    #[must_use]
+    pub fn bar<T: Into<String>>(mut self, key: &str, all: impl IntoIterator<Item = T>) -> Self {
+        let held = self.bars.entry(key.into()).or_default();
+        for entry in all.into_iter().map(Into::into) {
+            if !held.contains(&entry) {
+                held.push(entry);
+            }
+        }
+        self
+    }
+
     /// Sets a limit.
     #[must_use]
     pub fn limit(mut self, key: &str, amount: f64) -> Self {
@@ -64,7 +79,7 @@ impl Scope {
         merge(&mut scope.grants, change.grants, |old, new| {
             new.iter().all(|entry| old.iter().any(|held| lies_within(entry, held)))
         })?;
-        Ok(scope)
+        Ok(change.bars.into_iter().fold(scope, |scope, (key, all)| scope.bar(&key, all)))
     }
 
     /// Whether every label and identity key of `filter` has the same value here.

@@ -74,6 +74,10 @@ impl ToolsProvider for NoRegistry {
     async fn snapshot(&self, _: Context, (): ()) -> Result<Snapshot> {
         Err(Error::new(code::UNSUPPORTED, "this bench has no tool registry"))
     }
+
+    async fn permit(&self, _: Context, _: ToolUse) -> Result<()> {
+        Err(Error::new(code::DENIED, "a bench has no policy to ask"))
+    }
 }
 
 /// Running plugins, with a scratch home and workspace.

@@ -11,7 +11,7 @@ mod write;
 use harness_sdk::prelude::*;
 use harness_seams::fs::{
     Chunk, FileMatches, Found, Fs, FsProvider, Glob, Grep, Info, List, Listing, Metadata, Read,
-    Remove, Removed, Stat, Write, Written,
+    Remove, Removed, Resolve, Resolved, Stat, Write, Written,
 };
 
 plugin! {
@@ -27,6 +27,10 @@ struct Local;
 impl FsProvider for Local {
     async fn info(&self, _: Context, (): ()) -> Result<Info> {
         Ok(Info::new("local"))
+    }
+
+    async fn resolve(&self, cx: Context, request: Resolve) -> Result<Resolved> {
+        run(cx, request, place::resolve).await
     }
 
     async fn stat(&self, cx: Context, request: Stat) -> Result<Metadata> {

@@ -13,7 +13,7 @@ use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 use harness_sdk::prelude::*;
 use harness_sdk::protocol::Folders;
-use harness_seams::fs::Kind;
+use harness_seams::fs::{Kind, Resolve, Resolved};
 use harness_seams::scope::ScopeExt;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat};
 
@@ -108,6 +108,15 @@ impl Place {
     pub fn shown(&self) -> String {
         text(&self.real)
     }
+}
+
+/// Serves `resolve`.
+pub fn resolve(cx: &Context, request: &Resolve) -> Result<Resolved> {
+    let scope = cx.scope();
+    let real = real_path(&absolute(&scope, &request.path)?)?;
+    let reads = request.access == harness_seams::fs::Access::Read;
+    let granted = if reads { scope.readable() } else { scope.writable() };
+    Ok(Resolved::new(text(&real), !granted.iter().any(|root| real.starts_with(root))))
 }
 
 /// `path` joined to the workspace, with its links and `..` still in it.

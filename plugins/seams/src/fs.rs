@@ -1,9 +1,10 @@
 //! Files and search, in the world where the agent works. That may be another machine.
 //!
 //! A path is absolute, or relative to the scope's workspace. The provider follows its links and
-//! judges the *real path* against the scope's `readable` or `writable` folders. Anything outside
-//! them fails with `denied`, whether or not it exists, and the error's details hold the real
-//! `path`. Every reply is bounded, and no call waits on a FIFO, device or socket.
+//! judges the *real path* against the scope's `readable` or `writable` folders, its permits and its
+//! bars. Anything outside or barred fails with `denied`, whether or not it exists, and the error's
+//! details hold the real `path`. Searches and listings leave out what is hidden.
+//! Every reply is bounded, and no call waits on a FIFO, device or socket.
 
 use harness_sdk::prelude::*;
 
@@ -13,6 +14,9 @@ service! {
     pub trait FsProvider {
         /// Describes the provider.
         fn info(()) -> Info;
+        /// Says where a path leads, and whether that is outside the granted folders. Fails with
+        /// `denied` if it is barred, or is outside and not `askable`.
+        fn resolve(Resolve) -> Resolved;
         /// Describes what a path leads to.
         fn stat(Stat) -> Metadata;
         /// Reads part of a regular file.
@@ -58,6 +62,19 @@ pub enum Kind {
     Special,
 }
 
+/// What a caller means to do at a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Access {
+    /// Read, list or search it.
+    Read,
+    /// Create or change it.
+    Write,
+    /// Remove it. A link at the end of the path is not followed.
+    Remove,
+}
+
 /// What must be true of a file for a write to go ahead.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -77,6 +94,24 @@ record! {
     pub struct Info {
         /// Where it acts: `local` for this machine. `fs` and `shell` must agree on it.
         world: String,
+    }
+
+    /// Asks where a path leads. Nothing need exist there.
+    #[derive(Clone)]
+    pub struct Resolve {
+        /// The path.
+        path: String,
+        /// What for.
+        access: Access,
+    }
+
+    /// Where a path leads.
+    #[derive(Clone, PartialEq)]
+    pub struct Resolved {
+        /// The real path.
+        path: String,
+        /// It needs a permit.
+        outside: bool,
     }
 
     /// Asks about a path.
@@ -281,6 +316,12 @@ impl<T> Found<T> {
     pub fn new(items: Vec<T>, more: bool, skipped: Vec<String>) -> Self {
         Self { items, more, skipped }
     }
+}
+
+/// Splits a [`Glob`] pattern after the plain folders that it begins with, where the search starts.
+pub fn split_glob(pattern: &str) -> (&str, &str) {
+    let plain = pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(pattern.len());
+    pattern.split_at(pattern[..plain].rfind('/').map_or(0, |slash| slash + 1))
 }
 
 impl Chunk {

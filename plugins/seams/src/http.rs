@@ -27,6 +27,16 @@ record! {
         headers: Vec<(String, String)>,
         /// The body.
         body: Option<Blob>,
+        /// Set for a URL that the user did not choose. No redirect is followed, and a connection
+        /// to an address that is not public fails with `denied` before it is made.
+        untrusted: Option<Untrusted>,
+    }
+
+    /// What an untrusted URL may reach besides public addresses.
+    #[derive(Clone, Default, PartialEq)]
+    pub struct Untrusted {} optional {
+        /// Host names, addresses and networks (`10.0.0.0/8`); a name or address may have a port.
+        allow_private: Vec<String>,
     }
 
     /// One response.

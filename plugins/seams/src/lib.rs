@@ -7,6 +7,7 @@
 pub mod agent;
 pub mod approval;
 pub mod artifacts;
+pub mod claim;
 pub mod fs;
 pub mod gc;
 pub mod http;
@@ -14,7 +15,10 @@ pub mod llm;
 pub mod media;
 pub mod message;
 pub mod prompt;
+pub mod rules;
 pub mod scope;
+pub mod secrets;
 pub mod session;
 pub mod shell;
 pub mod tools;
+pub mod web_search;

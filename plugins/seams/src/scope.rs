@@ -2,6 +2,8 @@
 
 use harness_sdk::prelude::*;
 
+use crate::claim::{Claim, Kind};
+
 service! {
     /// Says where the agent works and what it may reach.
     pub struct Workspace = "workspace" version 1;
@@ -17,6 +19,11 @@ pub const SESSION: &str = "session";
 pub const WRITER: &str = "writer";
 /// Label: the absolute folder where relative paths and commands start.
 pub const WORKSPACE: &str = "workspace";
+/// Label: the agent's own folder for this workspace. It is among the granted ones.
+pub const DATA: &str = "data";
+/// Label: the [`Claim`]s beyond the boundary that were allowed for this call, as JSON. The tool
+/// pipeline sets it anew for each call. It counts only within [`ASKABLE`].
+pub const PERMITS: &str = "permits";
 /// Identity: the user on whose behalf the agent acts.
 pub const USER: &str = "user";
 /// Identity: that user's tenant.
@@ -27,6 +34,20 @@ pub const READABLE: &str = "readable";
 pub const WRITABLE: &str = "writable";
 /// Grant: the [`Sandbox`] modes that `shell` may use.
 pub const SANDBOX: &str = "sandbox";
+/// Grant: what a rule or an approval may allow beyond the boundary. An entry is the name of a
+/// claim's [`Kind`], or that and an absolute folder: `read`, `write/srv/app`.
+pub const ASKABLE: &str = "askable";
+/// Grant: the names of the tools that may be visible. If it is not set, all may.
+pub const TOOLS: &str = "tools";
+/// Bar: files and folders that neither `fs` nor a sandboxed command may read or change. Each is
+/// absolute, or starts with `~/` for the provider's home. A granted folder at or below one stays open.
+pub const HIDDEN: &str = "hidden";
+/// Bar: the same as absolute globs, which no grant lifts. They bind `fs`, and not the sandbox.
+pub const HIDDEN_GLOBS: &str = "hidden-globs";
+/// Bar: absolute files and folders that neither `fs` nor a sandboxed command may change or create.
+pub const PROTECTED: &str = "protected";
+/// Bar: the same as absolute globs. They bind `fs`, and not the sandbox.
+pub const PROTECTED_GLOBS: &str = "protected-globs";
 
 /// How far a command is to be confined, strictest first.
 #[derive(
@@ -76,6 +97,12 @@ pub trait ScopeExt {
     fn writable(&self) -> &[String];
     /// The loosest mode that [`SANDBOX`] grants.
     fn sandbox(&self) -> Result<Sandbox>;
+    /// The entries of a bar, such as [`HIDDEN`].
+    fn barred(&self, key: &str) -> &[String];
+    /// Whether `claim` is within [`ASKABLE`].
+    fn is_askable(&self, claim: &Claim) -> bool;
+    /// The targets of this kind in [`PERMITS`].
+    fn permits(&self, kind: Kind) -> Vec<String>;
 }
 
 impl ScopeExt for Scope {
@@ -103,6 +130,32 @@ impl ScopeExt for Scope {
         let granted = |mode: &Sandbox| grant(self, SANDBOX).iter().any(|name| name == mode.name());
         Sandbox::ALL.into_iter().rfind(granted).ok_or_else(|| missing(SANDBOX))
     }
+
+    fn barred(&self, key: &str) -> &[String] {
+        self.bars.get(key).map_or(&[], Vec::as_slice)
+    }
+
+    fn is_askable(&self, claim: &Claim) -> bool {
+        let is_path = matches!(claim.kind, Kind::Read | Kind::Write);
+        let mut folders =
+            grant(self, ASKABLE).iter().filter_map(|entry| entry.strip_prefix(claim.kind.name()));
+        folders.any(|folder| {
+            folder.is_empty() || is_path && std::path::Path::new(&claim.target).starts_with(folder)
+        })
+    }
+
+    fn permits(&self, kind: Kind) -> Vec<String> {
+        let claims = self.labels.get(PERMITS).and_then(|json| serde_json::from_str(json).ok());
+        let claims: Vec<Claim> = claims.unwrap_or_default();
+        let held = claims.into_iter().filter(|claim| claim.kind == kind && self.is_askable(claim));
+        held.map(|claim| claim.target).collect()
+    }
+}
+
+/// The change of scope under which a call with these claims runs, once it is allowed.
+pub fn permitting(claims: &[Claim]) -> Scope {
+    let beyond: Vec<&Claim> = claims.iter().filter(|claim| claim.beyond).collect();
+    Scope::default().label(PERMITS, json!(beyond).to_string())
 }
 
 fn label<'a>(scope: &'a Scope, key: &str) -> Result<&'a str> {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use harness_sdk::prelude::*;
 
+use crate::claim::Claim;
 use crate::scope::Sandbox;
 
 service! {
@@ -18,6 +19,10 @@ service! {
         /// The timeout, a cancel and dropping the events each end every process that the command
         /// started. Otherwise, what it leaves in the background lasts until the provider stops.
         fn run(Run) -> Running;
+    } optional {
+        /// Lets the user reach this port of the session's sandbox until the session ends, and
+        /// answers with the address to use. The scope must permit the port.
+        fn open_port(u16) -> String;
     }
 }
 
@@ -73,6 +78,10 @@ record! {
     } optional {
         /// The modes that the provider really enforces. Any other protects nothing.
         enforces: Vec<Sandbox>,
+        /// What enforces them, such as `bubblewrap`. Empty if nothing does.
+        sandbox: String,
+        /// What that can't do here, or why there is none and how to get one; for people.
+        sandbox_gaps: Vec<String>,
         /// The operating system's name and version, for people.
         os_version: String,
         /// The machine's name.
@@ -96,6 +105,10 @@ record! {
         stdin: Option<Stream<Blob>>,
         /// Gives stderr as [`Event::Stderr`], at the cost of its order relative to stdout.
         split_stderr: bool,
+        /// Runs it outside the sandbox. The scope must permit this very command.
+        unconfined: bool,
+        /// Asked before the sandbox lets it reach a new host. An error refuses, and says why.
+        ask: Option<Handler<Claim, ()>>,
     }
 
     /// A command that was accepted.
@@ -116,6 +129,14 @@ record! {
         stopped: Option<Stop>,
         /// Processes that it started are still running. Their output is discarded from now on.
         left_running: bool,
+        /// It ran in a sandbox.
+        confined: bool,
+        /// What the sandbox is known to have refused it, a sentence each.
+        blocked: Vec<String>,
+        /// Protected paths that changed while it ran, because the sandbox could not stop that.
+        tampered: Vec<String>,
+        /// Ports that began to listen in the sandbox, where the user can't reach them yet.
+        listening: Vec<u16>,
     }
 }
 

@@ -8,6 +8,7 @@ use harness_sdk::prelude::*;
 
 pub use typed::{Call, Tool};
 
+use crate::claim::Claim;
 use crate::message::{Media, ToolCall};
 
 service! {
@@ -16,6 +17,9 @@ service! {
     pub trait ToolsProvider {
         /// The tools that this call's scope can see now. The snapshot never changes.
         fn snapshot(()) -> Snapshot;
+        /// For a running call that finds it needs more, such as another host: takes these claims
+        /// alone through the policies, approval and guards. Fails with `denied`, and says why.
+        fn permit(ToolUse) -> ();
     }
 }
 
@@ -27,6 +31,25 @@ impl List for Catalog {
     type Item = ToolEntry;
 }
 
+/// Predicates that may hide any tool from a turn. One that fails hides the tool.
+pub struct Filters;
+
+impl List for Filters {
+    const NAME: &'static str = "tools/filters";
+    type Item = Filter;
+}
+
+/// What each policy does to a tool's calls, in words, for `tools explain`.
+pub struct Explainers;
+
+impl List for Explainers {
+    const NAME: &'static str = "tools/explainers";
+    type Item = Explainer;
+}
+
+/// The name of the guard by which a policy plugin shows that it is running.
+pub const POLICY_GUARD: &str = "policy";
+
 /// Checks that run after approval and can only deny. One that fails denies too.
 pub struct Guards;
 
@@ -35,7 +58,8 @@ impl List for Guards {
     type Item = Guard;
 }
 
-/// Decides whether a call may run. At its end, reads and edits are allowed and all else asks.
+/// Decides whether a call may run. At its end, reads, edits and sandboxed commands are allowed
+/// unless they claim something beyond the boundary, and all else asks.
 /// A change to the input is ignored, and an error denies.
 pub struct PreExecute;
 
@@ -137,6 +161,12 @@ record! {
         effect: Effect,
         /// The argument that says what a call acts on, such as `path` or `command`.
         subject: String,
+        /// Says what a call would touch. An error refuses the call before anyone is asked.
+        claims: Option<Handler<ToolUse, Vec<Claim>>>,
+        /// Tools without which it is of no use. It is hidden whenever one of them is.
+        requires: Vec<String>,
+        /// Asked for each snapshot: answers with the reason to hide it, or with `None`.
+        hide: Option<Handler<(), Option<String>>>,
     }
 
     /// A call whose arguments fit the tool's schema.
@@ -153,6 +183,8 @@ record! {
         effect: Effect,
         /// The name of the argument that says what it acts on.
         subject: String,
+        /// What it would touch.
+        claims: Vec<Claim>,
     }
 
     /// A call's result.
@@ -188,6 +220,33 @@ record! {
     } optional {
         /// Why: for the person if it asks, for the model if it denies.
         reason: String,
+        /// If it asks: the allow rules that an answer of "this session" or "always" would add.
+        rules: Vec<String>,
+    }
+
+    /// A predicate on every tool.
+    pub struct Filter {
+        /// What `tools explain` calls it.
+        name: String,
+        /// Answers with the reason to hide the tool, or with `None`.
+        hide: Handler<Offered, Option<String>>,
+    }
+
+    /// One policy's account of itself.
+    pub struct Explainer {
+        /// Answers for one tool.
+        explain: Handler<Offered, Explanation>,
+    }
+
+    /// What a policy does to the calls of one tool.
+    #[derive(Clone, Default)]
+    pub struct Explanation {} optional {
+        /// What is checked before a call runs, in order, a line each.
+        before: Vec<String>,
+        /// What is done to its result.
+        after: Vec<String>,
+        /// The ruling on a usual call in this scope, if this policy makes one.
+        usual: Option<Decision>,
     }
 
     /// A last check before a call runs.

@@ -10,6 +10,7 @@ use std::num::NonZeroU32;
 
 use harness_sdk::prelude::*;
 use harness_seams::artifacts::Artifacts;
+use harness_seams::claim::Claim;
 use harness_seams::shell::{Run, Shell};
 use harness_seams::tools::{Call, Output, Tool, Tools};
 
@@ -20,7 +21,7 @@ plugin! {
     config: Config,
     needs: [Shell, Tools],
     uses: [Artifacts],
-    adds: [Tool::new("bash", bash).subject("command")],
+    adds: [Tool::new("bash", bash).subject("command").claims(claims)],
 }
 
 /// How long commands may run.
@@ -54,6 +55,10 @@ struct Args {
     command: String,
     /// Seconds until it is stopped; usually 120.
     timeout_s: Option<f64>,
+}
+
+async fn claims(call: Call<Config>, args: Args) -> Result<Vec<Claim>> {
+    Ok(vec![Claim::command(&call, &args.command, false).await?])
 }
 
 async fn bash(call: Call<Config>, args: Args) -> Result<Output> {

@@ -1,5 +1,6 @@
 //! Tools that read, search and change files, all through the `fs` seam.
 
+mod claims;
 mod ledger;
 mod names;
 mod text;
@@ -68,7 +69,14 @@ impl Name {
             Self::Glob => (Tool::new("glob", search::glob), Effect::Read, "pattern"),
             Self::Grep => (Tool::new("grep", search::grep), Effect::Read, "pattern"),
         };
-        tool.effect(effect).subject(subject)
+        let tool = tool.effect(effect).subject(subject);
+        match self {
+            Self::ReadFile => tool.claims(claims::read),
+            Self::WriteFile | Self::EditFile => tool.claims(claims::write),
+            Self::DeleteFile => tool.claims(claims::remove),
+            Self::ListDir | Self::FileInfo | Self::Grep => tool.claims(claims::look),
+            Self::Glob => tool.claims(claims::glob),
+        }
     }
 }
 

@@ -9,7 +9,7 @@ pub mod write;
 use crate::ledger::Ledger;
 
 /// What each tool gets besides its arguments.
-type Call = harness_seams::tools::Call<Ledger>;
+pub type Call = harness_seams::tools::Call<Ledger>;
 
 /// The most text in one result, apart from its closing note.
 const MAX_RESULT_BYTES: usize = 48 << 10;

@@ -8,7 +8,7 @@ use harness_sdk::Listed;
 use harness_sdk::prelude::*;
 use harness_seams::approval::Approval;
 use harness_seams::session::Session;
-use harness_seams::tools::{Catalog, Offered, Snapshot, ToolEntry, Tools, ToolsProvider};
+use harness_seams::tools::{Catalog, Offered, Snapshot, ToolEntry, ToolUse, Tools, ToolsProvider};
 
 use pipeline::Pipeline;
 
@@ -48,6 +48,10 @@ impl ToolsProvider for Registry {
             async move { Ok(pipeline.run(&cx, call).await) }
         });
         Ok(Snapshot::new(offered, specs, execute))
+    }
+
+    async fn permit(&self, cx: Context, call: ToolUse) -> Result<()> {
+        permission::obtain(&cx, &call, &self.0.guards).await
     }
 }
 

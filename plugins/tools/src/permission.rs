@@ -2,14 +2,20 @@
 
 use harness_sdk::prelude::*;
 use harness_seams::approval::{Answer, Approval, Question};
+use harness_seams::claim::{Claim, Kind};
+use harness_seams::scope::ScopeExt;
 use harness_seams::session::Session;
 use harness_seams::session::events::{ApprovalDecided, ApprovalRequested};
 use harness_seams::tools::{Decision, Effect, Guards, PreExecute, ToolUse, Verdict};
 
 /// `Ok` only if every check answered, and none objected.
 pub async fn obtain(cx: &Context, call: &ToolUse, required_guards: &[String]) -> Result<()> {
+    let scope = cx.scope();
+    if let Some(claim) = call.claims.iter().find(|claim| claim.beyond && !scope.is_askable(claim)) {
+        return Err(denied(format!("it {}, which nobody may allow here", crossing(claim)), ""));
+    }
     // Not the listeners' copy: they could pass a command on as a read.
-    let usual = usual_decision(call.effect);
+    let usual = usual_decision(call);
     let decision =
         cx.waterfall::<PreExecute, _>(call, move |_, _| std::future::ready(Ok(usual.clone())));
     let decision = decision.await.map_err(|error| error.context("a policy failed"))?;
@@ -21,8 +27,24 @@ pub async fn obtain(cx: &Context, call: &ToolUse, required_guards: &[String]) ->
     pass_guards(cx, call, required_guards).await
 }
 
-fn usual_decision(effect: Effect) -> Decision {
-    match effect {
+fn crossing(claim: &Claim) -> String {
+    let target = &claim.target;
+    match claim.kind {
+        Kind::Read => format!("reads {target}, outside the workspace"),
+        Kind::Write => format!("changes {target}, outside the workspace"),
+        Kind::Command => "runs outside the sandbox".into(),
+        Kind::Port => format!("opens the sandbox's port {target}"),
+        _ => format!("reaches {target}"),
+    }
+}
+
+fn usual_decision(call: &ToolUse) -> Decision {
+    if let Some(claim) = call.claims.iter().find(|claim| claim.beyond) {
+        return Decision::new(Verdict::Ask).reason(format!("it {}", crossing(claim)));
+    }
+    let is_confined = !call.claims.is_empty() && call.claims.iter().all(|claim| claim.confined);
+    match call.effect {
+        _ if is_confined => Decision::new(Verdict::Allow),
         Effect::Read | Effect::Edit => Decision::new(Verdict::Allow),
         Effect::Delete => Decision::new(Verdict::Ask).reason("it deletes"),
         _ => Decision::new(Verdict::Ask).reason("it runs with your full access, in no sandbox"),

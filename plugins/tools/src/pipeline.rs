@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use harness_sdk::prelude::*;
 use harness_seams::message::ToolCall;
+use harness_seams::scope::permitting;
 use harness_seams::session::{Append, Session};
 use harness_seams::tools::{
     Effect, Execute, Finished, Output, PostExecute, Status, ToolEntry, ToolUse,
@@ -21,14 +22,21 @@ impl Pipeline {
     pub async fn run(&self, cx: &Context, call: ToolCall) -> Output {
         let checked = arguments::find(&self.tools, &call.name)
             .and_then(|tool| Ok((tool, arguments::check(tool, call)?)));
-        let (tool, call) = match checked {
+        let (tool, mut call) = match checked {
             Ok(checked) => checked,
             Err(explanation) => return Output::new(explanation).status(Status::Invalid),
         };
+        if let Some(claims) = &tool.claims {
+            match claims.call(cx, &call).await {
+                Ok(claims) => call.claims = claims,
+                Err(error) => return failure(&error),
+            }
+        }
         if let Err(refusal) = self.clear(cx, &call).await {
             return refusal;
         }
-        let output = execute(cx, tool, &call).await.unwrap_or_else(|error| failure(&error));
+        let running = async { execute(&cx.narrow(&permitting(&call.claims))?, tool, &call).await };
+        let output = running.await.unwrap_or_else(|error| failure(&error));
         let finished = Finished::new(call, output);
         let inspected =
             cx.waterfall::<PostExecute, _>(&finished, async |_, finished| Ok(finished.output));

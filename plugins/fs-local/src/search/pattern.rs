@@ -4,6 +4,7 @@ use std::path::Path;
 
 use globset::{GlobBuilder, GlobSet};
 use harness_sdk::prelude::*;
+use harness_seams::fs::split_glob;
 
 use crate::errors::invalid;
 
@@ -22,14 +23,10 @@ impl Pattern {
 
     /// Splits off the plain folders at the start, where a search can then begin.
     pub fn with_start(pattern: &str) -> Result<(&str, Self)> {
-        let plain = pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(pattern.len());
-        match pattern[..plain].rfind('/') {
-            Some(slash) => {
-                let (folders, rest) = pattern.split_at(slash + 1);
-                let rest = if rest.is_empty() { "**" } else { rest };
-                Ok((folders, Self::compile(pattern, rest, true)?))
-            }
-            None => Ok(("", Self::new(pattern)?)),
+        match split_glob(pattern) {
+            ("", _) => Ok(("", Self::new(pattern)?)),
+            (folders, "") => Ok((folders, Self::compile(pattern, "**", true)?)),
+            (folders, rest) => Ok((folders, Self::compile(pattern, rest, true)?)),
         }
     }
 

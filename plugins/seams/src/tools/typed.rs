@@ -2,20 +2,21 @@
 
 use std::ops::Deref;
 
-use harness_sdk::Addition;
 use harness_sdk::prelude::*;
+use harness_sdk::{Addition, Payload};
 use schemars::Schema;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use serde::de::DeserializeOwned;
 
-use super::{Catalog, Effect, Output, ToolEntry, ToolSpec, ToolUse};
+use super::{Catalog, Effect, Output, ToolEntry, ToolSpec, ToolUse, Tools};
+use crate::claim::Claim;
 
 /// What a tool's function gets besides its arguments. It dereferences to the call's [`Context`].
 pub struct Call<C = harness_sdk::NoConfig> {
     cx: Context,
     config: Arc<C>,
-    id: String,
+    call: ToolUse,
 }
 
 impl<C> Call<C> {
@@ -26,7 +27,17 @@ impl<C> Call<C> {
 
     /// The model's id for this call.
     pub fn id(&self) -> &str {
-        &self.id
+        &self.call.id
+    }
+
+    /// The call as the policies saw it.
+    pub fn tool_use(&self) -> &ToolUse {
+        &self.call
+    }
+
+    /// Asks for more than the call claimed at first. Fails with `denied` if it may not have it.
+    pub async fn permit(&self, claim: Claim) -> Result<()> {
+        self.service::<Tools>().permit(self.call.clone().claims(vec![claim])).await
     }
 }
 
@@ -38,7 +49,8 @@ impl<C> Deref for Call<C> {
     }
 }
 
-type Bind<C> = Box<dyn FnOnce(&Context, Arc<C>) -> Handler<ToolUse, Output> + Send>;
+/// Makes a handler, once there is a plugin to own it.
+type Bind<C, I, O> = Box<dyn FnOnce(&Context, Arc<C>) -> Handler<I, O> + Send>;
 
 /// A tool, for the `adds` of `plugin!`. It asks for approval unless it declares an [`Effect`].
 ///
@@ -68,7 +80,10 @@ pub struct Tool<C> {
     spec: ToolSpec,
     effect: Effect,
     subject: String,
-    bind: Bind<C>,
+    requires: Vec<String>,
+    run: Bind<C, ToolUse, Output>,
+    claims: Option<Bind<C, ToolUse, Vec<Claim>>>,
+    hide: Option<Bind<C, (), Option<String>>>,
 }
 
 impl<C: Send + Sync + 'static> Tool<C> {
@@ -79,16 +94,19 @@ impl<C: Send + Sync + 'static> Tool<C> {
         O: Into<Output>,
         R: Future<Output = Result<O>> + Send + 'static,
     {
-        let bind: Bind<C> = Box::new(|cx, config| {
-            cx.handler(move |cx, call: ToolUse| {
-                let running = A::deserialize(call.arguments)
-                    .map(|args| run(Call { cx, config: config.clone(), id: call.id }, args))
-                    .map_err(|error| Error::new(code::INVALID, format!("Bad arguments: {error}")));
-                async move { Ok(running?.await?.into()) }
-            })
+        let run = bind(move |call, args| {
+            let running = run(call, args);
+            async move { Ok(running.await?.into()) }
         });
-        let spec = spec(name, settings().into_generator().into_root_schema_for::<A>());
-        Self { spec, effect: Effect::default(), subject: String::new(), bind }
+        Self {
+            spec: spec(name, settings().into_generator().into_root_schema_for::<A>()),
+            effect: Effect::default(),
+            subject: String::new(),
+            requires: Vec::new(),
+            run,
+            claims: None,
+            hide: None,
+        }
     }
 
     /// Its name.
@@ -115,13 +133,64 @@ impl<C: Send + Sync + 'static> Tool<C> {
         self.subject = argument.into();
         self
     }
+
+    /// Says what a call would touch. With that, rules about paths, commands and hosts cover the
+    /// tool, and a call beyond the boundary asks for approval where it would otherwise fail.
+    #[must_use]
+    pub fn claims<A, R>(mut self, claim: impl Fn(Call<C>, A) -> R + Send + Sync + 'static) -> Self
+    where
+        A: DeserializeOwned,
+        R: Future<Output = Result<Vec<Claim>>> + Send + 'static,
+    {
+        self.claims = Some(bind(claim));
+        self
+    }
+
+    /// Hides it whenever that other tool is hidden or absent.
+    #[must_use]
+    pub fn requires(mut self, tool: &str) -> Self {
+        self.requires.push(tool.into());
+        self
+    }
+
+    /// Hides it from each turn for which `hide` gives a reason, or fails.
+    #[must_use]
+    pub fn hide<R>(mut self, hide: impl Fn(Context, Arc<C>) -> R + Send + Sync + 'static) -> Self
+    where
+        R: Future<Output = Result<Option<String>>> + Send + 'static,
+    {
+        self.hide = Some(Box::new(|cx, config| cx.handler(move |cx, ()| hide(cx, config.clone()))));
+        self
+    }
 }
 
 impl<C> Addition<C> for Tool<C> {
     fn add(self, cx: &Context, shared: &Arc<C>) -> Result<()> {
-        let entry = ToolEntry::new(self.spec, (self.bind)(cx, shared.clone()));
-        cx.contribute::<Catalog>(&entry.effect(self.effect).subject(self.subject)).map(drop)
+        let mut entry = ToolEntry::new(self.spec, (self.run)(cx, shared.clone()));
+        entry.claims = self.claims.map(|bind| bind(cx, shared.clone()));
+        entry.hide = self.hide.map(|bind| bind(cx, shared.clone()));
+        let entry = entry.effect(self.effect).subject(self.subject).requires(self.requires);
+        cx.contribute::<Catalog>(&entry).map(drop)
     }
+}
+
+fn bind<C, A, O, R>(
+    function: impl Fn(Call<C>, A) -> R + Send + Sync + 'static,
+) -> Bind<C, ToolUse, O>
+where
+    C: Send + Sync + 'static,
+    A: DeserializeOwned,
+    O: Payload,
+    R: Future<Output = Result<O>> + Send + 'static,
+{
+    Box::new(|cx, config| {
+        cx.handler(move |cx, call: ToolUse| {
+            let running = A::deserialize(&call.arguments)
+                .map_err(|error| Error::new(code::INVALID, format!("Bad arguments: {error}")))
+                .map(|args| function(Call { cx, config: config.clone(), call }, args));
+            async move { running?.await }
+        })
+    })
 }
 
 fn settings() -> SchemaSettings {

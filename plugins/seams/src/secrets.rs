@@ -1,0 +1,52 @@
+//! Keeping secrets from the model, and from whatever it starts.
+
+use harness_sdk::prelude::*;
+use harness_sdk::{List, Secret};
+
+service! {
+    /// Undoes masking, for tools that change files.
+    pub struct Secrets = "secrets" version 1;
+    pub trait SecretsProvider {
+        /// The texts, with each mask replaced by the value that it stands for in the file. Fails
+        /// with `invalid` if a mask stands for nothing there, so that a mask is never written in
+        /// place of a value, and no value moves to another file.
+        fn unmask(Unmask) -> Vec<String>;
+    }
+}
+
+/// Values that the harness itself holds, such as a provider's key. They are masked in results,
+/// and a variable that holds one is kept out of every command's environment.
+pub struct Known;
+
+impl List for Known {
+    const NAME: &'static str = "secrets/known";
+    type Item = Holder;
+}
+
+record! {
+    /// A plugin that holds secrets.
+    pub struct Holder {
+        /// Gives those that it has now. It must be quick, and fetch none.
+        values: Handler<(), Vec<Secret>>,
+    }
+
+    /// Text from the model that is meant for a file.
+    #[derive(Clone)]
+    pub struct Unmask {
+        /// The file's real path.
+        path: String,
+        /// What the file holds now, as UTF-8; empty if it is new.
+        original: Blob,
+        /// What the model wrote.
+        texts: Vec<String>,
+    }
+}
+
+/// Every value of [`Known`].
+pub async fn known(cx: &Context) -> Result<Vec<Secret>> {
+    let mut values = Vec::new();
+    for holder in cx.list::<Known>().await? {
+        values.extend(holder.item.values.call(cx, &()).await?);
+    }
+    Ok(values)
+}
