@@ -11,6 +11,10 @@ service! {
         /// with `invalid` if a mask stands for nothing there, so that a mask is never written in
         /// place of a value, and no value moves to another file.
         fn unmask(Unmask) -> Vec<String>;
+    } optional {
+        /// The parts of the file that the model sees as masks, in order, so that an edit can match
+        /// what the model saw and never cuts into a value. The request's `texts` are not used.
+        fn locate(Unmask) -> Vec<Masked>;
     }
 }
 
@@ -39,6 +43,17 @@ record! {
         original: Blob,
         /// What the model wrote.
         texts: Vec<String>,
+    }
+
+    /// A part of a file that the model does not see. It holds no line end.
+    #[derive(Clone, PartialEq)]
+    pub struct Masked {
+        /// Its first byte in [`Unmask::original`].
+        start: usize,
+        /// The byte after its last.
+        end: usize,
+        /// What the model sees there.
+        mask: String,
     }
 }
 
