@@ -4,10 +4,12 @@ use harness_kernel::load::Linked;
 
 pub static PLUGINS: &[Linked] = &[
     ("agent-loop", &harness_agent_loop::PLUGIN),
+    ("approval", &harness_approval::PLUGIN),
     ("artifacts-files", &harness_artifacts_files::PLUGIN),
     ("cmd-gc", &harness_cmd_gc::PLUGIN),
     ("cmd-replay", &harness_cmd_replay::PLUGIN),
     ("cmd-sessions", &harness_cmd_sessions::PLUGIN),
+    ("cmd-tools", &harness_cmd_tools::PLUGIN),
     ("compaction", &harness_compaction::PLUGIN),
     ("fs-local", &harness_fs_local::PLUGIN),
     ("gc", &harness_gc::PLUGIN),

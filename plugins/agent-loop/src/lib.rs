@@ -10,6 +10,7 @@ use std::num::{NonZeroU32, NonZeroU64};
 
 use harness_sdk::prelude::*;
 use harness_seams::agent::{Agent, AgentProvider, AgentTurn, Outcome, Turn};
+use harness_seams::approval::Approval;
 use harness_seams::llm::Llm;
 use harness_seams::prompt::Prompt;
 use harness_seams::session::Session;
@@ -49,5 +50,6 @@ plugin! {
     config: Config,
     provides: [Agent],
     needs: [Llm, Prompt, Session, Tools],
+    uses: [Approval],
     start: async |cx: Context, config| cx.provide::<Agent>(Arc::new(Loop(config))),
 }

@@ -1,10 +1,14 @@
 //! Reads how the log ends, and closes what a crash left open. Nothing is run again.
 
+use std::collections::HashMap;
+
 use harness_sdk::prelude::*;
 use harness_seams::agent::TurnStatus;
+use harness_seams::approval::Approval;
 use harness_seams::message::{Message, Role, ToolCall};
 use harness_seams::session::events::{
-    ApprovalDecided, ApprovalRequested, AssistantMessage, ToolCalled, TurnEnd, TurnStart,
+    ApprovalDecided, ApprovalExecuting, ApprovalRequested, AssistantMessage, ToolCalled, TurnEnd,
+    TurnStart,
 };
 use harness_seams::session::{Event, History, NewEvent, Read, Session};
 
@@ -24,7 +28,15 @@ pub struct Past {
 }
 
 impl Past {
-    pub async fn read(session: &Session) -> Result<Self> {
+    pub async fn read(cx: &Context) -> Result<Self> {
+        let session = &cx.service::<Session>();
+        let start = session.latest_of::<TurnStart>().await?;
+        let end = session.latest_of::<TurnEnd>().await?;
+        let crashed = start.as_ref().map(|(seq, _)| seq) > end.as_ref().map(|(seq, _)| seq);
+        if let Some((turn_began, _)) = &start {
+            close_approvals(cx, *turn_began, crashed).await?;
+        }
+
         let History { messages, seq, .. } = session.history(()).await?;
         let (open, is_owed) = tail(&messages)?;
         let begun = if open.is_empty() { Vec::new() } else { begun(session).await? };
@@ -33,9 +45,6 @@ impl Past {
             .map(|call| calls::result(call, calls::interrupted(begun.contains(&call.id))));
         let mut repairs: Vec<NewEvent> = results.collect::<Result<_>>()?;
 
-        let start = session.latest_of::<TurnStart>().await?;
-        let end = session.latest_of::<TurnEnd>().await?;
-        let crashed = start.as_ref().map(|(seq, _)| seq) > end.as_ref().map(|(seq, _)| seq);
         let is_unfinished =
             crashed || end.is_some_and(|(_, end)| end.status != TurnStatus::Completed);
         if crashed {
@@ -48,6 +57,24 @@ impl Past {
             is_unfinished,
             repairs,
         })
+    }
+}
+
+/// Has their owner close the last turn's approvals, if any may be open. Without a crash that is one
+/// which a command in the background raised, and which the turn did not wait for.
+async fn close_approvals(cx: &Context, turn_began: u64, crashed: bool) -> Result<()> {
+    let session = cx.service::<Session>();
+    let requested = session.latest_of::<ApprovalRequested>().await?;
+    let Some((seq, requested)) = requested.filter(|(seq, _)| *seq > turn_began) else {
+        return Ok(());
+    };
+    let decided = session.latest_of::<ApprovalDecided>().await?;
+    if !crashed && (!requested.running || decided.is_some_and(|(decided, _)| decided > seq)) {
+        return Ok(());
+    }
+    match cx.service::<Approval>().recover(turn_began).await {
+        Err(error) if error.is(code::UNAVAILABLE) => Ok(()),
+        closed => closed,
     }
 }
 
@@ -68,20 +95,27 @@ fn tail(messages: &[Blob]) -> Result<(Vec<ToolCall>, bool)> {
     Ok((Vec::new(), false))
 }
 
-/// The ids of the last step's calls that may have run: they entered the pipeline, and were not
-/// left waiting for approval, or refused it.
+/// The ids of the last step's calls that may have run: they entered the pipeline, and either
+/// needed no approval to begin, or had begun to use it.
 async fn begun(session: &Session) -> Result<Vec<String>> {
     let after = session.latest_of::<AssistantMessage>().await?.map_or(0, |(seq, _)| seq);
     let mut batches = session.read(Read::new().after(after)).await?;
     let mut ids = Vec::new();
+    // The calls that wait to begin, by the approval's id.
+    let mut held = HashMap::new();
     while let Some(lines) = batches.try_next().await? {
         for event in lines.iter().filter_map(|line| line.parse::<Event>().ok()) {
             if let Some(called) = event.get::<ToolCalled>() {
                 ids.push(called.id);
-            } else if let Some(requested) = event.get::<ApprovalRequested>() {
-                ids.retain(|id| *id != requested.id);
-            } else if let Some(decided) = event.get::<ApprovalDecided>() {
-                ids.extend(decided.approved.then_some(decided.id));
+            } else if let Some(asked) = event.get::<ApprovalRequested>().filter(|it| !it.running) {
+                let call = if asked.call.is_empty() { asked.id.clone() } else { asked.call };
+                ids.retain(|id| *id != call);
+                held.insert(asked.id, call);
+            } else if let Some(executing) = event.get::<ApprovalExecuting>() {
+                ids.extend(held.remove(&executing.id));
+            } else if let Some(decided) = event.get::<ApprovalDecided>().filter(|it| it.approved) {
+                // Where an approval has its call's id, no `approval/executing` follows.
+                ids.extend(held.get(&decided.id).filter(|call| **call == decided.id).cloned());
             }
         }
     }

@@ -13,6 +13,7 @@ use harness_seams::agent::{
 use harness_seams::llm::{Header, Llm, Stop};
 use harness_seams::message::Message;
 use harness_seams::prompt::{Prompt, Render};
+use harness_seams::scope::DATA;
 use harness_seams::session::events::{
     AssistantMessage, RequestError, StepEnd, StepStart, TurnEnd, TurnStart, UserMessage,
 };
@@ -80,7 +81,7 @@ impl<'a> Running<'a> {
 
         let session = cx.service::<Session>();
         let epoch = Epoch::current(&session).await?;
-        let mut past = repair::Past::read(&session).await?;
+        let mut past = repair::Past::read(&cx).await?;
         if asked.input.is_empty() && !past.is_owed {
             if !past.is_unfinished {
                 return Err(Error::config("there is nothing to go on with").remedy("give a prompt"));
@@ -88,7 +89,8 @@ impl<'a> Running<'a> {
             // The history ends in the model's own words, and providers refuse such a request.
             asked.input.push(Message::user("Go on from where you stopped.").source(cx.row()));
         }
-        past.repairs.push(NewEvent::of(&TurnStart::new(past.turns + 1))?);
+        let data_folder = cx.scope().labels.remove(DATA).unwrap_or_default();
+        past.repairs.push(NewEvent::of(&TurnStart::new(past.turns + 1).data_folder(data_folder))?);
         session.append(Append::new(past.repairs).expected(past.seq)).await?;
         let outcome = Outcome::new(TurnStatus::Completed);
         Ok(Self { cx, config, session, tools, header, epoch, outcome })

@@ -10,7 +10,7 @@ use harness_sdk::prelude::*;
 use harness_seams::agent::{Agent, Turn};
 use harness_seams::llm::Route;
 use harness_seams::message::Message;
-use harness_seams::scope::{ScopeExt, WORKSPACE, Workspace};
+use harness_seams::scope::{DATA, ScopeExt, WORKSPACE, Workspace};
 use harness_seams::session::{Open, Read, Session};
 use parking_lot::Mutex;
 
@@ -23,7 +23,7 @@ async fn replay(cx: Context, _: Arc<NoConfig>, invocation: Invocation) -> Result
         return Err(Error::failed("this log has no turn to replay"));
     };
     let today = cx.service::<Workspace>().scope(()).await?;
-    let session = cx.narrow(&moved(&today, &first.workspace)?)?.service::<Session>();
+    let session = cx.narrow(&moved(&today, first)?)?.service::<Session>();
     let cx = cx.narrow(&session.open(Open::new().ephemeral(true)).await?.scope())?;
     let stage = Arc::new(Mutex::new(Stage::new(history)));
     stage::listen(&cx, &stage)?;
@@ -33,7 +33,7 @@ async fn replay(cx: Context, _: Arc<NoConfig>, invocation: Invocation) -> Result
     let mut route = Route::new("replay", "replay");
     for mut turn in turns {
         route = turn.steps.iter().find_map(Step::route).unwrap_or(route);
-        let agent = cx.narrow(&moved(&today, &turn.workspace)?)?.service::<Agent>();
+        let agent = cx.narrow(&moved(&today, &turn)?)?.service::<Agent>();
         if turn.steps.iter().all(|step| !step.has_input && step.exchanges.is_empty()) {
             // It died before its prompt was logged. This one begins it, and is not logged either.
             turn.input.push(Message::user("lost"));
@@ -87,14 +87,21 @@ async fn read(cx: &Context, invocation: &Invocation) -> Result<Script> {
     Ok(script)
 }
 
-/// Today's scope, with the logged workspace in place of the present one. It need not exist.
-fn moved(today: &Scope, workspace: &str) -> Result<Scope> {
-    let mut scope = today.clone().label(WORKSPACE, workspace);
-    let present = today.workspace()?;
-    for folder in scope.grants.values_mut().flatten().filter(|folder| *folder == present) {
-        *folder = workspace.into();
+/// Today's scope, with the logged folders in place of the present ones. They need not exist.
+fn moved(today: &Scope, turn: &script::Turn) -> Result<Scope> {
+    let mut scope = today.clone().label(WORKSPACE, &turn.workspace);
+    let (workspace, data) = (today.workspace()?, scope.labels.remove(DATA));
+    for folders in scope.grants.values_mut() {
+        for folder in folders.iter_mut() {
+            if folder == workspace {
+                folder.clone_from(&turn.workspace);
+            } else if Some(&*folder) == data.as_ref() {
+                folder.clone_from(&turn.data_folder);
+            }
+        }
+        folders.retain(|folder| !folder.is_empty());
     }
-    Ok(scope)
+    Ok(if turn.data_folder.is_empty() { scope } else { scope.label(DATA, &turn.data_folder) })
 }
 
 plugin! {

@@ -5,7 +5,9 @@ use std::collections::VecDeque;
 use harness_sdk::prelude::*;
 use harness_seams::agent::{self, AgentRequest, BLOCKED, PreStep, RequestFailed, TurnStopping};
 use harness_seams::llm::{Completion, Event, LlmStream, Request};
-use harness_seams::tools::{Decision, Execute, Output, PostExecute, PreExecute, Status, Verdict};
+use harness_seams::tools::{
+    Claiming, Decision, Execute, Output, PostExecute, PreExecute, Status, Verdict,
+};
 use parking_lot::Mutex;
 
 use crate::compare::Comparer;
@@ -14,6 +16,8 @@ use crate::script::{Asked, Exchange, History, Step, Turn};
 const OUTERMOST: i32 = i32::MIN;
 const INNERMOST: i32 = i32::MAX;
 const EXTRA_REQUEST: &str = "today's plugins make a request that is not in the log";
+/// How the pipeline ends the text of a call that it refused.
+const REFUSAL_END: &str = "\nNothing ran. Find another way, or tell the user.";
 
 #[derive(Default)]
 pub struct Stage {
@@ -101,9 +105,9 @@ impl Stage {
     /// A refusal is replayed as one, so that no guard gets to refuse the call in other words.
     fn decision(&self, call: &str) -> Decision {
         let Output { text, status, .. } = self.result(call);
-        let refusal = text.strip_prefix("Denied: ").and_then(|rest| rest.rsplit_once('\n'));
+        let refusal = text.strip_prefix("Denied: ").and_then(|rest| rest.strip_suffix(REFUSAL_END));
         match refusal.filter(|_| status == Status::Denied) {
-            Some((reason, _)) => Decision::new(Verdict::Deny).reason(reason),
+            Some(reason) => Decision::new(Verdict::Deny).reason(reason),
             None => Decision::new(Verdict::Allow),
         }
     }
@@ -150,6 +154,8 @@ pub fn listen(cx: &Context, stage: &Arc<Mutex<Stage>>) -> Result<()> {
         let answer = own.lock().answer(&request).map(Event::Done);
         std::future::ready(Ok(cx.stream(futures::stream::iter([answer]))))
     })?;
+    // Claims depend on today's files. Whatever came of them is in the logged result.
+    cx.wrap(OUTERMOST, |_, _, _: Next<Claiming>| std::future::ready(Ok(Vec::new())))?;
     let own = stage.clone();
     cx.wrap(OUTERMOST, move |_, call, _: Next<PreExecute>| {
         std::future::ready(Ok(own.lock().decision(&call.id)))

@@ -1,5 +1,6 @@
 //! The `sessions` subcommands.
 
+mod approvals;
 mod html;
 mod markdown;
 mod spending;

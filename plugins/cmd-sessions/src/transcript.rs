@@ -5,10 +5,11 @@ use harness_sdk::prelude::*;
 use harness_seams::message::{Media, Message, Part, Role};
 use harness_seams::session::Event;
 use harness_seams::session::events::{
-    ApprovalDecided, AssistantMessage, RequestError, RequestHeader, SessionStart, Spent, StepEnd,
-    StepStart, ToolFinished, TurnEnd, TurnStart, UsageRecorded, WorkspaceChanged,
+    AssistantMessage, RequestError, RequestHeader, SessionStart, Spent, StepEnd, StepStart,
+    ToolFinished, TurnEnd, TurnStart, UsageRecorded, WorkspaceChanged,
 };
 
+use crate::approvals::Approvals;
 use crate::spending::Spending;
 
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
@@ -41,6 +42,7 @@ pub enum Voice {
 #[derive(Default)]
 pub struct Transcript {
     blocks: Vec<Block>,
+    approvals: Approvals,
     seq: u64,
     step: u32,
     turn: u64,
@@ -82,8 +84,8 @@ impl Transcript {
             self.header(&header);
         } else if let Some(failed) = event.get::<RequestError>() {
             self.note(format!("the request failed: {}", failed.error.message));
-        } else if let Some(decided) = event.get::<ApprovalDecided>() {
-            self.note(if decided.approved { "approved" } else { "not approved" }.into());
+        } else if let Some(note) = self.approvals.note(&event) {
+            self.note(note);
         } else if let Some(recorded) = event.get::<UsageRecorded>() {
             self.is_recorded |= recorded.purpose.is_empty();
             self.spend(recorded.request);

@@ -20,6 +20,9 @@ service! {
         /// For a running call that finds it needs more, such as another host: takes these claims
         /// alone through the policies, approval and guards. Fails with `denied`, and says why.
         fn permit(ToolUse) -> ();
+    } optional {
+        /// Every registered tool, with its state in this call's scope. It runs none of them.
+        fn survey(()) -> Vec<Standing>;
     }
 }
 
@@ -56,6 +59,15 @@ pub struct Guards;
 impl List for Guards {
     const NAME: &'static str = "tools/guards";
     type Item = Guard;
+}
+
+/// Wraps a tool's [`claims`](ToolEntry::claims) handler, or the lack of one. An error refuses the call.
+pub struct Claiming;
+
+impl Waterfall for Claiming {
+    const NAME: &'static str = "tools/claims";
+    type Input = ToolUse;
+    type Output = Vec<Claim>;
 }
 
 /// Decides whether a call may run. At its end, reads, edits and sandboxed commands are allowed
@@ -102,6 +114,21 @@ pub enum Effect {
     #[default]
     #[serde(other)]
     Any,
+}
+
+/// How far a tool's usual call gets by itself. Each state includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum State {
+    /// A row added it, but it is not in the snapshot.
+    Registered,
+    /// The model is offered it, but its calls are refused.
+    Visible,
+    /// A call runs once someone approves it.
+    Callable,
+    /// A call runs unasked.
+    Executable,
 }
 
 /// A policy's ruling.
@@ -247,6 +274,30 @@ record! {
         after: Vec<String>,
         /// The ruling on a usual call in this scope, if this policy makes one.
         usual: Option<Decision>,
+        /// From a front end: whom it would ask for approval, or why it can't.
+        asks: String,
+    }
+
+    /// One tool's state, and why.
+    #[derive(Clone)]
+    pub struct Standing {
+        /// Its name.
+        name: String,
+        /// The row that adds it.
+        row: String,
+        /// How far its usual call gets.
+        state: State,
+        /// What keeps it from the next state, or lets it run.
+        reason: String,
+    } optional {
+        /// What it can do.
+        effect: Effect,
+        /// Tools without which it is hidden.
+        requires: Vec<String>,
+        /// The checks that a call meets, in order, a line each.
+        before: Vec<String>,
+        /// What is done to its result.
+        after: Vec<String>,
     }
 
     /// A last check before a call runs.

@@ -1,23 +1,37 @@
 //! The tool registry and its guarded pipeline.
 
 mod arguments;
+mod catalog;
+mod limit;
 mod permission;
 mod pipeline;
+mod requires;
+mod survey;
+mod usual;
 
-use harness_sdk::Listed;
+use std::time::Duration;
+
 use harness_sdk::prelude::*;
 use harness_seams::approval::Approval;
+use harness_seams::scope::{PERMITS, permitting};
 use harness_seams::session::Session;
-use harness_seams::tools::{Catalog, Offered, Snapshot, ToolEntry, ToolUse, Tools, ToolsProvider};
+use harness_seams::tools::{Offered, Snapshot, Standing, ToolEntry, ToolUse, Tools, ToolsProvider};
 
+use permission::Checks;
 use pipeline::Pipeline;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default)]
 struct Config {
+    /// Tools that the model is not offered.
+    #[schemars(extend("x-accumulate" = true))]
+    disabled: Vec<String>,
     /// Guards that must answer before any call runs. If one is absent, every call is denied.
     #[schemars(extend("x-accumulate" = true))]
     guards: Vec<String>,
+    /// How many milliseconds a call's claims, policies and guards may take, or a predicate on a tool.
+    #[schemars(range(min = 1, max = 3_600_000))]
+    check_timeout_ms: u64,
     /// A result longer than this many bytes is cut, whichever tool gave it.
     #[schemars(range(min = 1000))]
     max_result_bytes: usize,
@@ -25,7 +39,18 @@ struct Config {
 
 impl Default for Config {
     fn default() -> Self {
-        Self { guards: Vec::new(), max_result_bytes: 200_000 }
+        Self {
+            disabled: Vec::new(),
+            guards: Vec::new(),
+            check_timeout_ms: 15_000,
+            max_result_bytes: 200_000,
+        }
+    }
+}
+
+impl Config {
+    fn check_timeout(&self) -> Duration {
+        Duration::from_millis(self.check_timeout_ms)
     }
 }
 
@@ -34,46 +59,32 @@ struct Registry(Arc<Config>);
 #[async_trait]
 impl ToolsProvider for Registry {
     async fn snapshot(&self, cx: Context, (): ()) -> Result<Snapshot> {
-        let listed = cx.list::<Catalog>().await?;
-        check_names(&listed)?;
-        let tools: Vec<ToolEntry> = listed.into_iter().map(|listed| listed.item).collect();
+        let registered = catalog::read(&without_permits(&cx, &cx.scope())?, &self.0).await?;
+        let visible = registered.into_iter().filter(|each| each.hidden.is_none());
+        let tools: Vec<ToolEntry> = visible.map(|each| each.tool).collect();
         let specs = Blob::from_json(&tools.iter().map(|tool| &tool.spec).collect::<Vec<_>>())?;
-        let offer = |tool: &ToolEntry| {
-            Offered::new(&tool.spec.name).effect(tool.effect).subject(&tool.subject)
-        };
-        let offered: Vec<Offered> = tools.iter().map(offer).collect();
+        let offered: Vec<Offered> = tools.iter().map(catalog::offer).collect();
         let pipeline = Arc::new(Pipeline { tools, config: self.0.clone() });
         let execute = cx.handler(move |cx, call| {
             let pipeline = pipeline.clone();
-            async move { Ok(pipeline.run(&cx, call).await) }
+            async move { pipeline.run(&cx, call).await }
         });
         Ok(Snapshot::new(offered, specs, execute))
     }
 
     async fn permit(&self, cx: Context, call: ToolUse) -> Result<()> {
-        permission::obtain(&cx, &call, &self.0.guards).await
+        let scope = cx.scope();
+        Checks::new(without_permits(&cx, &scope)?, scope, self.0.clone()).permit(call).await
+    }
+
+    async fn survey(&self, cx: Context, (): ()) -> Result<Vec<Standing>> {
+        survey::all(&without_permits(&cx, &cx.scope())?, &self.0).await
     }
 }
 
-fn check_names(tools: &[Listed<ToolEntry>]) -> Result<()> {
-    let mut rows = std::collections::HashMap::new();
-    for Listed { row, item, .. } in tools {
-        let name = &item.spec.name;
-        let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
-        if !(1..=64).contains(&name.len()) || !name.bytes().all(is_legal) {
-            return Err(Error::config(format!(
-                "row `{row}` adds a tool named {name:?}, which models refuse"
-            ))
-            .remedy("name it with 1 to 64 letters, digits, `_` and `-`"));
-        }
-        if let Some(first) = rows.insert(name, row) {
-            return Err(Error::config(format!(
-                "rows `{first}` and `{row}` both add a tool `{name}`"
-            ))
-            .remedy("disable one of them"));
-        }
-    }
-    Ok(())
+/// The caller may be a running tool, and what was allowed for it is not allowed for anything else.
+fn without_permits(cx: &Context, scope: &Scope) -> Result<Context> {
+    if scope.labels.contains_key(PERMITS) { cx.narrow(&permitting(&[])) } else { Ok(cx.clone()) }
 }
 
 plugin! {

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use harness_sdk::prelude::*;
+use harness_seams::approval::{LINEAGE, lineage};
 use harness_seams::message::ToolCall;
 use harness_seams::scope::permitting;
 use harness_seams::session::{Append, Session};
@@ -10,7 +11,8 @@ use harness_seams::tools::{
     Effect, Execute, Finished, Output, PostExecute, Status, ToolEntry, ToolUse,
 };
 
-use crate::{Config, arguments, permission};
+use crate::permission::{Checks, Cleared};
+use crate::{Config, arguments, catalog, without_permits};
 
 /// One snapshot's tools.
 pub struct Pipeline {
@@ -19,68 +21,89 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    pub async fn run(&self, cx: &Context, call: ToolCall) -> Output {
+    pub async fn run(&self, cx: &Context, call: ToolCall) -> Result<Output> {
+        let scope = cx.scope();
+        let output = self.check_and_run(&without_permits(cx, &scope)?, scope, call).await;
+        Ok(bounded(output, self.config.max_result_bytes))
+    }
+
+    async fn check_and_run(&self, cx: &Context, scope: Scope, call: ToolCall) -> Output {
         let checked = arguments::find(&self.tools, &call.name)
             .and_then(|tool| Ok((tool, arguments::check(tool, call)?)));
-        let (tool, mut call) = match checked {
+        let (tool, call) = match checked {
             Ok(checked) => checked,
             Err(explanation) => return Output::new(explanation).status(Status::Invalid),
         };
-        if let Some(claims) = &tool.claims {
-            match claims.call(cx, &call).await {
-                Ok(claims) => call.claims = claims,
-                Err(error) => return failure(&error),
+        // The snapshot may have been taken in a wider scope.
+        if !catalog::is_granted(&scope, &call.name) {
+            return refusal(&Error::new(code::DENIED, "this scope is not granted the tool"));
+        }
+        let lineage = lineage(&scope);
+        let checks = Checks::new(cx.clone(), scope, self.config.clone());
+        let cleared = match checks.clear(call, tool.claims.clone()).await {
+            Ok(cleared) => cleared,
+            Err(_) if cx.is_cancelled() => return never_ran(),
+            Err(error) if error.is(code::DENIED) => return refusal(&error),
+            Err(error) => return failure(&error),
+        };
+        let output = match announce(cx, &cleared).await {
+            Ok(()) => {
+                inspect(cx, &cleared.call, execute(cx, tool, &cleared.call, lineage).await).await
             }
+            Err(output) => output,
+        };
+        if let Some(ticket) = cleared.ticket {
+            // The result must not be lost to this. If the log has failed, the loop finds that next.
+            let _ = ticket.resolve.call(cx, &output.status).await;
         }
-        if let Err(refusal) = self.clear(cx, &call).await {
-            return refusal;
-        }
-        let running = async { execute(&cx.narrow(&permitting(&call.claims))?, tool, &call).await };
-        let output = running.await.unwrap_or_else(|error| failure(&error));
-        let finished = Finished::new(call, output);
-        let inspected =
-            cx.waterfall::<PostExecute, _>(&finished, async |_, finished| Ok(finished.output));
-        let output = inspected.await.unwrap_or_else(|error| {
-            failure(&error.context("The call ran, but a plugin that checks results failed"))
-        });
-        bounded(output, self.config.max_result_bytes)
-    }
-
-    /// All that must happen before the tool may run.
-    async fn clear(&self, cx: &Context, call: &ToolUse) -> Result<(), Output> {
-        let permitted = permission::obtain(cx, call, &self.config.guards).await;
-        if cx.is_cancelled() {
-            return Err(Output::new("The turn was interrupted, and this call never ran.")
-                .status(Status::Interrupted));
-        }
-        permitted.map_err(|error| {
-            let text = format!(
-                "Denied: {}\nNothing ran. Find another way, or tell the user.",
-                error.message
-            );
-            Output::new(text).status(Status::Denied)
-        })?;
-        if call.effect != Effect::Read {
-            // After a crash, the log must show that this may have happened.
-            let synced = cx.service::<Session>().append(Append::new([]).sync(true)).await;
-            synced.map_err(|error| failure(&error.context("Nothing ran")))?;
-        }
-        Ok(())
+        output
     }
 }
 
-fn execute(cx: &Context, tool: &ToolEntry, call: &ToolUse) -> impl Future<Output = Result<Output>> {
-    let approved = Arc::new((tool.run.clone(), call.clone(), AtomicBool::new(false)));
+/// After a crash, the log must show that the call may have happened.
+async fn announce(cx: &Context, Cleared { call, ticket }: &Cleared) -> Result<(), Output> {
+    if cx.is_cancelled() {
+        return Err(never_ran());
+    }
+    let unlogged = |error: Error| failure(&error.context("Nothing ran"));
+    if let Some(ticket) = ticket {
+        ticket.execute.call(cx, &()).await.map_err(unlogged)?;
+    }
+    if call.effect != Effect::Read {
+        cx.service::<Session>().append(Append::new([]).sync(true)).await.map_err(unlogged)?;
+    }
+    Ok(())
+}
+
+async fn inspect(cx: &Context, call: &ToolUse, ran: Result<Output>) -> Output {
+    let finished = Finished::new(call.clone(), ran.unwrap_or_else(|error| failure(&error)));
+    let inspected =
+        cx.waterfall::<PostExecute, _>(&finished, async |_, finished| Ok(finished.output));
+    inspected.await.unwrap_or_else(|error| {
+        failure(&error.context("The call ran, but a plugin that checks results failed"))
+    })
+}
+
+fn execute(
+    cx: &Context,
+    tool: &ToolEntry,
+    call: &ToolUse,
+    lineage: String,
+) -> impl Future<Output = Result<Output>> {
+    let own = permitting(&call.claims).label(LINEAGE, lineage);
+    let approved = Arc::new((tool.run.clone(), call.clone(), own, AtomicBool::new(false)));
     cx.waterfall::<Execute, _>(call, move |cx, _| {
         let approved = approved.clone();
         async move {
-            let (run, call, has_run) = &*approved;
+            let (run, call, own, has_run) = &*approved;
             if has_run.swap(true, Ordering::Relaxed) {
                 return Err(Error::new(
                     code::CONFLICT,
                     "This call has run once, and can't run again.",
                 ));
             }
+            // Here, so that the listeners neither hold the permits nor choose them.
+            let cx = cx.narrow(own)?;
             match call.effect {
                 // It has nothing to clean up, so it gets no grace period.
                 Effect::Read => cx.unless_cancelled(run.call(&cx, call)).await?,
@@ -90,19 +113,30 @@ fn execute(cx: &Context, tool: &ToolEntry, call: &ToolUse) -> impl Future<Output
     })
 }
 
+fn never_ran() -> Output {
+    Output::new("The turn was interrupted, and this call never ran.").status(Status::Interrupted)
+}
+
+fn refusal(error: &Error) -> Output {
+    let text = format!("Denied: {}\nNothing ran. Find another way, or tell the user.", told(error));
+    Output::new(text).status(Status::Denied)
+}
+
 fn failure(error: &Error) -> Output {
     if error.is(code::CANCELLED) {
         let text = "The call was interrupted while it ran, so its outcome is unknown.";
         return Output::new(text).status(Status::Interrupted);
     }
+    let status = if error.is(code::DENIED) { Status::Denied } else { Status::Error };
+    Output::new(told(error)).status(status)
+}
+
+/// Cause, place and remedy, a line each.
+fn told(error: &Error) -> String {
     let place = error.place.iter().map(|place| format!("at {place}"));
     let lines: Vec<String> =
         [error.message.clone()].into_iter().chain(place).chain(error.remedy.clone()).collect();
-    Output::new(lines.join("\n")).status(if error.is(code::DENIED) {
-        Status::Denied
-    } else {
-        Status::Error
-    })
+    lines.join("\n")
 }
 
 fn bounded(mut output: Output, limit: usize) -> Output {

@@ -1,98 +1,131 @@
-//! Approvals, asked on the terminal.
+//! Attends to approvals on the terminal, one question at a time.
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, OwnedFd};
+use std::pin::pin;
 
-use futures::channel::{mpsc, oneshot};
+use futures::future::{Either, select};
 use harness_sdk::prelude::*;
-use harness_seams::approval::{Answer, ApprovalProvider, Question};
-use harness_seams::tools::ToolUse;
-use parking_lot::Mutex;
+use harness_seams::approval::{Approval, Choice, Pending, Submission};
+use harness_seams::scope::ScopeExt;
+use harness_seams::tools::{Explainer, Explainers, Explanation};
 use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
 
+use crate::question;
 use crate::terminal::{read_more, tell};
 
-const MAX_LINES_IN_VIEW: usize = 12;
-
-pub type Queue = mpsc::UnboundedReceiver<Pending>;
-
-/// Hands questions to the running command, which puts them one at a time between its output.
-#[derive(Default)]
-pub struct Desk(Mutex<Option<mpsc::UnboundedSender<Pending>>>);
+pub struct Desk {
+    cx: Context,
+    /// Absent if nobody is there to ask.
+    attendance: Option<Stream<Vec<Pending>>>,
+    /// More may wait than the last question.
+    is_busy: bool,
+}
 
 impl Desk {
-    pub fn open(&self) -> Queue {
-        let (sender, queue) = mpsc::unbounded();
-        *self.0.lock() = Some(sender);
-        queue
-    }
-}
-
-#[async_trait]
-impl ApprovalProvider for Desk {
-    async fn ask(&self, _: Context, question: Question) -> Result<Answer> {
-        let (reply, answer) = oneshot::channel();
-        if let Some(queue) = &*self.0.lock() {
-            let _ = queue.unbounded_send(Pending { question, reply });
-        } else {
-            drop(reply);
+    /// For the session of `cx`. Cancelling that withdraws a question.
+    pub async fn open(cx: Context) -> Self {
+        let mut desk = Self { cx, attendance: None, is_busy: false };
+        if io::stderr().is_terminal() {
+            desk.attend().await;
         }
-        answer.await.unwrap_or_else(|_| Ok(nobody()))
+        desk
     }
-}
 
-pub struct Pending {
-    question: Question,
-    reply: oneshot::Sender<Result<Answer>>,
-}
+    /// Resolves when there may be something to ask. Dropping it loses nothing.
+    pub async fn called(&mut self) {
+        while !self.is_busy {
+            self.is_busy = !self.next_list().await.is_empty();
+        }
+    }
 
-impl Pending {
-    pub async fn settle(mut self, cx: &Context) {
-        let Ok((cx, canceller)) = cx.cancellable() else { return };
-        let (asker, question) = (cx.clone(), self.question);
-        let asking = cx.blocking(move || put(&asker, &question));
-        // If the caller gives up, the keyboard must not stay claimed.
-        let answer = match futures::future::select(asking, self.reply.cancellation()).await {
-            futures::future::Either::Left((answer, _)) => answer,
-            futures::future::Either::Right((_, asking)) => {
-                canceller.cancel();
-                asking.await
-            }
+    /// Puts the oldest question, and submits the answer.
+    pub async fn serve(&mut self) {
+        let approval = self.cx.service::<Approval>();
+        // Read anew, since the last answer may have settled others.
+        let first = approval.pending(()).await.ok().and_then(|all| all.into_iter().next());
+        let Some(pending) = first.filter(|_| !self.cx.is_cancelled()) else {
+            self.is_busy = false;
+            return;
         };
-        let _ = self.reply.send(answer);
+        match self.ask(pending).await {
+            Ok(submission) => match approval.decide(submission).await {
+                Ok(receipt) => tell(&question::confirm(&receipt)),
+                Err(error) => tell(&format!("{error}\n")),
+            },
+            Err(error) if error.is(code::CANCELLED) => {}
+            // Leaving denies what waits. The job may be in the foreground by the next question.
+            Err(_) => {
+                self.attendance = None;
+                self.attend().await;
+            }
+        }
+    }
+
+    async fn attend(&mut self) {
+        self.attendance = self.cx.service::<Approval>().attend(()).await.ok();
+    }
+
+    async fn next_list(&mut self) -> Vec<Pending> {
+        while let Some(attendance) = &mut self.attendance {
+            match attendance.next().await {
+                Some(Ok(pending)) => return pending,
+                _ => self.attendance = None,
+            }
+        }
+        std::future::pending().await
+    }
+
+    async fn ask(&mut self, pending: Pending) -> Result<Submission> {
+        let (cx, canceller) = self.cx.cancellable()?;
+        let (asker, id) = (cx.clone(), pending.id.clone());
+        let asking = cx.blocking(move || put(&asker, &pending));
+        let gone = async { while self.next_list().await.iter().any(|each| each.id == id) {} };
+        match select(asking, pin!(gone)).await {
+            Either::Left((answer, _)) => answer,
+            Either::Right(((), asking)) => {
+                let is_interrupted = cx.is_cancelled();
+                // The keyboard must not stay claimed.
+                canceller.cancel();
+                asking.await.inspect_err(|_| {
+                    tell(if is_interrupted { "" } else { "that needs no answer any more\n" });
+                })
+            }
+        }
     }
 }
 
-fn nobody() -> Answer {
-    Answer::new(false).reason("it needs approval, and there is no terminal to ask on (`--approval allow` runs such calls)")
+/// Tells `tools explain` whether this front end could ask.
+pub fn explain(cx: &Context) -> Result<()> {
+    let explain = cx.handler(async |_, _| {
+        Ok(Explanation::new().asks(match keyboard() {
+            Some(_) => "you are asked on this terminal",
+            None => "it is denied, since there is no terminal to ask on",
+        }))
+    });
+    cx.contribute::<Explainers>(&Explainer::new(explain)).map(drop)
 }
 
-fn put(cx: &Context, question: &Question) -> Result<Answer> {
-    let Some(keyboard) = keyboard() else { return Ok(nobody()) };
+fn put(cx: &Context, pending: &Pending) -> Result<Submission> {
+    let keyboard = keyboard().ok_or_else(|| Error::failed("there is no terminal to ask on"))?;
     // What was typed before the question can't be an answer to it.
     let _ = tcflush(&keyboard, QueueSelector::IFlush);
-    tell(&format!(
-        "{} needs approval: {}\n{}",
-        question.call.name,
-        question.reason,
-        arguments(&question.call)
-    ));
-    tell(&reminder(&question.call));
-    tell("Allow? [y/N, or say why not] ");
-    let mut typed = Vec::new();
-    while !typed.ends_with(b"\n") && !typed.ends_with(b"\r") {
-        if !read_more(cx, keyboard.as_fd(), &mut typed).inspect_err(|_| tell("\n"))? {
-            tell("\n");
-            return Ok(Answer::new(false));
+    tell(&question::describe(pending, cx.scope().session()?));
+    loop {
+        tell(question::prompt(pending));
+        let mut typed = Vec::new();
+        while !typed.ends_with(b"\n") && !typed.ends_with(b"\r") {
+            if !read_more(cx, keyboard.as_fd(), &mut typed).inspect_err(|_| tell("\n"))? {
+                tell("\n");
+                return Ok(Submission::new(&pending.id, Choice::Deny));
+            }
+        }
+        match question::read_answer(pending, &String::from_utf8_lossy(&typed)) {
+            Some(submission) => return Ok(submission),
+            None => tell("No rule could stand for this call, so it can be allowed only once.\n"),
         }
     }
-    let typed = String::from_utf8_lossy(&typed);
-    Ok(match typed.trim().to_lowercase().as_str() {
-        "y" | "yes" => Answer::new(true),
-        "" | "n" | "no" => Answer::new(false),
-        _ => Answer::new(false).reason(format!("the user refused it, and said: {}", typed.trim())),
-    })
 }
 
 /// The terminal, if the user can both see the question and type the answer.
@@ -110,31 +143,4 @@ fn keyboard() -> Option<OwnedFd> {
     keyboard.ok().filter(|keyboard| {
         tcgetpgrp(keyboard).ok().is_none_or(|group| group == rustix::process::getpgrp())
     })
-}
-
-/// Every argument in full. Each line is marked, so that none can pass for ours.
-fn arguments(call: &ToolUse) -> String {
-    let mut shown = String::new();
-    for (name, value) in call.arguments.as_object().into_iter().flatten() {
-        let text = match value.as_str() {
-            Some(text) if *name == call.subject => text.into(),
-            _ => format!("{name}: {value}"),
-        };
-        shown.extend(text.split('\n').map(|line| format!("  | {line}\n")));
-    }
-    shown
-}
-
-/// The start of a long call may have scrolled out of sight by the time of the question.
-fn reminder(call: &ToolUse) -> String {
-    let shown = arguments(call);
-    let (lines, characters) = (shown.lines().count(), shown.chars().count());
-    if lines <= MAX_LINES_IN_VIEW && characters <= MAX_LINES_IN_VIEW * 80 {
-        return String::new();
-    }
-    let words = shown.split_whitespace().filter(|word| *word != "|");
-    let start: String = words.flat_map(|word| word.chars().chain([' '])).take(120).collect();
-    format!(
-        "That is {lines} lines and {characters} characters; scroll up for all of it. It begins: {start}\n"
-    )
 }

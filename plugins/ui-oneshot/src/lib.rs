@@ -4,6 +4,7 @@ mod ask;
 mod attach;
 mod input;
 mod json;
+mod question;
 mod run;
 mod screen;
 mod terminal;
@@ -32,22 +33,15 @@ impl Default for Config {
     }
 }
 
-struct FrontEnd {
-    config: Arc<Config>,
-    questions: Arc<ask::Desk>,
-}
-
 async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
-    let questions = Arc::new(ask::Desk::default());
-    cx.provide::<Approval>(questions.clone())?;
-    Command::new(MAIN, run::main).add(&cx, &Arc::new(FrontEnd { config, questions }))
+    ask::explain(&cx)?;
+    Command::new(MAIN, run::main).add(&cx, &config)
 }
 
 plugin! {
     name: "ui-oneshot",
     config: Config,
-    provides: [Approval],
     needs: [Agent, Session, Workspace],
-    uses: [harness_seams::media::Preparer],
+    uses: [Approval, harness_seams::media::Preparer],
     start: start,
 }

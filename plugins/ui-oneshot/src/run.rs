@@ -8,20 +8,21 @@ use harness_seams::agent::{Agent, Outcome, Turn, TurnStatus};
 use harness_seams::scope::{ScopeExt, Workspace};
 use harness_seams::session::{Open, Query, Read, Session};
 
+use crate::ask::Desk;
 use crate::json::JsonView;
 use crate::screen::{Screen, View};
 use crate::text::TextView;
-use crate::{FrontEnd, ask, attach, input};
+use crate::{Config, attach, input};
 
-pub async fn main(cx: Context, front: Arc<FrontEnd>, invocation: Invocation) -> Result<u8> {
+pub async fn main(cx: Context, config: Arc<Config>, invocation: Invocation) -> Result<u8> {
     let view: Box<dyn View> = if invocation.flags.contains_key("json") {
         Box::new(JsonView::default())
     } else {
-        Box::new(TextView::new(front.config.stream))
+        Box::new(TextView::new(config.stream))
     };
     let (cx, canceller) = cx.cancellable()?;
     let screen = Screen::new(&cx, view, canceller);
-    let (session, outcome) = match turn(&cx, &front, &invocation, &screen).await {
+    let (session, outcome) = match turn(&cx, &config, &invocation, &screen).await {
         Ok((session, outcome)) => (Some(session), outcome),
         Err(_) if cx.is_cancelled() => (None, Outcome::new(TurnStatus::Cancelled)),
         Err(error) => (None, Outcome::new(TurnStatus::Error).error(error)),
@@ -38,27 +39,31 @@ pub async fn main(cx: Context, front: Arc<FrontEnd>, invocation: Invocation) -> 
 
 async fn turn(
     cx: &Context,
-    front: &FrontEnd,
+    config: &Config,
     invocation: &Invocation,
     screen: &Screen,
 ) -> Result<(String, Outcome)> {
     let cx = cx.narrow(&cx.service::<Workspace>().scope(()).await?)?;
     let id = earlier_session(&cx, invocation).await?;
     let prompt =
-        input::prompt(&cx, &invocation.arguments, id.is_some(), front.config.stdin_wait_s).await?;
+        input::prompt(&cx, &invocation.arguments, id.is_some(), config.stdin_wait_s).await?;
     let message = attach::message(&cx, invocation, prompt).await?;
     let opened = cx.service::<Session>().open(Open::new().id(id)).await.map_err(as_bad_usage)?;
     let cx = cx.narrow(&opened.scope())?;
     let session = cx.service::<Session>();
     let events = session.subscribe(Read::new().after(opened.seq)).await?;
     screen.begin(&opened.id);
+    let (attending, stop_asking) = cx.cancellable()?;
+    let desk = Desk::open(attending).await;
     let run = async {
         let turn = Turn::new().input(Vec::from_iter(message));
         let outcome = cx.service::<Agent>().run(turn).await;
+        // A command in the background may have left a question open.
+        stop_asking.cancel();
         // This also ends the subscription.
         session.close(()).await.and(outcome)
     };
-    let (outcome, followed) = join(run, follow(&cx, events, front.questions.open(), screen)).await;
+    let (outcome, followed) = join(run, follow(&cx, events, desk, screen)).await;
     if let Err(error) = followed {
         tracing::warn!("the turn could not be shown to its end: {error}");
     }
@@ -69,7 +74,7 @@ async fn turn(
 async fn follow(
     cx: &Context,
     events: Stream<Blobs>,
-    mut questions: ask::Queue,
+    mut desk: Desk,
     screen: &Screen,
 ) -> Result<()> {
     let mut events = events.fuse();
@@ -81,8 +86,8 @@ async fn follow(
                 Some(lines) => screen.show(lines).await,
                 None => return Ok(()),
             },
-            pending = questions.select_next_some() => {
-                pending.settle(cx).await;
+            () = desk.called().fuse() => {
+                desk.serve().await;
                 None
             }
             _ = { tick } => screen.show(Blobs::default()).await,

@@ -152,12 +152,10 @@ fn bad_usage_exits_2() {
 #[test]
 fn a_cycle_names_who_waits_for_what() {
     let project = Project::new();
-    project.configure(format!(
-        "[plugins.agent-loop]\nuse = {:?}",
-        built_library("harness-fixture-cycle")
-    ));
+    project
+        .configure(format!("[plugins.tools]\nuse = {:?}", built_library("harness-fixture-cycle")));
     let cycle =
-        "`agent-loop`, which needs `approval` from `ui`, which needs `agent` from `agent-loop`";
+        "`agent-loop`, which needs `tools` from `tools`, which needs `agent` from `agent-loop`";
     project.run_alone(&["go"]).expect(2).says(&[cycle, "config.toml:2"]);
 }
 

@@ -4,6 +4,7 @@ use harness_sdk::prelude::*;
 
 use super::EventData;
 use crate::agent::TurnStatus;
+use crate::claim::Claim;
 use crate::llm::{Route, Stop, Usage};
 use crate::tools::Status;
 
@@ -30,6 +31,10 @@ event_types! {
     ToolCalled = "tool/call",
     ApprovalRequested = "approval/requested",
     ApprovalDecided = "approval/decided",
+    ApprovalAbandoned = "approval/abandoned",
+    ApprovalRemembered = "approval/remembered",
+    ApprovalExecuting = "approval/executing",
+    ApprovalResolved = "approval/resolved",
     ToolFinished = "tool/result",
     StepEnd = "step/end",
     TurnEnd = "turn/end",
@@ -59,6 +64,9 @@ record! {
     pub struct TurnStart {
         /// Counts from 1 within the session.
         turn: u64,
+    } optional {
+        /// The agent's own folder, which the prompt may name.
+        data_folder: String,
     }
 
     /// `step/start`.
@@ -162,21 +170,71 @@ record! {
 
     /// `approval/requested`.
     pub struct ApprovalRequested {
-        /// The call's id.
+        /// The approval's id, which its later events repeat.
         id: String,
-        /// Why it needs approval.
+        /// Why the call needs approval.
         reason: String,
+    } optional {
+        /// The call's id. A log without it uses that as `id`, and has no `approval/executing`.
+        call: String,
+        /// The tool.
+        name: String,
+        /// What the call would touch.
+        claims: Vec<Claim>,
+        /// The allow rules that were offered.
+        rules: Vec<String>,
+        /// The call was running already, and asked for more.
+        running: bool,
     }
 
-    /// `approval/decided`.
+    /// `approval/decided`: it is approved or denied.
     pub struct ApprovalDecided {
-        /// The call's id.
+        /// The approval's id.
         id: String,
-        /// Whether it may run.
+        /// Whether the call may run.
         approved: bool,
     } optional {
         /// Why not.
         reason: String,
+        /// `person`; `rule`, if one was added while it waited; or `nobody`, if none could be asked.
+        by: String,
+        /// The user in the scope of the front end that decided.
+        user: String,
+    }
+
+    /// `approval/abandoned`: the asker went away before a decision.
+    pub struct ApprovalAbandoned {
+        /// The approval's id.
+        id: String,
+        /// What happened.
+        reason: String,
+    }
+
+    /// `approval/remembered`: the decision added allow rules.
+    pub struct ApprovalRemembered {
+        /// The approval's id.
+        id: String,
+        /// The rules.
+        rules: Vec<String>,
+    } optional {
+        /// They outlast the session.
+        always: bool,
+        /// Where they were saved.
+        place: String,
+    }
+
+    /// `approval/executing`: the approved call is about to run.
+    pub struct ApprovalExecuting {
+        /// The approval's id.
+        id: String,
+    }
+
+    /// `approval/resolved`: the approved call has ended, or will never begin.
+    pub struct ApprovalResolved {
+        /// The approval's id.
+        id: String,
+        /// How the call ended. For one that was running, whether it got what it asked for.
+        status: Status,
     }
 
     /// `tool/result`: carries a message. Every call gets exactly one, in the model's order.

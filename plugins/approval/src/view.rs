@@ -1,0 +1,51 @@
+//! Who may see and decide which approvals.
+
+use std::collections::BTreeMap;
+
+use harness_sdk::prelude::*;
+use harness_seams::approval::lineage;
+use harness_seams::scope::{SESSION, USER};
+
+type Identity = BTreeMap<String, String>;
+
+/// Where an approval comes from.
+#[derive(Clone)]
+pub struct Origin {
+    identity: Identity,
+    /// The asker's session, and those that led to it.
+    sessions: Vec<String>,
+}
+
+impl Origin {
+    pub fn of(scope: Scope) -> Self {
+        let sessions = lineage(&scope).split_whitespace().map(Into::into).collect();
+        Self { identity: scope.identity, sessions }
+    }
+
+    pub fn is_same_person(&self, other: &Self) -> bool {
+        self.identity == other.identity
+    }
+}
+
+/// Where a front end stands.
+#[derive(Clone)]
+pub struct View {
+    identity: Identity,
+    session: Option<String>,
+}
+
+impl View {
+    pub fn of(mut scope: Scope) -> Self {
+        Self { session: scope.labels.remove(SESSION), identity: scope.identity }
+    }
+
+    /// A key that the viewer lacks hides nothing, since it could narrow its scope to any value.
+    pub fn sees(&self, origin: &Origin) -> bool {
+        self.identity.iter().all(|(key, value)| origin.identity.get(key) == Some(value))
+            && self.session.as_ref().is_none_or(|session| origin.sessions.contains(session))
+    }
+
+    pub fn user(&self) -> String {
+        self.identity.get(USER).cloned().unwrap_or_default()
+    }
+}

@@ -1,0 +1,104 @@
+//! The text of a question, and what its answers mean.
+
+use harness_seams::approval::{Choice, Pending, Receipt, Submission};
+use harness_seams::claim::{Claim, Kind};
+use harness_seams::tools::ToolUse;
+
+const MAX_LINES_IN_VIEW: usize = 12;
+
+/// All that goes before the prompt. `session` is the front end's own.
+pub fn describe(pending: &Pending, session: &str) -> String {
+    let Pending { call, rules, .. } = pending;
+    let whose = if pending.session == session { "" } else { "a subagent's " };
+    let needs = if pending.running { "is running, and needs more" } else { "needs approval" };
+    let heading = format!("{whose}{} {needs}: {}\n", call.name, one_line(&pending.reason));
+    let arguments = arguments(call);
+    let claims: String = call.claims.iter().filter_map(|claim| touch(call, claim)).collect();
+    let rules: String =
+        rules.iter().map(|rule| format!("  s or a would allow: {}\n", one_line(rule))).collect();
+    let is_long = |text: &str| {
+        text.lines().count() > MAX_LINES_IN_VIEW || text.chars().count() > MAX_LINES_IN_VIEW * 80
+    };
+    let body = format!("{arguments}{claims}{rules}");
+    let reminder = if is_long(&body) { reminder(&arguments) } else { String::new() };
+    heading + &body + &reminder
+}
+
+pub fn prompt(pending: &Pending) -> &'static str {
+    if pending.rules.is_empty() {
+        "Allow? [y/N, or say why not] "
+    } else {
+        "Allow? [y/N, s: for this session, a: always, or say why not] "
+    }
+}
+
+/// `None` for an answer that was not on offer.
+pub fn read_answer(pending: &Pending, typed: &str) -> Option<Submission> {
+    let has_rules = !pending.rules.is_empty();
+    let choice = match typed.trim().to_lowercase().as_str() {
+        "y" | "yes" => Choice::Once,
+        "s" | "session" => has_rules.then_some(Choice::Session)?,
+        "a" | "always" => has_rules.then_some(Choice::Always)?,
+        "" | "n" | "no" => Choice::Deny,
+        _ => return Some(Submission::new(&pending.id, Choice::Deny).reason(typed.trim())),
+    };
+    Some(Submission::new(&pending.id, choice))
+}
+
+/// What became of the rules that an answer was to add.
+pub fn confirm(receipt: &Receipt) -> String {
+    if let Some(error) = &receipt.error {
+        return format!("warning: allowed only this once, since no rule was added: {error}\n");
+    }
+    let place = match receipt.place.as_str() {
+        "" => "for this session".into(),
+        place => format!("from now on, saved in {place}"),
+    };
+    receipt.rules.iter().map(|rule| format!("  allowed {place}: {}\n", one_line(rule))).collect()
+}
+
+/// Every argument in full.
+fn arguments(call: &ToolUse) -> String {
+    let each = call.arguments.as_object().into_iter().flatten();
+    each.map(|(name, value)| match value.as_str() {
+        Some(text) if *name == call.subject => quoted(text),
+        _ => quoted(&format!("{name}: {value}")),
+    })
+    .collect()
+}
+
+/// What the call would really touch, unless the arguments have just said it.
+fn touch(call: &ToolUse, claim: &Claim) -> Option<String> {
+    let is_subject = call.arguments.get(&call.subject).is_some_and(|given| *given == *claim.target);
+    let verb = match claim.kind {
+        Kind::Command | Kind::Url if is_subject => return None,
+        Kind::Command => return Some(format!("  runs:\n{}", quoted(&claim.target))),
+        Kind::Read => "reads",
+        Kind::Write => "changes",
+        Kind::Url => "fetches",
+        Kind::Host => "connects to",
+        Kind::Port => "opens port",
+        _ => "touches",
+    };
+    Some(format!("  {verb} {}\n", one_line(&claim.target)))
+}
+
+/// The start of a long call may have scrolled out of sight by the time of the question.
+fn reminder(shown: &str) -> String {
+    let (lines, characters) = (shown.lines().count(), shown.chars().count());
+    let words = shown.split_whitespace().filter(|word| *word != "|");
+    let start: String = words.flat_map(|word| word.chars().chain([' '])).take(120).collect();
+    format!(
+        "That is {lines} lines and {characters} characters; scroll up for all of it. It begins: {start}\n"
+    )
+}
+
+/// Each line is marked, so that none can pass for ours.
+fn quoted(text: &str) -> String {
+    text.split('\n').map(|line| format!("  | {line}\n")).collect()
+}
+
+/// A file's name may have a line break too.
+fn one_line(text: &str) -> String {
+    text.replace('\n', "\\n")
+}
