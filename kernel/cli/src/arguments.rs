@@ -23,6 +23,8 @@ pub struct Arguments {
 pub enum Action {
     ShowConfig,
     ListPlugins { json: bool },
+    Doctor { json: bool },
+    Trust { revoke: bool },
     Run { name: String, only: Option<String>, invocation: Invocation },
 }
 
@@ -60,11 +62,12 @@ impl Arguments {
             settings.push(Setting::parse(&assignment, &Origin::named("--set"))?);
         }
 
+        let json = is_given(matches, "json") || is_given(&root, "json");
         let action = match name.as_str() {
             "config show" => Action::ShowConfig,
-            "plugins list" => {
-                Action::ListPlugins { json: is_given(matches, "json") || is_given(&root, "json") }
-            }
+            "plugins list" => Action::ListPlugins { json },
+            "doctor" => Action::Doctor { json },
+            "trust" => Action::Trust { revoke: is_given(matches, "revoke") },
             _ => {
                 let alone = command.filter(|command| !command.whole_profile);
                 Action::Run {

@@ -1,4 +1,4 @@
-//! The two commands that must work when a boot would fail, and so can't be plugins.
+//! Two commands that must work when a boot would fail, and so can't be plugins.
 
 use harness_kernel::compose::show;
 use harness_kernel::{Assembly, Kernel, Part, State};
@@ -21,20 +21,9 @@ pub fn show_config(assembly: &Assembly<'_>) -> Result<u8> {
 pub async fn list_plugins(assembly: &Assembly<'_>, folders: Folders, as_json: bool) -> Result<u8> {
     assembly.fault.iter().for_each(|error| tracing::warn!("{error}"));
     let kernel = Kernel::new(folders).await?;
-    let enabled = assembly.parts.iter().filter(|part| part.spec.disabled.is_none());
-    let mut rows: Vec<_> = enabled.filter_map(|part| part.row().ok()).collect();
-    rows.iter_mut().for_each(|row| row.optional = true);
-    kernel.boot(rows).await?;
-    kernel.wake_all().await;
-    let mut entries = Vec::new();
-    for part in &assembly.parts {
-        let error = match kernel.state(&part.spec.id).await {
-            Some(State::Failed(error)) => Some(assembly.explain(error)),
-            None if part.spec.disabled.is_none() => part.row().err(),
-            _ => None,
-        };
-        entries.push((describe(part, error.as_ref()), error));
-    }
+    let started = start_what_can(assembly, &kernel).await?.into_iter();
+    let entries: Vec<_> =
+        started.map(|(part, error)| (describe(part, error.as_ref()), error)).collect();
     kernel.shutdown().await;
 
     if as_json {
@@ -47,6 +36,28 @@ pub async fn list_plugins(assembly: &Assembly<'_>, folders: Folders, as_json: bo
     print(&columns(&[keys.map(str::to_uppercase)].into_iter().chain(lines).collect::<Vec<_>>()))?;
     entries.iter().flat_map(|(_, error)| error).for_each(|error| tracing::warn!("{error}"));
     Ok(0)
+}
+
+/// Each row, and why it failed if it did.
+pub async fn start_what_can<'a, 'b>(
+    assembly: &'a Assembly<'b>,
+    kernel: &Kernel,
+) -> Result<Vec<(&'a Part<'b>, Option<Error>)>> {
+    let enabled = assembly.parts.iter().filter(|part| part.spec.disabled.is_none());
+    let mut rows: Vec<_> = enabled.filter_map(|part| part.row().ok()).collect();
+    rows.iter_mut().for_each(|row| row.optional = true);
+    kernel.boot(rows).await?;
+    kernel.wake_all().await;
+    let mut started = Vec::new();
+    for part in &assembly.parts {
+        let error = match kernel.state(&part.spec.id).await {
+            Some(State::Failed(error)) => Some(assembly.explain(error)),
+            None if part.spec.disabled.is_none() => part.row().err(),
+            _ => None,
+        };
+        started.push((part, error));
+    }
+    Ok(started)
 }
 
 fn describe(part: &Part<'_>, error: Option<&Error>) -> Value {

@@ -30,7 +30,10 @@ fn launcher(profiles: &[String]) -> Command {
     let path = value_parser!(std::path::PathBuf);
     let json = Arg::new("json").long("json").action(ArgAction::SetTrue).help("Print a JSON array");
     let show = Command::new("show").about("Print the composed rows, and where each value was set");
-    let list = Command::new("list").about("Start the profile's plugins and list them").arg(json);
+    let list = Command::new("list").about("Start the profile's plugins and list them").arg(&json);
+    let doctor = Command::new("doctor").about("Say what is in force, and what is wrong").arg(json);
+    let revoke = Arg::new("revoke").long("revoke").action(ArgAction::SetTrue).help("Take it back");
+    let trust = Command::new("trust").about("Let this workspace's .harness folder take effect");
     Command::new("harness")
         .bin_name("harness")
         .version(env!("CARGO_PKG_VERSION"))
@@ -55,6 +58,7 @@ fn launcher(profiles: &[String]) -> Command {
         ])
         .subcommand(group("config").about("Inspect the configuration").subcommand(show))
         .subcommand(group("plugins").about("Inspect the plugins").subcommand(list))
+        .subcommands([doctor, trust.arg(revoke)])
 }
 
 fn group(name: &str) -> Command {

@@ -2,17 +2,20 @@
 
 mod arguments;
 mod builtin;
+mod doctor;
 mod grammar;
 mod launch;
 mod report;
+mod trust;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use harness_kernel::compose::{Composition, Shelf, Stock};
+use harness_kernel::compose::{Composition, Shelf, Stock, Trust};
 use harness_kernel::load::{Linked, Loader};
 use harness_kernel::{Assembly, user_folders};
+use harness_sdk::doctor::Health;
 use harness_sdk::protocol::Folders;
 use harness_sdk::{Error, Result};
 
@@ -30,23 +33,48 @@ pub fn main(linked: &[Linked]) -> ExitCode {
         Ok((Arguments::parse(&words, &shelf)?, shelf, folders))
     });
     let status = match prepared {
-        Ok((arguments, shelf, folders)) => run(&arguments, &shelf, folders, linked)
+        Ok((mut arguments, shelf, folders)) => run(&mut arguments, &shelf, folders, linked)
             .unwrap_or_else(|error| report::failure(&error, arguments.on_failure.as_ref())),
         Err(error) => report::failure(&error, None),
     };
     status.into()
 }
 
-fn run(arguments: &Arguments, shelf: &Shelf, folders: Folders, linked: &[Linked]) -> Result<u8> {
+fn run(
+    arguments: &mut Arguments,
+    shelf: &Shelf,
+    folders: Folders,
+    linked: &[Linked],
+) -> Result<u8> {
+    let Arguments { layers, workspace, action, .. } = arguments;
+    let workspace = workspace.as_deref().unwrap_or(Path::new("."));
+    let trust = Trust::of(workspace, &folders)?;
+    let trust_found = match action {
+        Action::Trust { revoke: true } => return trust::revoke(&trust),
+        Action::Trust { revoke: false } => return trust::grant(&trust),
+        _ => trust::apply(&trust, layers, shelf),
+    };
     let loader = Loader::new(&folders, install_prefix().as_deref(), linked);
-    let assembly = Assembly::new(Composition::new(shelf, &arguments.layers)?, &loader);
-    enter_workspace(arguments, shelf)?;
-    match &arguments.action {
-        Action::ShowConfig => builtin::show_config(&assembly),
+    let assembly = Composition::new(shelf, layers).map(|rows| Assembly::new(rows, &loader));
+    // After the config is read, so that paths on the command line mean what the user saw.
+    std::env::set_current_dir(workspace).map_err(|error| {
+        Error::config(format!("cannot work in {}: {error}", workspace.display()))
+            .remedy("give `--workspace` a folder that exists")
+    })?;
+    if let Action::Doctor { json } = action {
+        let known = doctor::Known { profile: layers.profile.clone(), folders, trust: trust_found };
+        return block_on(doctor::run(assembly, known, *json));
+    }
+    if trust_found.health != Health::Ok {
+        tracing::warn!("{}", trust_found.text);
+    }
+    let assembly = assembly?;
+    match action {
         Action::ListPlugins { json } => block_on(builtin::list_plugins(&assembly, folders, *json)),
         Action::Run { name, only, invocation } => {
             block_on(launch::run(&assembly, folders, name, only.as_deref(), invocation))
         }
+        _ => builtin::show_config(&assembly),
     }
 }
 
@@ -63,24 +91,4 @@ fn block_on(work: impl Future<Output = Result<u8>>) -> Result<u8> {
 /// The folder above the one that this program is in.
 fn install_prefix() -> Option<PathBuf> {
     Some(std::env::current_exe().ok()?.canonicalize().ok()?.parent()?.parent()?.into())
-}
-
-/// Done after the config is read, so that paths on the command line mean what the user saw.
-fn enter_workspace(arguments: &Arguments, shelf: &Shelf) -> Result<()> {
-    let workspace = arguments.workspace.as_deref().unwrap_or(Path::new("."));
-    let config = workspace.join(".harness/config.toml");
-    if let Ok(real) = config.canonicalize() {
-        let mut read = arguments.layers.files.iter().cloned().chain([shelf.user_config()]);
-        if !read.any(|file| file.canonicalize().is_ok_and(|file| file == real)) {
-            tracing::warn!(
-                "ignoring {0}, since a repository's config can start programs and redirect keys\n  \
-                 if you trust it, pass `--config {0}`",
-                config.display()
-            );
-        }
-    }
-    std::env::set_current_dir(workspace).map_err(|error| {
-        Error::config(format!("cannot work in {}: {error}", workspace.display()))
-            .remedy("give `--workspace` a folder that exists")
-    })
 }

@@ -11,6 +11,7 @@ mod rows;
 mod shelf;
 mod show;
 mod text;
+mod trust;
 
 use std::path::PathBuf;
 
@@ -22,6 +23,7 @@ pub use overrides::Setting;
 pub use rows::RowSpec;
 pub use shelf::{Shelf, Stock};
 pub use show::show;
+pub use trust::{Granted, Pinned, Standing, Trust};
 
 use document::{Document, Role};
 use rows::Rows;
@@ -32,7 +34,7 @@ pub struct Layers {
     /// A profile's name or path.
     pub profile: String,
     /// The workspace's config, if the user trusts it.
-    pub workspace_config: Option<PathBuf>,
+    pub workspace_config: Option<Pinned>,
     /// Further config files, lowest first.
     pub files: Vec<PathBuf>,
     /// Environment variables. Those named `HARNESS_<ROW>_<KEY>` count.
@@ -61,10 +63,13 @@ impl Composition {
         if let Some(command) = &layers.command {
             rows.add_for(command);
         }
-        let usual = [Some(shelf.user_config()), layers.workspace_config.clone()];
-        let usual = usual.into_iter().flatten().filter(|path| path.symlink_metadata().is_ok());
-        for path in usual.chain(layers.files.iter().cloned()) {
-            rows.apply(&Document::read(&path, Role::Config)?, false)?;
+        let user = Some(shelf.user_config()).filter(|path| path.symlink_metadata().is_ok());
+        let read = |path: &PathBuf| Document::read(path, Role::Config);
+        let pinned = |file: &Pinned| Document::checked(&file.text, &file.path, Role::Config);
+        let workspace = layers.workspace_config.iter().map(pinned);
+        for document in user.iter().map(read).chain(workspace).chain(layers.files.iter().map(read))
+        {
+            rows.apply(&document?, false)?;
         }
         let environment = overrides::from_environment(&layers.environment, &rows.ids());
         // A new `use` clears the config, but must not clear what this very command line sets.

@@ -4,6 +4,7 @@ mod boundary;
 
 use std::path::PathBuf;
 
+use harness_sdk::doctor::{Finding, Health};
 use harness_sdk::prelude::*;
 use harness_seams::prompt::{Section, Sections};
 use harness_seams::scope::{self, Sandbox, ScopeExt, Workspace, WorkspaceProvider};
@@ -38,6 +39,8 @@ async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
     let scope = boundary::scope(&config, cx.folders())?;
     let compute = cx.handler(async |cx: Context, _| Ok(describe(&cx.scope())));
     cx.contribute::<Sections>(&Section::new("").order(100).compute(compute))?;
+    let found = report(&scope);
+    cx.diagnose(move |_| std::future::ready(Ok(found.clone())))?;
     cx.provide::<Workspace>(Arc::new(Fixed(scope)))
 }
 
@@ -47,7 +50,8 @@ fn describe(scope: &Scope) -> String {
     let mut text = format!("The workspace is {workspace}. Give paths relative to it.");
     for folder in scope.readable().iter().filter(|folder| *folder != workspace) {
         text += &match scope.labels.get(scope::DATA) == Some(folder) {
-            true => format!("\nYour own folder, for notes and scratch files: {folder}"),
+            // By its name, so that the prompt is the same on every machine.
+            true => "\nYour own folder, for notes and scratch files, is $AGENT_DIR.".into(),
             false => format!("\nAlso within reach: {folder}"),
         };
     }
@@ -55,6 +59,27 @@ fn describe(scope: &Scope) -> String {
         text += "\nEverything is read-only.";
     }
     text
+}
+
+fn report(scope: &Scope) -> Vec<Finding> {
+    let verb = if scope.writable().is_empty() { "read" } else { "read and change" };
+    let text = format!(
+        "the agent may {verb} {}\nhidden: {} places for credentials and the harness's own files\n\
+         protected: {}",
+        scope.readable().join(", "),
+        scope.barred(scope::HIDDEN).len(),
+        scope.barred(scope::PROTECTED).join(", ")
+    );
+    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+    let holds_home = |root: &&String| home.as_ref().is_some_and(|home| home.starts_with(root));
+    let wide = scope.writable().iter().filter(holds_home).map(|root| {
+        let text = format!(
+            "{root} holds your home folder, so the agent can change your shell's start-up files\n\
+             work in a project's folder"
+        );
+        Finding::new("paths", Health::Warning, text)
+    });
+    [Finding::new("paths", Health::Ok, text)].into_iter().chain(wide).collect()
 }
 
 plugin! {

@@ -206,17 +206,6 @@ fn config_show_names_layers_masks_secrets_and_works_when_a_boot_would_fail() {
 }
 
 #[test]
-fn a_workspaces_own_config_is_ignored_with_a_notice() {
-    let project = Project::new();
-    project.write(".harness/config.toml", "plugins.tool-bash.enabled = false");
-    let ran =
-        project.run_alone(&["config", "show"]).expect(0).says(&["ignoring ./.harness/config.toml"]);
-    assert!(!ran.stdout.contains("enabled = false"));
-    let ran = project.run_alone(&["-c", ".harness/config.toml", "config", "show"]).expect(0);
-    assert!(ran.stdout.contains("enabled = false") && ran.stderr.is_empty());
-}
-
-#[test]
 fn a_bundle_declares_flags_and_a_subcommand_that_starts_only_what_it_needs() {
     let project = Project::new();
     let bundle = format!(

@@ -49,7 +49,11 @@ pub struct Document {
 
 impl Document {
     pub fn read(path: &Path, role: Role) -> Result<Self> {
-        let document = Self::parse(&text::read(path)?, &Origin::file(path))?;
+        Self::checked(&text::read(path)?, path, role)
+    }
+
+    pub fn checked(text: &str, path: &Path, role: Role) -> Result<Self> {
+        let document = Self::parse(text, &Origin::file(path))?;
         document.check(role)?;
         Ok(document)
     }

@@ -17,12 +17,17 @@ pub fn read(path: &Path) -> Result<String> {
                 .remedy("check the path and its permissions")
         },
     )?;
+    of(&bytes, path)
+}
+
+/// The same for a file that has been read.
+pub fn of(bytes: &[u8], path: &Path) -> Result<String> {
     if bytes.len() as u64 > MAX_BYTES {
         return Err(Error::config("a config file may have at most 1 MiB")
             .at(path.display())
             .remedy("check that this is the file you meant"));
     }
-    let text = decode(&bytes).map_err(|line| {
+    let text = decode(bytes).map_err(|line| {
         Error::config("this is neither UTF-8 nor UTF-16 text")
             .at(format!("{}:{line}", path.display()))
             .remedy("save the file as UTF-8")

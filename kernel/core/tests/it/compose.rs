@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use harness_kernel::compose::{Composition, Layers, Origin, RowSpec, Setting, Shelf, Stock, show};
+use harness_kernel::compose::{
+    Composition, Layers, Origin, Pinned, RowSpec, Setting, Shelf, Stock, show,
+};
 use harness_sdk::prelude::*;
 use tempfile::TempDir;
 
@@ -75,14 +77,9 @@ fn ids(rows: &[RowSpec]) -> Vec<&str> {
 #[test]
 fn each_layer_beats_those_below() {
     let n = |n| format!("plugins.a.config.n = {n}");
-    let home = Home::with(&[
-        ("config.toml", &n(4)),
-        ("workspace", &n(5)),
-        ("first", &n(6)),
-        ("second", &n(7)),
-    ]);
+    let home = Home::with(&[("config.toml", &n(4)), ("first", &n(6)), ("second", &n(7))]);
     let mut layers = layers("big", &["a.n=9"]);
-    layers.workspace_config = Some(home.0.path().join("workspace"));
+    layers.workspace_config = Some(Pinned { path: "workspace".into(), text: n(5) });
     layers.files = ["first", "second"].map(|name| home.0.path().join(name)).into();
     layers.environment = vec![("HARNESS_A_N".into(), "8".into())];
     let peel: [fn(&mut Layers, &Path); 6] = [

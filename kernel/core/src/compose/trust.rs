@@ -1,0 +1,134 @@
+//! Whether a workspace's own `.harness` folder counts. It can start programs and redirect keys,
+//! so it does only while it is exactly what the user trusted.
+
+mod survey;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use harness_sdk::protocol::Folders;
+use harness_sdk::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use survey::{Survey, digest};
+
+const FOLDER: &str = ".harness";
+const FORMAT: u32 = 1;
+
+/// A config file as it was when it was checked, so that no later change slips in.
+pub struct Pinned {
+    /// Where it lies.
+    pub path: PathBuf,
+    /// What it said.
+    pub text: String,
+}
+
+/// How a workspace's own folder stands.
+pub enum Standing {
+    /// There is nothing in it.
+    Empty,
+    /// The user has not trusted it.
+    Untrusted,
+    /// It was trusted, and these files have changed, come or gone since.
+    Changed(Vec<String>),
+    /// It is what the user trusted. This is its config, if it has one.
+    Trusted(Option<Pinned>),
+}
+
+/// What the user has just trusted.
+pub struct Granted {
+    /// Each file, from the workspace.
+    pub files: Vec<String>,
+    /// The config among them.
+    pub config: Option<Pinned>,
+}
+
+/// The user's trust in one workspace.
+pub struct Trust {
+    workspace: PathBuf,
+    record: PathBuf,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    format: u32,
+    workspace: String,
+    /// Each file's SHA-256.
+    files: BTreeMap<String, String>,
+}
+
+impl Trust {
+    /// Trust goes with the workspace's real path, and is kept in the user's data folder.
+    pub fn of(workspace: &Path, folders: &Folders) -> Result<Self> {
+        let workspace = workspace.canonicalize().map_err(|error| {
+            Error::config(format!("cannot work in {}: {error}", workspace.display()))
+                .remedy("give `--workspace` a folder that exists")
+        })?;
+        let key = digest(workspace.as_os_str().as_encoded_bytes());
+        Ok(Self { workspace, record: folders.data.join(format!("trust/{key}.json")) })
+    }
+
+    /// The workspace's own folder.
+    pub fn folder(&self) -> PathBuf {
+        self.workspace.join(FOLDER)
+    }
+
+    /// Reads nothing of a folder that was never trusted.
+    pub fn standing(&self) -> Standing {
+        let Some(record) = self.read() else {
+            let is_empty = self.folder().read_dir().map_or(true, |mut all| all.next().is_none());
+            return if is_empty { Standing::Empty } else { Standing::Untrusted };
+        };
+        let Survey { files, config, .. } = match Survey::of(&self.workspace) {
+            Ok(survey) => survey,
+            Err(_) => return Standing::Changed(vec![FOLDER.into()]),
+        };
+        let names: BTreeSet<&String> = files.keys().chain(record.files.keys()).collect();
+        let changed = names.into_iter().filter(|name| files.get(*name) != record.files.get(*name));
+        match changed.cloned().collect::<Vec<_>>() {
+            changed if changed.is_empty() => Standing::Trusted(config),
+            changed => Standing::Changed(changed),
+        }
+    }
+
+    /// Trusts the folder as it is now. Fails if its config is malformed.
+    pub fn grant(&self) -> Result<Granted> {
+        let Survey { files, config, fault, .. } = Survey::of(&self.workspace)?;
+        fault.map_or(Ok(()), Err)?;
+        let record =
+            Record { format: FORMAT, workspace: self.workspace.display().to_string(), files };
+        self.write(&record).map_err(|error| self.unwritable(&error))?;
+        Ok(Granted { files: record.files.into_keys().collect(), config })
+    }
+
+    /// Says whether there was any trust to take back.
+    pub fn revoke(&self) -> Result<bool> {
+        match std::fs::remove_file(&self.record) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+            removed => removed.map(|()| true).map_err(|error| self.unwritable(&error)),
+        }
+    }
+
+    /// A record that can't be understood trusts nothing.
+    fn read(&self) -> Option<Record> {
+        let record: Record = serde_json::from_slice(&std::fs::read(&self.record).ok()?).ok()?;
+        (record.format == FORMAT).then_some(record)
+    }
+
+    fn write(&self, record: &Record) -> std::io::Result<()> {
+        let folder = self.record.parent().unwrap_or(&self.record);
+        std::fs::create_dir_all(folder)?;
+        let mut staged = tempfile::NamedTempFile::new_in(folder)?;
+        staged.write_all(&serde_json::to_vec_pretty(record)?)?;
+        staged.as_file().sync_all()?;
+        staged.persist(&self.record)?;
+        Ok(())
+    }
+
+    fn unwritable(&self, error: &std::io::Error) -> Error {
+        Error::failed(format!("cannot change the record of trust: {error}"))
+            .at(self.record.display())
+            .remedy("check that folder's permissions; a sandboxed command can't grant trust")
+    }
+}
