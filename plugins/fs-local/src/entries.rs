@@ -6,18 +6,21 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 
 use harness_sdk::prelude::*;
-use harness_seams::fs::{Entry, Kind, List, Listing, MAX_ITEMS, Metadata, Remove, Removed, Stat};
+use harness_seams::fs::{
+    Access, Entry, Kind, List, Listing, MAX_ITEMS, Metadata, Remove, Removed, Stat,
+};
 use rustix::fs::{AtFlags, FileType};
 
+use crate::bars::Hidden;
 use crate::errors::{OnPath, invalid};
-use crate::place::{Access, Place, folder_in, kind, stat_in, text};
+use crate::place::{Place, folder_in, kind, stat_in, text};
 use crate::write::sync_folder;
 
 /// Serves `stat`.
 pub fn stat(cx: &Context, Stat { path, .. }: &Stat) -> Result<Metadata> {
     let scope = cx.scope();
     let place = Place::of(&scope, Access::Read, path)?;
-    let link = Place::of_entry(&scope, Access::Read, path).ok().and_then(|entry| {
+    let link = Place::of_entry(&scope, path).ok().and_then(|entry| {
         let target = target(entry.parent().ok()?, &entry.name)?;
         Some((entry, target))
     });
@@ -39,9 +42,13 @@ pub fn stat(cx: &Context, Stat { path, .. }: &Stat) -> Result<Metadata> {
 
 /// Serves `list`.
 pub fn list(cx: &Context, List { path, limit, .. }: &List) -> Result<Listing> {
-    let place = Place::of(&cx.scope(), Access::Read, path)?;
+    let scope = cx.scope();
+    let place = Place::of(&scope, Access::Read, path)?;
     let folder = place.parent().and_then(|at| folder_in(at, &place.name)).on("list", path)?;
     let mut names = names(&folder).on("list", path)?;
+    let hidden = Hidden::of(&scope)?;
+    let hides = hidden.below(&place.real);
+    names.retain(|(name, kind)| !hides(&place.real.join(name), *kind == FileType::Symlink));
     names.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
     let entries = names.iter().take(item_limit(*limit)).map(|(name, file_type)| {
         let entry = |kind| Entry::new(text(name), kind);
@@ -58,7 +65,7 @@ pub fn list(cx: &Context, List { path, limit, .. }: &List) -> Result<Listing> {
 
 /// Serves `remove`.
 pub fn remove(cx: &Context, Remove { path, .. }: &Remove) -> Result<Removed> {
-    let place = Place::of_entry(&cx.scope(), Access::Write, path)?.unless_own(cx.folders())?;
+    let place = Place::of(&cx.scope(), Access::Remove, path)?;
     if place.name == "." {
         let message = format!("`{}` is a granted folder, which can't be removed", place.shown());
         return Err(invalid(message, "name something inside it"));

@@ -1,7 +1,9 @@
 //! Files and search on this machine.
 
+mod bars;
 mod entries;
 mod errors;
+mod judge;
 mod place;
 mod read;
 mod search;
@@ -30,7 +32,7 @@ impl FsProvider for Local {
     }
 
     async fn resolve(&self, cx: Context, request: Resolve) -> Result<Resolved> {
-        run(cx, request, place::resolve).await
+        run(cx, request, judge::resolve).await
     }
 
     async fn stat(&self, cx: Context, request: Stat) -> Result<Metadata> {

@@ -1,7 +1,7 @@
 //! From a caller's path to a place inside a granted folder.
 //!
-//! The real path decides which folder is asked for. The handle of that folder is what confines
-//! the access, so a link that is swapped in after the decision leads nowhere outside it.
+//! The real path is judged, and then reached by handle, a folder at a time and through no link.
+//! So a link that is swapped in after the decision leads nowhere.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -9,15 +9,14 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Component, Path, PathBuf};
 
-use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 use harness_sdk::prelude::*;
-use harness_sdk::protocol::Folders;
-use harness_seams::fs::{Kind, Resolve, Resolved};
-use harness_seams::scope::ScopeExt;
-use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat};
+use harness_seams::fs::{Access, Kind};
+use harness_seams::scope::{DATA, ScopeExt};
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, Stat};
 
 use crate::errors::{OnPath, invalid};
+use crate::judge::Request;
 
 const MAX_PATH_BYTES: usize = 4096;
 const MAX_LINKS: usize = 40;
@@ -25,23 +24,12 @@ const MAX_LINKS: usize = 40;
 /// Flags for every open: never wait for the other end of a FIFO, nor gain a terminal.
 pub const QUIETLY: OFlags = OFlags::CLOEXEC.union(OFlags::NONBLOCK).union(OFlags::NOCTTY);
 
-/// Which grant a call needs.
-#[derive(Clone, Copy)]
-pub enum Access {
-    /// `readable`.
-    Read,
-    /// `writable`.
-    Write,
-}
-
 /// A path that the scope allows. Nothing need exist there.
 pub struct Place {
     /// Absolute, and free of links and `..`.
     pub real: PathBuf,
-    /// The granted folder that holds it.
+    /// The granted folder that holds it or, under a permit, the nearest folder that exists.
     pub root: Dir,
-    /// That folder's real path.
-    granted: PathBuf,
     /// The way from there to its folder.
     pub folder: PathBuf,
     /// Its name in that folder: `.` for the granted folder itself.
@@ -51,57 +39,28 @@ pub struct Place {
 impl Place {
     /// Where `path` leads.
     pub fn of(scope: &Scope, access: Access, path: &str) -> Result<Self> {
-        Self::judge(scope, access, path, real_path(&absolute(scope, path)?)?)
+        Self::open(&Request::new(scope, access, path)?)
     }
 
-    /// The same, except that a link at the end of `path` is not followed.
-    pub fn of_entry(scope: &Scope, access: Access, path: &str) -> Result<Self> {
-        let asked = absolute(scope, path)?;
-        let real = match asked.parent().zip(asked.file_name()) {
-            Some((folder, name)) => real_path(folder)?.join(name),
-            None => real_path(&asked)?,
-        };
-        Self::judge(scope, access, path, real)
+    /// For looking at a link itself.
+    pub fn of_entry(scope: &Scope, path: &str) -> Result<Self> {
+        Self::open(&Request { access: Access::Read, ..Request::new(scope, Access::Remove, path)? })
     }
 
-    fn judge(scope: &Scope, access: Access, path: &str, real: PathBuf) -> Result<Self> {
-        let granted = match access {
-            Access::Read => scope.readable(),
-            Access::Write => scope.writable(),
-        };
-        let roots = granted.iter().map(Path::new).filter(|root| root.is_absolute());
-        // The outermost, because a granted folder's own handle can't remove it.
-        let root = roots.filter_map(|root| real_path(root).ok());
-        let Some(root) = root.filter(|root| real.starts_with(root)).min() else {
-            return Err(outside(access, granted, path, &real));
-        };
-        let inside = real.strip_prefix(&root)?;
+    fn open(request: &Request<'_>) -> Result<Self> {
+        let root = request.root()?;
+        let inside = request.real.strip_prefix(root)?;
         Ok(Self {
-            root: Dir::open_ambient_dir(&root, ambient_authority()).on("open", &text(&root))?,
+            root: descend(CWD, root).on("open", &text(root))?,
             folder: Path::new(".").join(inside.parent().unwrap_or(inside)),
             name: inside.file_name().unwrap_or(OsStr::new(".")).into(),
-            real,
-            granted: root,
+            real: request.real.clone(),
         })
-    }
-
-    /// Refuses the harness's own files, where a change could turn approvals off for the next run.
-    /// They are left open only to a grant that names their folder, or one inside it.
-    pub fn unless_own(self, folders: &Folders) -> Result<Self> {
-        let own = [&folders.config, &folders.data, &folders.cache].map(|folder| real_path(folder));
-        let is_own = |path: &Path| own.iter().flatten().any(|folder| path.starts_with(folder));
-        if is_own(&self.real) && !is_own(&self.granted) {
-            let message = format!("`{}` is one of the harness's own files", self.shown());
-            return Err(
-                Error::new(code::DENIED, message).remedy("ask the user to make this change")
-            );
-        }
-        Ok(self)
     }
 
     /// Opens the folder that holds it.
     pub fn parent(&self) -> io::Result<Dir> {
-        self.root.open_dir(&self.folder)
+        descend(&self.root, &self.folder)
     }
 
     /// The real path, for a reply.
@@ -110,13 +69,21 @@ impl Place {
     }
 }
 
-/// Serves `resolve`.
-pub fn resolve(cx: &Context, request: &Resolve) -> Result<Resolved> {
-    let scope = cx.scope();
-    let real = real_path(&absolute(&scope, &request.path)?)?;
-    let reads = request.access == harness_seams::fs::Access::Read;
-    let granted = if reads { scope.readable() } else { scope.writable() };
-    Ok(Resolved::new(text(&real), !granted.iter().any(|root| real.starts_with(root))))
+/// Opens a folder by a way that has no link in it. Even a link that stays inside the granted
+/// folder could lead to what is barred there.
+pub fn descend(from: impl AsFd, way: &Path) -> io::Result<Dir> {
+    // Passing through a folder needs no right to list it.
+    #[cfg(target_os = "linux")]
+    const PURPOSE: OFlags = OFlags::PATH;
+    #[cfg(not(target_os = "linux"))]
+    const PURPOSE: OFlags = OFlags::RDONLY;
+    let flags = PURPOSE | OFlags::CLOEXEC | OFlags::DIRECTORY | OFlags::NOFOLLOW;
+    let mut names = way.iter();
+    let first =
+        rustix::fs::openat(from, names.next().unwrap_or(".".as_ref()), flags, Mode::empty());
+    let last =
+        names.try_fold(first?, |at, name| rustix::fs::openat(at, name, flags, Mode::empty()));
+    Ok(Dir::from_std_file(last?.into()))
 }
 
 /// `path` joined to the workspace, with its links and `..` still in it.
@@ -131,6 +98,11 @@ pub fn absolute(scope: &Scope, path: &str) -> Result<PathBuf> {
     if path == "~" || path.starts_with("~/") {
         let remedy = "give an absolute path, or start with `./` if a folder has that name";
         return Err(invalid(format!("the `~` in `{path}` is not expanded"), remedy));
+    }
+    if let Some((data, rest)) =
+        scope.labels.get(DATA).zip(Path::new(path).strip_prefix("$AGENT_DIR").ok())
+    {
+        return Ok(Path::new(data).join(rest));
     }
     if Path::new(path).is_absolute() {
         return Ok(path.into());
@@ -168,6 +140,14 @@ pub fn real_path(path: &Path) -> Result<PathBuf> {
     follow(&mut real, path, &mut links_left).map(|()| real).ok_or_else(|| {
         invalid(format!("the links of `{}` form a loop", path.display()), "remove one of them")
     })
+}
+
+/// The same, except that a link at the end of `path` is not followed.
+pub fn real_entry(path: &Path) -> Result<PathBuf> {
+    match path.parent().zip(path.file_name()) {
+        Some((folder, name)) => Ok(real_path(folder)?.join(name)),
+        None => real_path(path),
+    }
 }
 
 /// Describes an entry of `folder`, without following it.
@@ -219,23 +199,4 @@ pub fn kind(stat: &Stat) -> Kind {
 /// A name or path, for a reply.
 pub fn text(path: impl AsRef<OsStr>) -> String {
     path.as_ref().to_string_lossy().into()
-}
-
-fn outside(access: Access, granted: &[String], path: &str, real: &Path) -> Error {
-    let done = match access {
-        Access::Read => "read",
-        Access::Write => "changed",
-    };
-    let subject = if real == Path::new(path) {
-        format!("`{path}` is")
-    } else {
-        format!("`{path}` is really `{}`, which is", real.display())
-    };
-    let remedy = match granted {
-        [] => format!("no folder may be {done} here"),
-        _ => format!("stay inside {}, or ask the user to allow more", granted.join(", ")),
-    };
-    Error::new(code::DENIED, format!("{subject} outside the folders that may be {done}"))
-        .remedy(remedy)
-        .details(json!({ "path": text(real) }))
 }

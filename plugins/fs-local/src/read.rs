@@ -4,11 +4,11 @@ use std::fs::File;
 use std::io::{self, Read as _, Seek, SeekFrom};
 
 use harness_sdk::prelude::*;
-use harness_seams::fs::{Chunk, MAX_BYTES, Read};
+use harness_seams::fs::{Access, Chunk, MAX_BYTES, Read};
 use rustix::fs::{OFlags, Stat};
 
 use crate::errors::OnPath;
-use crate::place::{Access, Place, file_in};
+use crate::place::{Place, file_in};
 use crate::version;
 
 /// Serves `read`.
@@ -51,6 +51,7 @@ fn open_directly(scope: &Scope, path: &str) -> Option<(String, (File, Stat))> {
     use harness_seams::scope::ScopeExt;
     use rustix::fs::{CWD, Mode, ResolveFlags, openat2};
 
+    use crate::bars::Hidden;
     use crate::place::{QUIETLY, absolute, regular, text};
 
     let real: PathBuf = absolute(scope, path).ok()?.components().collect();
@@ -58,6 +59,9 @@ fn open_directly(scope: &Scope, path: &str) -> Option<(String, (File, Stat))> {
         scope.readable().iter().any(|root| root.starts_with('/') && real.starts_with(root));
     let climbs = real.components().any(|part| part == Component::ParentDir);
     if !is_granted || climbs || !real.symlink_metadata().ok()?.is_file() {
+        return None;
+    }
+    if Hidden::of(scope).ok()?.covers(&real) {
         return None;
     }
     let handle = openat2(CWD, &real, QUIETLY, Mode::empty(), ResolveFlags::NO_SYMLINKS).ok()?;

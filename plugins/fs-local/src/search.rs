@@ -9,7 +9,7 @@ mod walk;
 use std::path::{Path, PathBuf};
 
 use harness_sdk::prelude::*;
-use harness_seams::fs::{FileMatches, Found, Glob, Grep, Kind};
+use harness_seams::fs::{Access, FileMatches, Found, Glob, Grep, Kind};
 use harness_seams::scope::ScopeExt;
 use rustix::fs::{FileType, OFlags};
 
@@ -19,7 +19,7 @@ use self::results::Results;
 use self::walk::{Item, walk};
 use crate::entries::item_limit;
 use crate::errors::OnPath;
-use crate::place::{Access, Place, file_in, folder_in, kind, real_path, stat_in, text};
+use crate::place::{Place, file_in, folder_in, kind, real_path, stat_in, text};
 
 /// Serves `glob`.
 pub fn glob(cx: &Context, request: &Glob) -> Result<Found<String>> {

@@ -10,14 +10,14 @@ use std::io::{self, ErrorKind};
 
 use cap_std::fs::Dir;
 use harness_sdk::prelude::*;
-use harness_seams::fs::{Expect, MAX_BYTES, Write, Written};
+use harness_seams::fs::{Access, Expect, MAX_BYTES, Write, Written};
 use parking_lot::Mutex;
 use rustix::fs::{AtFlags, OFlags, Stat};
 
 use self::parents::Parents;
 use self::staged::Staged;
 use crate::errors::{OnPath, invalid};
-use crate::place::{Access, Place, file_in, folder_in};
+use crate::place::{Place, file_in, folder_in};
 use crate::version;
 
 /// Held from the last look at a file until it is replaced, so that of two writers with the same
@@ -31,7 +31,7 @@ pub fn write(cx: &Context, request: &Write) -> Result<Written> {
         let message = format!("`{path}` would be larger than {} MiB", MAX_BYTES >> 20);
         return Err(invalid(message, "split it into several files"));
     }
-    let place = Place::of(&cx.scope(), Access::Write, path)?.unless_own(cx.folders())?;
+    let place = Place::of(&cx.scope(), Access::Write, path)?;
     if path.ends_with('/') || path.ends_with("/.") {
         return Err(invalid(format!("`{path}` names a folder"), "add the name of a file"));
     }

@@ -68,26 +68,6 @@ fn the_schemas_are_small_and_config_picks_the_tools() {
 }
 
 #[test]
-fn a_link_out_of_the_workspace_is_refused_and_its_real_path_shown() {
-    let project = Project::new();
-    let other = project.root.join("other");
-    project.write(other.join("a.txt"), "secret");
-    symlink("../other", project.path("link")).unwrap();
-    symlink("../other/ghost.txt", project.path("dangling")).unwrap();
-    let told = project.call_tools([
-        read("link/a.txt"),
-        write("link/new.txt", "x"),
-        write("dangling", "x"),
-        ("delete_file", json!({"path": "link/a.txt"})),
-    ]);
-    for (result, name) in told.iter().zip(["a.txt", "new.txt", "ghost.txt", "a.txt"]) {
-        assert_has(result, &["outside", other.join(name).to_str().unwrap()]);
-        assert!(!result.contains("secret"));
-    }
-    assert_eq!(other.read_dir().unwrap().count(), 1);
-}
-
-#[test]
 fn deleting_needs_approval_and_spares_a_links_target() {
     let project = Project::new();
     project.write("folder/a.txt", "a");

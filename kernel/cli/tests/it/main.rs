@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking too")]
 
 mod approvals;
+mod boundary;
 mod compaction;
 mod config;
 mod cost;

@@ -19,6 +19,7 @@ use rustix::fs::{FileType, Mode, OFlags};
 
 use super::ignores::Ignores;
 use super::results::Results;
+use crate::bars::Hidden;
 use crate::entries::names;
 use crate::errors::{OnPath, reason};
 use crate::place::{Place, QUIETLY, folder_in, regular};
@@ -27,7 +28,7 @@ const MAX_THREADS: usize = 12;
 /// Each level may keep a handle open.
 const MAX_DEPTH: usize = 200;
 
-/// Says which files and links to visit.
+/// Says which entries to visit.
 pub type Wanted<'a> = &'a (dyn Fn(&Path, FileType) -> bool + Sync);
 
 /// An entry that waits its turn.
@@ -43,7 +44,8 @@ struct Folder {
     depth: usize,
 }
 
-/// Visits what is `wanted` below `start`. Each thread gets its own visitor from `visitor`.
+/// Visits the `wanted` files and links below `start` that are not hidden.
+/// Each thread gets its own visitor from `visitor`.
 pub fn walk<T: Send, V: FnMut(&Item) -> io::Result<Vec<T>>>(
     cx: &Context,
     start: &Place,
@@ -51,6 +53,13 @@ pub fn walk<T: Send, V: FnMut(&Item) -> io::Result<Vec<T>>>(
     wanted: Wanted<'_>,
     visitor: &(impl Fn() -> V + Sync),
 ) -> Result<()> {
+    let scope = cx.scope();
+    let hidden = Hidden::of(&scope)?;
+    let hides = hidden.below(&start.real);
+    let wanted: Wanted<'_> = &|path, kind| {
+        (kind == FileType::Directory || wanted(path, kind))
+            && !hides(path, kind == FileType::Symlink)
+    };
     let handle = start.parent().and_then(|at| folder_in(at, &start.name));
     let first = handle.and_then(|it| expand(it, &start.real, &Ignores::above(start), 0, wanted));
     let queue = Queue::new(first.on("search", &start.shown())?);
@@ -96,7 +105,7 @@ fn expand(
     let items = names.iter().filter(|(name, _)| name != ".git").filter_map(|(name, file_type)| {
         let (path, is_folder) = (path.join(name), *file_type == FileType::Directory);
         let is_plain = matches!(file_type, FileType::RegularFile | FileType::Symlink);
-        let is_wanted = is_folder || (is_plain && wanted(&path, *file_type));
+        let is_wanted = (is_folder || is_plain) && wanted(&path, *file_type);
         (is_wanted && !parent.ignores.hides(&path, is_folder)).then(|| Item {
             path: path.into(),
             is_folder,

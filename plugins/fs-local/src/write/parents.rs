@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use cap_std::fs::Dir;
 
 use super::sync_folder;
-use crate::place::Place;
+use crate::place::{Place, descend};
 
 /// An open folder. Those that were made on the way to it are removed again unless they are kept.
 pub struct Parents<'a> {
@@ -29,7 +29,7 @@ impl<'a> Parents<'a> {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
                 Err(error) => return Err(error),
             }
-            parents.innermost = parents.innermost.open_dir(name)?;
+            parents.innermost = descend(&parents.innermost, name.as_ref())?;
         }
         Ok(parents)
     }

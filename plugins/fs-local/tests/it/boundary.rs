@@ -4,7 +4,9 @@ use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use harness_sdk::prelude::*;
-use harness_seams::fs::{Fs, Glob, Grep, Kind, List, Remove, Stat};
+use harness_seams::claim::{self, Claim};
+use harness_seams::fs::{Access, Fs, Glob, Grep, Kind, List, Remove, Resolve, Stat};
+use harness_seams::scope::{self, permitting};
 
 use crate::{World, assert_fails};
 
@@ -49,7 +51,7 @@ async fn links_that_stay_inside_work() {
     world.link("deep", "src/deep");
     world.link("dangling", "made/b.txt");
     world.link("../door", "workspace");
-    let through_door = world.scoped("../door", &["../door"], &["../door"]);
+    let through_door = world.scoped("../door", &[""], &[""]);
     for fs in [&world.fs, &through_door] {
         for path in ["absolute", "deep/a.txt", "deep/../deep/a.txt", "../door/absolute"] {
             assert_eq!(fs.write_text(path, path).await.unwrap().path, real.to_str().unwrap());
@@ -94,11 +96,116 @@ async fn bad_paths_are_explained() {
 }
 
 #[tokio::test]
-async fn a_folder_swapped_for_a_link_never_leads_out() {
+async fn a_granted_folder_that_became_a_link_grants_nothing_more() {
     let world = World::new().await;
     world.put("../other/a.txt", "secret");
+    world.link("added", "../other");
+    let fs = world.scoped("", &["", "added"], &["", "added"]);
+    assert_fails(fs.read_text("added/a.txt").await, code::DENIED, "outside");
+    assert_fails(fs.write_text("added/b.txt", "x").await, code::DENIED, "outside");
+}
+
+#[tokio::test]
+async fn a_permit_opens_one_real_path_and_only_if_that_is_askable() {
+    let world = World::new().await;
+    world.put("../other/a.txt", "a");
+    world.put("../other/b.txt", "b");
+    let claim = |kind, path| Claim::new(kind, world.shown(path)).beyond(true);
+    let permits = permitting(&[
+        claim(claim::Kind::Read, "../other/a.txt"),
+        claim(claim::Kind::Write, "../other/new/c.txt"),
+    ]);
+    let fs = world.narrowed(permits.clone().grant(scope::ASKABLE, ["read", "write"]));
+    assert!(fs.resolve(Resolve::new("../other/b.txt", Access::Read)).await.unwrap().outside);
+    assert_eq!(fs.read_text("../other/a.txt").await.unwrap(), "a");
+    fs.write_text("../other/new/c.txt", "c").await.unwrap();
+    assert_eq!(fs.read_text("../other/new/c.txt").await.unwrap(), "c");
+    assert_fails(fs.write_text("../other/a.txt", "x").await, code::DENIED, "outside");
+    assert_fails(fs.read_text("../other/b.txt").await, code::DENIED, "outside");
+    assert_fails(fs.list(List::new("../other")).await, code::DENIED, "outside");
+
+    let sibling = format!("read{}", world.shown("../oth"));
+    let fs = world.narrowed(permits.clone().grant(scope::ASKABLE, [sibling]));
+    assert_fails(fs.read_text("../other/a.txt").await, code::DENIED, "outside");
+    let unaskable = fs.resolve(Resolve::new("../other/a.txt", Access::Read)).await;
+    assert_fails(unaskable, code::DENIED, "outside");
+
+    // What was approved is swapped for a link before it is used.
+    fs::remove_file(world.path("../other/a.txt")).unwrap();
+    world.link("../other/a.txt", "b.txt");
+    let fs = world.narrowed(permits.grant(scope::ASKABLE, ["read"]));
+    assert_fails(fs.read_text("../other/a.txt").await, code::DENIED, "b.txt");
+}
+
+#[tokio::test]
+async fn what_is_hidden_is_in_no_reply() {
+    let world = World::new().await;
+    for path in ["vault/a.txt", "vault/open/b.txt", "src/key.pem", "src/c.txt", "keys.pem/d.txt"] {
+        world.put(path, "text");
+    }
+    world.link("alias", "vault");
+    world.link("src/innocent.txt", "key.pem");
+    let bars = Scope::default()
+        .grant(scope::READABLE, [world.shown(""), world.shown("vault/open")])
+        .bar(scope::HIDDEN, [world.shown("alias")])
+        .bar(scope::HIDDEN_GLOBS, ["/**/*.pem"]);
+    let fs = world.narrowed(bars);
+    for path in ["vault/a.txt", "alias/a.txt", "src/key.pem", "src/innocent.txt", "keys.pem/d.txt"]
+    {
+        assert_fails(fs.read_text(path).await, code::DENIED, "hidden");
+        assert_fails(fs.write_text(path, "x").await, code::DENIED, "hidden");
+        assert_fails(fs.stat(Stat::new(path)).await, code::DENIED, "hidden");
+        assert_fails(fs.grep(Grep::new("t").path(path)).await, code::DENIED, "hidden");
+        assert_fails(fs.resolve(Resolve::new(path, Access::Read)).await, code::DENIED, "hidden");
+    }
+    assert_eq!(fs.glob(Glob::new("*")).await.unwrap().items, ["src/c.txt"]);
+    assert_eq!(fs.grep(Grep::new("text")).await.unwrap().items.len(), 1);
+    assert_eq!(fs.list(List::new("src")).await.unwrap().total, 1);
+    assert_eq!(fs.glob(Glob::new("vault/open/*")).await.unwrap().items, ["vault/open/b.txt"]);
+
+    let broken = world.narrowed(Scope::default().bar(scope::HIDDEN_GLOBS, ["/["]));
+    assert_fails(broken.read_text("src/c.txt").await, code::DENIED, "bad bar");
+}
+
+#[tokio::test]
+async fn what_is_protected_can_be_read_and_in_no_way_changed() {
+    let world = World::new().await;
+    world.put("scripts/hooks/run", "old");
+    world.put("meta/config", "old");
+    world.put("pointer", "old");
+    world.link("meta/hooks", "../scripts/hooks");
+    let paths = ["meta/hooks", "meta/config", "pointer/config", "absent"].map(|it| world.shown(it));
+    let fs = world.narrowed(
+        Scope::default().bar(scope::PROTECTED, paths).bar(scope::PROTECTED_GLOBS, ["/**/*.lock"]),
+    );
+    for path in
+        ["meta/hooks/run", "scripts/hooks/new", "meta/config", "pointer", "absent/a", "a.lock"]
+    {
+        assert_fails(fs.write_text(path, "x").await, code::DENIED, "protected");
+    }
+    for path in ["meta/hooks", "meta/config", "meta", "scripts/hooks/run"] {
+        assert_fails(fs.remove(Remove::new(path)).await, code::DENIED, "protected");
+    }
+    assert_eq!(fs.read_text("meta/hooks/run").await.unwrap(), "old");
+    fs.write_text("meta/config.txt", "x").await.unwrap();
+}
+
+#[tokio::test]
+async fn a_folder_swapped_for_a_link_never_leads_out() {
+    swap_while_working("../other").await;
+}
+
+#[tokio::test]
+async fn a_folder_swapped_for_a_link_never_leads_to_what_is_barred() {
+    swap_while_working("vault").await;
+}
+
+async fn swap_while_working(forbidden: &str) {
+    let mut world = World::new().await;
+    world.fs = world.narrowed(Scope::default().bar(scope::HIDDEN, [world.shown("vault")]));
+    world.put(&format!("{forbidden}/a.txt"), "secret");
     world.put("swap/a.txt", "mine");
-    world.link("spare", "../other");
+    world.link("spare", forbidden);
     let (swap, spare) = (world.path("swap"), world.path("spare"));
     let is_over = Arc::new(AtomicBool::new(false));
     let swapper = std::thread::spawn({
@@ -118,5 +225,5 @@ async fn a_folder_swapped_for_a_link_never_leads_out() {
     }
     is_over.store(true, Ordering::Relaxed);
     swapper.join().unwrap();
-    assert_eq!(fs::read_dir(world.path("../other")).unwrap().count(), 1);
+    assert_eq!(fs::read_dir(world.path(forbidden)).unwrap().count(), 1);
 }

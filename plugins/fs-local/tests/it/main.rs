@@ -37,6 +37,15 @@ impl World {
         self.bench.kernel().context().narrow(&scope).unwrap().service()
     }
 
+    /// A client in the usual scope, with `change` made to it.
+    fn narrowed(&self, change: Scope) -> Fs {
+        self.bench.cx().narrow(&change).unwrap().service()
+    }
+
+    fn shown(&self, relative: &str) -> String {
+        self.path(relative).display().to_string()
+    }
+
     /// A path from the workspace. A leading `../` stays within the scratch folder.
     fn path(&self, relative: &str) -> PathBuf {
         match relative.strip_prefix("../") {
