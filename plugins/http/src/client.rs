@@ -10,7 +10,7 @@ use reqwest::redirect::{Action, Attempt, Policy};
 use reqwest::{Method, StatusCode, Url};
 
 use crate::explain::Explain;
-use crate::{Config, exchange, proxy, tls};
+use crate::{Config, exchange, proxy, tls, untrusted};
 
 const MAX_REDIRECTS: usize = 5;
 
@@ -18,23 +18,26 @@ pub(crate) struct Client {
     config: Arc<Config>,
     extra_roots: tls::Roots,
     /// Built for the first request, since many runs make none.
+    tls: OnceLock<Result<rustls::ClientConfig>>,
+    /// For trusted requests only.
     pool: OnceLock<Result<reqwest::Client>>,
 }
 
 impl Client {
     pub fn new(config: Arc<Config>, extra_roots: tls::Roots) -> Self {
-        Self { config, extra_roots, pool: OnceLock::new() }
+        Self { config, extra_roots, tls: OnceLock::new(), pool: OnceLock::new() }
     }
 
-    fn build(&self) -> Result<reqwest::Client> {
+    fn builder(&self) -> Result<reqwest::ClientBuilder> {
+        let tls = self.tls.get_or_init(|| Ok(tls::config(self.extra_roots.clone())?)).clone()?;
         let builder = reqwest::Client::builder()
             .user_agent(concat!("harness/", env!("CARGO_PKG_VERSION")))
-            .tls_backend_preconfigured(tls::config(self.extra_roots.clone())?)
+            .tls_backend_preconfigured(tls)
             .tcp_nodelay(true)
             .connect_timeout(self.config.connect_timeout())
             .redirect(Policy::custom(redirect))
             .referer(false);
-        Ok(if proxy::is_off() { builder.no_proxy() } else { builder }.build()?)
+        Ok(if proxy::is_off() { builder.no_proxy() } else { builder })
     }
 }
 
@@ -45,8 +48,14 @@ impl HttpProvider for Client {
         let url = url(&request.url).map_err(invalid)?;
         let method = method(&request.method).map_err(invalid)?;
         let headers = headers(&request.headers).map_err(invalid)?;
-        let pool = self.pool.get_or_init(|| self.build()).as_ref().map_err(Error::clone)?;
-        let mut prepared = pool.request(method, url.clone()).headers(headers);
+        let client = match &request.untrusted {
+            Some(limits) => {
+                let confine = untrusted::client(self.builder()?, &url, limits, &self.config);
+                cx.unless_cancelled(confine).await?.map_err(invalid)?
+            }
+            None => self.pool.get_or_init(|| Ok(self.builder()?.build()?)).clone()?,
+        };
+        let mut prepared = client.request(method, url.clone()).headers(headers);
         if let Some(body) = request.body {
             prepared = prepared.body(Bytes::from_owner(body));
         }

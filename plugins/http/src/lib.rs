@@ -5,6 +5,7 @@ mod exchange;
 mod explain;
 mod proxy;
 mod tls;
+mod untrusted;
 
 use std::num::NonZeroU32;
 use std::path::PathBuf;

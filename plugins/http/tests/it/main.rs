@@ -7,6 +7,7 @@ mod exchanges;
 mod faults;
 #[cfg(target_os = "linux")]
 mod tls;
+mod untrusted;
 
 use harness_sdk::prelude::*;
 use harness_seams::http::{Http, Request, Response};
