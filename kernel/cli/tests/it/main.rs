@@ -24,4 +24,5 @@ mod support;
 mod task;
 mod trust;
 mod turn;
+mod web;
 mod wires;

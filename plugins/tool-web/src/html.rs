@@ -1,0 +1,69 @@
+//! HTML to Markdown. A page is first cut down to plain, shallow HTML, which `htmd` then converts.
+
+mod link;
+mod simplify;
+mod table;
+mod tag;
+
+use harness_sdk::prelude::*;
+use htmd::HtmlToMarkdown;
+use htmd::options::{BulletListMarker, HrStyle, Options};
+use url::Url;
+
+use self::simplify::{Keep, simplify};
+pub(crate) use self::tag::Tag;
+
+/// With less text than this, what looked like chrome or was hidden may be the content.
+const SCANT_TEXT_BYTES: usize = 10;
+
+pub(crate) struct Page {
+    pub markdown: String,
+    pub is_cut: bool,
+}
+
+/// A stated type is believed, so HTML that is served as plain text stays source code.
+pub(crate) fn is_html(content_type: &str, text: &str) -> bool {
+    let start = format!("{:.14}", text.trim_start()).to_ascii_lowercase();
+    match content_type.split(';').next().unwrap_or_default().trim() {
+        "text/html" | "application/xhtml+xml" => true,
+        "" => {
+            ["<!doctype html", "<html", "<head", "<body"].iter().any(|tag| start.starts_with(tag))
+        }
+        _ => false,
+    }
+}
+
+pub(crate) fn to_markdown(html: &str, url: &Url) -> Result<Page> {
+    let mut simple = simplify(html, url, Keep::Content);
+    if simple.text_bytes < SCANT_TEXT_BYTES {
+        let all = simplify(html, url, Keep::Everything);
+        if all.text_bytes >= 10 * SCANT_TEXT_BYTES || simple.text_bytes == 0 {
+            simple = all;
+        }
+    }
+    let options = Options {
+        bullet_list_marker: BulletListMarker::Dash,
+        hr_style: HrStyle::Dashes,
+        ul_bullet_spacing: 1,
+        ol_number_spacing: 1,
+        ..Options::default()
+    };
+    let converter = HtmlToMarkdown::builder()
+        .options(options)
+        .add_handler(vec!["a"], link::anchor)
+        .add_handler(vec!["img"], link::image)
+        .add_handler(vec!["table"], table::convert);
+    let mut markdown = converter.build().convert(&simple.html)?;
+    let title = one_line(&simple.title);
+    if markdown.trim().is_empty() && !title.is_empty() {
+        markdown = "[There is no other text. Scripts are not run.]".into();
+    }
+    if !title.is_empty() && markdown.lines().next() != Some(&format!("# {title}")) {
+        markdown = format!("Title: {title:.300}\n\n{markdown}");
+    }
+    Ok(Page { markdown, is_cut: simple.is_cut })
+}
+
+pub(crate) fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
