@@ -1,5 +1,6 @@
 //! Attends to approvals on the terminal, one question at a time.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, OwnedFd};
@@ -21,12 +22,14 @@ pub struct Desk {
     attendance: Option<Stream<Vec<Pending>>>,
     /// More may wait than the last question.
     is_busy: bool,
+    /// Those that could not be asked here. Another front end may still hold them.
+    passed: HashSet<String>,
 }
 
 impl Desk {
     /// For the session of `cx`. Cancelling that withdraws a question.
     pub async fn open(cx: Context) -> Self {
-        let mut desk = Self { cx, attendance: None, is_busy: false };
+        let mut desk = Self { cx, attendance: None, is_busy: false, passed: HashSet::new() };
         if io::stderr().is_terminal() {
             desk.attend().await;
         }
@@ -44,11 +47,13 @@ impl Desk {
     pub async fn serve(&mut self) {
         let approval = self.cx.service::<Approval>();
         // Read anew, since the last answer may have settled others.
-        let first = approval.pending(()).await.ok().and_then(|all| all.into_iter().next());
+        let all = approval.pending(()).await.unwrap_or_default();
+        let first = all.into_iter().find(|pending| !self.passed.contains(&pending.id));
         let Some(pending) = first.filter(|_| !self.cx.is_cancelled()) else {
             self.is_busy = false;
             return;
         };
+        let id = pending.id.clone();
         match self.ask(pending).await {
             Ok(submission) => match approval.decide(submission).await {
                 Ok(receipt) => tell(&question::confirm(&receipt)),
@@ -57,6 +62,7 @@ impl Desk {
             Err(error) if error.is(code::CANCELLED) => {}
             // Leaving denies what waits. The job may be in the foreground by the next question.
             Err(_) => {
+                self.passed.insert(id);
                 self.attendance = None;
                 self.attend().await;
             }

@@ -22,6 +22,7 @@ mod shell;
 mod streams;
 mod support;
 mod task;
+mod tool_states;
 mod trust;
 mod turn;
 mod web;
