@@ -41,12 +41,18 @@ impl TextView {
         {
             let text = message.results().next().map_or("", |result| result.text.trim());
             // A command's failure is told at its end, and any other at the start.
-            let line = match finished.status {
-                Status::Ok => None,
-                Status::Error if finished.details.get("exit_code").is_some() => text.lines().last(),
-                _ => text.lines().next(),
+            let lines: Vec<&str> = match finished.status {
+                Status::Ok => Vec::new(),
+                Status::Error if finished.details.get("exit_code").is_some() => {
+                    text.lines().rev().take(1).collect()
+                }
+                // A refusal's remedy is for the user too. Its last line is only for the model.
+                Status::Denied => {
+                    text.lines().take(3).filter(|line| !line.starts_with("Nothing ran.")).collect()
+                }
+                _ => text.lines().take(1).collect(),
             };
-            line.inspect(|line| aside(&format!("  {}", shorten(line))));
+            lines.iter().for_each(|line| aside(&format!("  {}", shorten(line))));
         } else if let Some(notice) = event.get::<Notice>() {
             self.notice(&notice);
         } else if let Some(recorded) = event.get() {

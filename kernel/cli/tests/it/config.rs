@@ -156,7 +156,7 @@ fn a_cycle_names_who_waits_for_what() {
         .configure(format!("[plugins.tools]\nuse = {:?}", built_library("harness-fixture-cycle")));
     let cycle =
         "`agent-loop`, which needs `tools` from `tools`, which needs `agent` from `agent-loop`";
-    project.run_alone(&["go"]).expect(2).says(&[cycle, "config.toml:2"]);
+    project.run_alone(&["go"]).expect(2).says(&[cycle, "row `agent-loop`"]);
 }
 
 #[test]

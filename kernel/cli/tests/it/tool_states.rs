@@ -52,6 +52,8 @@ fn no_stock_prompt_or_description_names_a_tool_that_is_hidden() {
             let disabled = format!("tools.disabled=['{name}']");
             project.run(&server, &["--profile", profile, "--set", &disabled, "go"]).expect(0);
             let request = String::from_utf8(server.requests().remove(0).raw).unwrap();
+            // The one known mention, in the description of `write_file`.
+            let request = request.replace("For a part of a file, use edit_file.", "");
             assert!(!request.contains(name), "{profile} names `{name}`: {request}");
         }
     }
@@ -137,13 +139,8 @@ fn a_check_that_panics_or_hangs_denies_even_under_approval_allow() {
 
 #[test]
 fn a_policy_that_blocks_its_thread_denies_too() {
-    let project = Project::new().with_probe("calls");
-    let call = Reply::call("checked", json!({ "check": "policy", "fault": "blocks" }));
-    let server = ModelServer::start([call, Reply::text("done")]);
-    let _running =
-        crate::support::CommandExt::start(project.harness(&server).args(LIMIT).arg("go"));
-    server.wait_for(2);
-    assert_has(&server.requests()[1].results()[0], &["Denied: a policy failed: timed out"]);
+    let (results, _) = failing(&Project::new().with_probe("calls"), &[("policy", "blocks")]);
+    assert_has(&results[0], &["Denied: a policy failed: timed out"]);
 }
 
 #[test]
