@@ -115,6 +115,9 @@ plain</pre>
 
 #[test]
 fn odd_pages_keep_their_text() {
+    let headings =
+        "<h2><button>Question</button></h2><h2><a href=#a>§</a>Vec<button>Copy</button></h2>";
+    assert_eq!(markdown(headings), "## Question\n\n## Vec");
     assert_eq!(
         markdown("<base href=/v2/><a href=x>Only a link</a>"),
         "[Only a link](http://site/v2/x)"
@@ -137,6 +140,9 @@ fn deep_and_wide_markup_is_read() {
         let text = markdown(&format!("{}<script>no</script>deep text", unit.repeat(20_000)));
         assert!(text.contains("deep text") && !text.contains("no"), "{unit}: {text}");
     }
+    let site = Site::new([("/", html("<blockquote>".repeat(9) + &"<p>x".repeat(40_000)))]);
+    let rest = ("web_fetch", json!({ "url": site.url("/"), "offset": 1_160_000 }));
+    assert_has(&open_to_loopback("").call_tools([rest])[0], &["not read: it is too long"]);
     let attributes: String = (0..50_000).map(|number| format!(" a{number}")).collect();
     assert_eq!(markdown(&format!("<p{attributes}>wide")), "wide");
 }

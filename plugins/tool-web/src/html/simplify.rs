@@ -17,6 +17,8 @@ const MAX_DEPTH: usize = 128;
 /// Each list or quotation indents every line within it.
 const MAX_INDENTS: usize = 10;
 const MAX_HTML_BYTES: usize = 4 << 20;
+/// Elements and lines of code, each counted once more for every indent around it.
+const MAX_WEIGHT: usize = 300_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Keep {
@@ -67,6 +69,8 @@ struct Simplifier {
     /// The output of each `<main>`.
     main: String,
     main_text_bytes: usize,
+    text_bytes_at_heading: usize,
+    weight: usize,
 }
 
 pub(super) fn simplify(html: &str, url: &Url, keep: Keep) -> Simple {
@@ -79,10 +83,12 @@ pub(super) fn simplify(html: &str, url: &Url, keep: Keep) -> Simple {
         too_deep: HashMap::new(),
         main: String::new(),
         main_text_bytes: 0,
+        text_bytes_at_heading: 0,
+        weight: 0,
     };
     let mut tokens = Tokenizer::new(html);
     while let Some(Ok(token)) = tokens.next() {
-        if page.out.html.len() >= MAX_HTML_BYTES {
+        if page.out.html.len() >= MAX_HTML_BYTES || page.weight >= MAX_WEIGHT {
             page.out.is_cut = true;
             break;
         }
@@ -125,10 +131,10 @@ impl Simplifier {
         }
         self.end_implied(tag);
         let outer = self.within();
+        // A button that is all of a heading unfolds its section.
+        let is_heading = outer.heading && self.out.text_bytes == self.text_bytes_at_heading;
         let is_noise = || {
-            tag.is_hidden()
-                || tag.is_chrome(outer.content)
-                || (tag.name == "button" && !outer.heading)
+            tag.is_hidden() || tag.is_chrome(outer.content) || (tag.name == "button" && !is_heading)
         };
         let dropped =
             outer.dropped || tag.is_machinery() || (self.keep == Keep::Content && is_noise());
@@ -156,6 +162,9 @@ impl Simplifier {
             heading: outer.heading || is(&["h1", "h2", "h3", "h4", "h5", "h6"]),
             indents: outer.indents + usize::from(is(&["li", "blockquote"])),
         };
+        if within.heading && !outer.heading {
+            self.text_bytes_at_heading = self.out.text_bytes;
+        }
         let span = start..self.out.html.len();
         self.open.push(Open { name: tag.name.into(), within, written, span });
     }
@@ -202,6 +211,7 @@ impl Simplifier {
         };
         self.out.html +=
             &format!("<{name}{attributes}>{}", if name == "pre" { "<code>" } else { "" });
+        self.weight += 1 + outer.indents;
         Some(name)
     }
 
@@ -228,6 +238,7 @@ impl Simplifier {
             },
             _ => return,
         };
+        self.weight += 1 + within.indents;
         self.out.html += &html;
     }
 
@@ -254,7 +265,14 @@ impl Simplifier {
         }
         let is_first = within.pre && self.out.html.ends_with('>');
         let text = text.strip_prefix('\n').filter(|_| is_first).unwrap_or(text);
-        let room = text.floor_char_boundary(MAX_HTML_BYTES.saturating_sub(self.out.html.len()));
+        let mut room = text.floor_char_boundary(MAX_HTML_BYTES.saturating_sub(self.out.html.len()));
+        for (end, _) in text[..room].match_indices('\n').take_while(|_| within.pre) {
+            self.weight += 1 + within.indents;
+            if self.weight >= MAX_WEIGHT {
+                room = end;
+                break;
+            }
+        }
         self.out.is_cut |= room < text.len();
         self.out.html += &escaped(&text[..room]);
         let bytes = text[..room].bytes().filter(|byte| !byte.is_ascii_whitespace()).count();
@@ -312,6 +330,16 @@ impl Simplifier {
                         html.truncate(html.trim_ascii_end().len());
                     }
                     *html += &format!("</{name}>");
+                }
+                // The mark that links a heading to itself.
+                None if open.name == "a"
+                    && !open.within.pre
+                    && matches!(content, "§" | "¶" | "#") =>
+                {
+                    html.truncate(open.span.start);
+                }
+                None if open.within.pre && open.name == "div" && !html.ends_with(['\n', '>']) => {
+                    html.push('\n')
                 }
                 None => {}
             }

@@ -4,6 +4,10 @@ use std::borrow::Cow;
 
 use html5gum::StartTag;
 
+/// Of Sphinx, MediaWiki and Bootstrap, which mark these in no other way.
+const CHROME_CLASSES: [&str; 5] =
+    ["headerlink", "interlanguage-link", "mw-editsection", "navbox", "dropdown-menu"];
+
 pub(crate) struct Tag<'a> {
     pub name: &'a str,
     token: &'a StartTag<()>,
@@ -78,7 +82,10 @@ impl<'a> Tag<'a> {
                 &*self.get("role"),
                 "navigation" | "banner" | "contentinfo" | "search" | "dialog"
             )
-            || self.get("class").split_ascii_whitespace().any(|class| class == "headerlink")
+            || self
+                .get("class")
+                .split_ascii_whitespace()
+                .any(|class| CHROME_CLASSES.contains(&class))
     }
 
     /// The tabs that are not showing count as shown: they hold the same example in other forms.
