@@ -4,22 +4,39 @@
 //! keeper ends its descendants. It runs one command at a time, so they are all that command's. If
 //! a command leaves some running, the keeper takes no other and stays until they are gone.
 //!
+//! With arguments, it plays one of the parts in `sandbox/` instead.
+//!
 //! `build.rs` compiles it with plain rustc, so it can use no crate.
 
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod sys;
 mod tree;
 mod wire;
 
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::process::Command;
+use std::process::{Command, ExitCode, Stdio};
 use std::time::Instant;
 
 use tree::Tree;
 use wire::{Ending, Job, Report};
 
-fn main() -> io::Result<()> {
+fn main() -> ExitCode {
+    let args: Vec<_> = std::env::args_os().skip(1).collect();
+    let outcome = match args.as_slice() {
+        #[cfg(target_os = "linux")]
+        [part, args @ ..] => sandbox::play(part, args),
+        _ => keep(),
+    };
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    let _ = writeln!(io::stderr(), "{error}");
+    ExitCode::FAILURE
+}
+
+fn keep() -> io::Result<()> {
     let signals = sys::detach()?;
     let link = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     loop {
@@ -36,7 +53,7 @@ fn main() -> io::Result<()> {
                 continue;
             }
         };
-        let ending = watch(&mut tree, &link, &leash, deadline);
+        let ending = watch(&mut tree, &link, &leash.into(), deadline);
         if ending != Ending::Exited {
             tree.end();
         }
@@ -51,13 +68,10 @@ fn main() -> io::Result<()> {
     }
 }
 
-fn receive(mut link: &UnixStream) -> io::Result<(Job, [OwnedFd; wire::DESCRIPTORS])> {
-    let descriptors = sys::receive_descriptors(link.as_fd())?;
-    let mut length = [0; size_of::<usize>()];
-    link.read_exact(&mut length)?;
-    let mut body = vec![0; usize::from_ne_bytes(length)];
-    link.read_exact(&mut body)?;
-    Ok((Job::decode(&body).ok_or(io::ErrorKind::InvalidData)?, descriptors))
+fn receive(link: &UnixStream) -> io::Result<(Job, [OwnedFd; wire::DESCRIPTORS])> {
+    let (_, descriptors) = sys::receive_descriptors(link.as_fd())?;
+    let job = Job::decode(&wire::read_frame(link)?);
+    Ok(job.zip(descriptors.try_into().ok()).ok_or(io::ErrorKind::InvalidData)?)
 }
 
 fn send(mut link: &UnixStream, report: Report) -> io::Result<()> {
@@ -66,21 +80,36 @@ fn send(mut link: &UnixStream, report: Report) -> io::Result<()> {
 
 fn command(job: Job, [stdin, stdout, stderr]: [OwnedFd; 3]) -> Command {
     let mut command = Command::new(job.program);
-    command.args(job.args).envs(job.env).current_dir(job.folder);
+    command.args(job.args).env_clear().envs(job.env).current_dir(job.folder);
+    let stdin = if job.has_input { stdin.into() } else { Stdio::null() };
     command.stdin(stdin).stdout(stdout).stderr(stderr);
     command
 }
 
 /// Waits until the shell exits or has to be stopped.
-fn watch(tree: &mut Tree, link: &UnixStream, leash: &OwnedFd, deadline: Option<Instant>) -> Ending {
+fn watch(
+    tree: &mut Tree,
+    link: &UnixStream,
+    mut leash: &File,
+    mut deadline: Option<Instant>,
+) -> Ending {
+    let mut time_left = None;
     loop {
-        // The harness writes nothing while a command runs: either is ready only once closed.
-        let let_go = tree.wait(&[link.as_fd(), leash.as_fd()], deadline);
+        let has_news = tree.wait(&[leash.as_fd(), link.as_fd()], deadline);
+        let now = Instant::now();
         if tree.status().is_some() {
             return Ending::Exited;
-        } else if let_go {
-            return Ending::Stopped;
-        } else if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+        } else if has_news {
+            // The harness writes nothing to the link while a command runs: it has closed it.
+            let mut order = [0];
+            if sys::is_readable(link.as_fd()) || leash.read_exact(&mut order).is_err() {
+                return Ending::Stopped;
+            } else if order == [wire::PAUSE] {
+                time_left = deadline.take().map(|deadline| deadline - now).or(time_left);
+            } else if let Some(left) = time_left.take() {
+                deadline = now.checked_add(left);
+            }
+        } else if deadline.is_some_and(|deadline| now >= deadline) {
             return Ending::TimedOut;
         }
     }

@@ -1,4 +1,4 @@
-//! The system calls that std lacks. All of this plugin's `unsafe` is here.
+//! The system calls that std lacks. All of this plugin's `unsafe` is here and in `sandbox/sys.rs`.
 
 #![allow(unsafe_code)]
 
@@ -28,7 +28,9 @@ const SIGQUIT: c_int = 3;
 const SIGPIPE: c_int = 13;
 const SIG_DFL: usize = 0;
 const POLLIN: c_short = 1;
-const WNOHANG: c_int = 1;
+pub const WNOHANG: c_int = 1;
+const F_SETFD: c_int = 2;
+const FD_CLOEXEC: c_int = 1;
 
 #[cfg(any(
     not(any(target_os = "linux", target_os = "macos")),
@@ -141,18 +143,21 @@ struct Rights {
 
 unsafe extern "C" {
     safe fn getpgid(pid: Pid) -> Pid;
-    safe fn kill(pid: Pid, signal: c_int) -> c_int;
+    pub safe fn kill(pid: Pid, signal: c_int) -> c_int;
     safe fn setsid() -> Pid;
-    safe fn waitpid(pid: Pid, status: &mut c_int, options: c_int) -> Pid;
+    pub safe fn waitpid(pid: Pid, status: &mut c_int, options: c_int) -> Pid;
+    fn fcntl(fd: c_int, command: c_int, ...) -> c_int;
     fn close(fd: c_int) -> c_int;
     fn poll(watches: *mut Watch, count: os::PollCount, timeout_ms: c_int) -> c_int;
     fn recvmsg(socket: c_int, message: *mut Message, flags: c_int) -> isize;
+    #[cfg(target_os = "linux")]
+    fn sendmsg(socket: c_int, message: *const Message, flags: c_int) -> isize;
     fn signal(signal: c_int, handler: usize) -> usize;
     fn sigprocmask(how: c_int, set: *const c_void, old: *mut c_void) -> c_int;
     fn write(fd: c_int, bytes: *const c_void, count: usize) -> isize;
 }
 
-fn check(result: c_int) -> io::Result<()> {
+pub fn check(result: c_int) -> io::Result<()> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
@@ -210,28 +215,61 @@ impl Signals {
     }
 }
 
+/// Whether `fd` is readable or closed now.
+pub fn is_readable(fd: BorrowedFd<'_>) -> bool {
+    let mut watch = Watch { fd: fd.as_raw_fd(), events: POLLIN, ready: 0 };
+    // SAFETY: the pointer and the count describe `watch`.
+    unsafe { poll(&raw mut watch, 1, 0) > 0 }
+}
+
+const RIGHTS_HEADER: usize = std::mem::offset_of!(Rights, descriptors);
+
+impl Message {
+    /// `buffer` is an `iovec`, as `IoSlice` and `IoSliceMut` are.
+    fn new(buffer: *mut c_void, rights: &mut Rights) -> Self {
+        Self {
+            name: ptr::null_mut(),
+            name_length: 0,
+            buffers: buffer,
+            buffer_count: 1,
+            control: rights,
+            control_length: size_of::<Rights>() as os::Length,
+            flags: 0,
+        }
+    }
+}
+
 /// Reads one byte and the descriptors that come with it.
-pub fn receive_descriptors(socket: BorrowedFd<'_>) -> io::Result<[OwnedFd; DESCRIPTORS]> {
+pub fn receive_descriptors(socket: BorrowedFd<'_>) -> io::Result<(u8, Vec<OwnedFd>)> {
     let (mut byte, mut rights) = ([0], Rights::default());
     let mut buffer = io::IoSliceMut::new(&mut byte);
-    let mut message = Message {
-        name: ptr::null_mut(),
-        name_length: 0,
-        buffers: (&raw mut buffer).cast(),
-        buffer_count: 1,
-        control: &raw mut rights,
-        control_length: size_of::<Rights>() as os::Length,
-        flags: 0,
-    };
-    // SAFETY: `message` points to live buffers of the stated sizes; `IoSliceMut` is an `iovec`.
-    let count = unsafe { recvmsg(socket.as_raw_fd(), &raw mut message, 0) };
-    if count != 1 || rights.length != size_of::<Rights>() as os::Length {
+    let mut message = Message::new((&raw mut buffer).cast(), &mut rights);
+    // SAFETY: `message` points to live buffers of the stated sizes.
+    if unsafe { recvmsg(socket.as_raw_fd(), &raw mut message, 0) } != 1 {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
+    let count = (rights.length as usize).saturating_sub(RIGHTS_HEADER) / size_of::<c_int>();
     // SAFETY: the kernel has just opened these, and nothing else knows of them.
-    let [a, b, c, d] = rights.descriptors.map(|fd| unsafe { OwnedFd::from_raw_fd(fd) });
-    // A clone is closed on exec, which these are not.
-    Ok([a.try_clone()?, b.try_clone()?, c.try_clone()?, d.try_clone()?])
+    let own = |fd: &c_int| unsafe {
+        check(fcntl(*fd, F_SETFD, FD_CLOEXEC)).map(|()| OwnedFd::from_raw_fd(*fd))
+    };
+    Ok((byte[0], rights.descriptors.iter().take(count).map(own).collect::<io::Result<_>>()?))
+}
+
+/// Writes one byte that carries `fd`.
+#[cfg(target_os = "linux")]
+pub fn send_descriptor(socket: BorrowedFd<'_>, byte: u8, fd: BorrowedFd<'_>) -> io::Result<()> {
+    const SOL_SOCKET: c_int = 1;
+    const SCM_RIGHTS: c_int = 1;
+    let length = RIGHTS_HEADER + size_of::<c_int>();
+    let descriptors = [fd.as_raw_fd(); DESCRIPTORS];
+    let mut rights = Rights { length, level: SOL_SOCKET, kind: SCM_RIGHTS, descriptors };
+    let byte = [byte];
+    let mut buffer = io::IoSlice::new(&byte);
+    let mut message = Message::new((&raw mut buffer).cast(), &mut rights);
+    message.control_length = length;
+    // SAFETY: `message` points to live buffers of at least the stated sizes.
+    check(unsafe { sendmsg(socket.as_raw_fd(), &raw const message, 0) } as c_int)
 }
 
 /// Starts `command` as the leader of a new session, and closes the descriptors that it was given.
@@ -240,7 +278,7 @@ pub fn spawn_in_session(mut command: Command) -> io::Result<Pid> {
         os::die_with_parent();
         check(setsid())
     };
-    // SAFETY: this program has one thread, so its forked child may do anything.
+    // SAFETY: whoever starts a command has one thread, so its forked child may do anything.
     unsafe { command.pre_exec(prepare) };
     Ok(command.spawn()?.id().cast_signed())
 }

@@ -1,9 +1,10 @@
-//! Which shell runs commands, and in what environment.
+//! Which shell runs commands, in what environment and in which sandbox.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use harness_sdk::Secret;
 use harness_sdk::prelude::*;
 use rustix::fs::{Access, access};
 
@@ -50,9 +51,27 @@ const UNATTENDED: [(&str, &str); 16] = [
 /// Names the user's terminal, on which gpg would ask for a passphrase.
 const TERMINAL: &str = "GPG_TTY";
 
+/// A shorter secret could be part of any value by chance.
+const DISTINCTIVE: usize = 8;
+
+/// What confines commands.
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Choice {
+    /// bubblewrap if it works, else Landlock.
+    Auto,
+    /// bubblewrap, or nothing.
+    Bubblewrap,
+    /// Landlock with seccomp, or nothing.
+    Landlock,
+    /// Nothing, so that commands need approval.
+    None,
+}
+
 /// How commands are run.
 #[derive(Deserialize, JsonSchema)]
 #[serde(default)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub struct Config {
     /// The shell: a name on `PATH`, or a path. Default: `bash`, or `sh` if there is none.
     shell: Option<String>,
@@ -62,12 +81,57 @@ pub struct Config {
     env: BTreeMap<String, String>,
     /// Variables that commands don't inherit. `*` stands for any text.
     hide_env: Vec<String>,
+    /// What confines commands.
+    pub backend: Choice,
+    /// Whether sandboxed commands may write the caches of package managers.
+    pub caches: bool,
+    /// Whether the Landlock back end tries for a network namespace.
+    pub network_namespace: bool,
+    /// The newest version of Landlock to use. Default: the kernel's.
+    pub landlock_abi: Option<u8>,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        let hide_env = SECRETS.map(String::from).into();
-        Self { shell: None, args: vec!["-c".into()], env: BTreeMap::new(), hide_env }
+        Self {
+            shell: None,
+            args: vec!["-c".into()],
+            env: BTreeMap::new(),
+            hide_env: SECRETS.map(String::from).into(),
+            backend: Choice::Auto,
+            caches: true,
+            network_namespace: true,
+            landlock_abi: None,
+        }
+    }
+}
+
+pub type Variables = BTreeMap<OsString, OsString>;
+
+/// What every command starts with.
+#[derive(Clone)]
+pub struct Environment(Variables);
+
+impl Environment {
+    /// The variables that hold none of `secrets`.
+    pub fn without(&self, secrets: &[Secret]) -> Variables {
+        let holds = |value: &str, secret: &str| match secret.len() {
+            0 => false,
+            1..DISTINCTIVE => value == secret,
+            _ => value.contains(secret),
+        };
+        let mut variables = self.0.clone();
+        variables.retain(|_, value| {
+            !secrets.iter().any(|it| holds(&value.to_string_lossy(), it.expose()))
+        });
+        variables
+    }
+
+    /// The absolute paths that a variable lists.
+    #[cfg(target_os = "linux")]
+    pub fn folders(&self, name: &str) -> impl Iterator<Item = PathBuf> + use<'_> {
+        let value = self.0.get(std::ffi::OsStr::new(name));
+        value.into_iter().flat_map(std::env::split_paths).filter(|folder| folder.is_absolute())
     }
 }
 
@@ -94,8 +158,7 @@ impl Config {
         Ok(Interpreter { program, args: self.args.clone() })
     }
 
-    /// What every command starts with.
-    pub fn environment(&self) -> Result<BTreeMap<OsString, OsString>> {
+    pub fn environment(&self) -> Result<Environment> {
         check_variables(&self.env, code::CONFIG)?;
         let mut all: BTreeMap<_, _> = std::env::vars_os().collect();
         all.retain(|name, _| {
@@ -104,7 +167,7 @@ impl Config {
         });
         all.extend(UNATTENDED.map(|(name, value)| (name.into(), value.into())));
         all.extend(self.env.iter().map(|(name, value)| (name.into(), value.into())));
-        Ok(all)
+        Ok(Environment(all))
     }
 }
 

@@ -4,16 +4,24 @@ use std::fs::{self, DirBuilder, File};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, RandomState};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Child;
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use harness_sdk::prelude::*;
 
 static IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/keeper"));
 
-/// Calls `spawn` with a path to the keeper: in memory if the system allows, else in `cache`.
-pub fn run(cache: &Path, spawn: impl Fn(&Path) -> io::Result<Child>) -> Result<Child> {
+/// Calls `spawn` with a command for the keeper, which runs from memory if the system allows, else
+/// from `cache`. It has no environment, since a variable could have it load a workspace's library.
+pub fn run(cache: &Path, spawn: impl Fn(&mut Command) -> io::Result<Child>) -> Result<Child> {
+    let spawn = |program: &Path| {
+        let mut command = Command::new(program);
+        // A name that a search for the harness, to kill it, won't find.
+        command.arg0("keeper").env_clear().current_dir("/");
+        spawn(command.stdout(Stdio::null()).stderr(Stdio::null()))
+    };
     #[cfg(target_os = "linux")]
     if let Ok(child) = run_from_memory(&spawn) {
         return Ok(child);

@@ -6,12 +6,14 @@ use std::path::Path;
 use harness_seams::scope::Sandbox;
 use harness_seams::shell::{Info, LOCAL};
 
-pub fn describe(shell: &Path) -> Info {
+pub fn describe(shell: &Path, backend: Option<&str>) -> Info {
     let uname = rustix::system::uname();
     let kernel = [uname.sysname(), uname.release()].map(|part| part.to_string_lossy()).join(" ");
     let cpus = std::thread::available_parallelism().ok();
+    let confining = backend.iter().flat_map(|_| [Sandbox::ReadOnly, Sandbox::Workspace]);
     Info::new(LOCAL, OS, ARCH, shell.to_string_lossy())
-        .enforces([Sandbox::Off])
+        .enforces(confining.chain([Sandbox::Off]).collect::<Vec<_>>())
+        .sandbox(backend.unwrap_or_default())
         .os_version(distribution().map_or(kernel.clone(), |name| format!("{name}, {kernel}")))
         .hostname(uname.nodename().to_string_lossy())
         .cpus(cpus.and_then(|cpus| u32::try_from(cpus.get()).ok()))

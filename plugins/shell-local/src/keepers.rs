@@ -1,18 +1,14 @@
 //! The keeper processes. One that a command left clean runs the next, so that the usual command
 //! costs no process but its own.
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::io::{self, IoSlice, Read, Write};
 use std::mem::MaybeUninit;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::Child;
 use std::sync::Weak;
-use std::time::Duration;
 
 use harness_sdk::prelude::*;
 use parking_lot::Mutex;
@@ -23,13 +19,27 @@ use crate::image;
 use crate::wire::{DESCRIPTORS, Job, Report};
 
 const MOST_IDLE: usize = 4;
-/// Longer than a keeper goes on trying to end its processes.
-const DISMISSAL: Duration = Duration::from_secs(3);
 
-/// A keeper process. Dropping this waits until it has ended its processes and exited.
+/// Writes a byte that carries `descriptors`, and then `message`.
+pub fn send(
+    mut link: &UnixStream,
+    message: &[u8],
+    descriptors: &[BorrowedFd<'_>],
+) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(DESCRIPTORS))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    if !descriptors.is_empty() {
+        control.push(SendAncillaryMessage::ScmRights(descriptors));
+    }
+    let parts = [IoSlice::new(&[0]), IoSlice::new(message)];
+    let sent = retry_on_intr(|| sendmsg(link, &parts, &mut control, SendFlags::empty()))?;
+    link.write_all(&message[sent.saturating_sub(1)..])
+}
+
+/// A keeper process. Dropping this has it end its processes, and waits for that if it is our child.
 pub struct Keeper {
     link: UnixStream,
-    process: Mutex<Child>,
+    process: Option<Mutex<Child>>,
 }
 
 impl Keeper {
@@ -40,22 +50,12 @@ impl Keeper {
         Report::decode(bytes)
     }
 
-    fn send(&self, job: &[u8], descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(DESCRIPTORS))];
-        let mut control = SendAncillaryBuffer::new(&mut space);
-        control.push(SendAncillaryMessage::ScmRights(descriptors));
-        let message = [IoSlice::new(&[0]), IoSlice::new(job)];
-        let sent =
-            retry_on_intr(|| sendmsg(&self.link, &message, &mut control, SendFlags::empty()))?;
-        (&self.link).write_all(&job[sent.saturating_sub(1)..])
-    }
-
     fn hang_up(&self) {
         let _ = self.link.shutdown(Shutdown::Write);
     }
 
-    fn reap(&self) {
-        let _ = self.process.lock().wait();
+    pub fn reap(&self) {
+        self.process.iter().for_each(|process| drop(process.lock().wait()));
     }
 }
 
@@ -73,9 +73,12 @@ impl Drop for Keeper {
     }
 }
 
+/// Starts a keeper, and gives the link to it.
+type Source = dyn Fn() -> Result<(UnixStream, Option<Child>)> + Send + Sync;
+
+/// Those of one sandbox, or those outside any.
 pub struct Keepers {
-    environment: BTreeMap<OsString, OsString>,
-    cache: PathBuf,
+    source: Box<Source>,
     roll: Mutex<Roll>,
 }
 
@@ -87,8 +90,26 @@ struct Roll {
 }
 
 impl Keepers {
-    pub fn new(environment: BTreeMap<OsString, OsString>, cache: PathBuf) -> Self {
-        Self { environment, cache, roll: Mutex::default() }
+    pub fn new(
+        source: impl Fn() -> Result<(UnixStream, Option<Child>)> + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        Arc::new(Self { source: Box::new(source), roll: Mutex::default() })
+    }
+
+    pub fn unconfined(cache: PathBuf) -> Arc<Self> {
+        Self::new(move || {
+            let (link, far_end) = UnixStream::pair()?;
+            let process =
+                image::run(&cache, |it| it.stdin(OwnedFd::from(far_end.try_clone()?)).spawn())?;
+            Ok((link, Some(process)))
+        })
+    }
+
+    /// Whether a command is running, or has left something running.
+    #[cfg(target_os = "linux")]
+    pub fn has_processes(&self) -> bool {
+        let roll = self.roll.lock();
+        roll.all.iter().filter(|keeper| keeper.strong_count() > 0).count() > roll.idle.len()
     }
 
     /// Gives `job` to an idle keeper, or to a new one.
@@ -96,11 +117,11 @@ impl Keepers {
         let job = job.encode();
         let idle = self.roll.lock().idle.pop();
         // An idle keeper may have been killed. Nothing has run then, so another can try.
-        if let Some(keeper) = idle.filter(|keeper| keeper.send(&job, &fds).is_ok()) {
+        if let Some(keeper) = idle.filter(|keeper| send(&keeper.link, &job, &fds).is_ok()) {
             return Ok(keeper);
         }
         let keeper = self.start()?;
-        keeper.send(&job, &fds).map_err(|error| {
+        send(&keeper.link, &job, &fds).map_err(|error| {
             Error::from(error).context("the command was not run: its keeper process is gone")
         })?;
         Ok(keeper)
@@ -114,35 +135,18 @@ impl Keepers {
         }
     }
 
-    /// Ends every keeper, and so every process, and waits until they are gone.
-    pub async fn dismiss(&self, cx: &Context) -> Result<()> {
-        let all: Vec<_> = {
-            let mut roll = self.roll.lock();
-            let all = roll.all.iter().filter_map(Weak::upgrade).collect();
-            *roll = Roll { dismissed: true, ..Roll::default() };
-            all
-        };
-        if all.is_empty() {
-            return Ok(());
-        }
+    /// Has every keeper end its processes and exit, and returns them.
+    pub fn hang_up(&self) -> Vec<Arc<Keeper>> {
+        let mut roll = self.roll.lock();
+        let all: Vec<_> = roll.all.iter().filter_map(Weak::upgrade).collect();
+        *roll = Roll { dismissed: true, ..Roll::default() };
         all.iter().for_each(|keeper| keeper.hang_up());
-        let gone = cx.blocking(move || {
-            all.iter().for_each(|keeper| keeper.reap());
-            Ok(())
-        });
-        cx.timeout(DISMISSAL, gone).await.map_err(|error| error.context("ending commands"))?
+        all
     }
 
     fn start(&self) -> Result<Arc<Keeper>> {
-        let (link, far_end) = UnixStream::pair()?;
-        let process = image::run(&self.cache, |program| {
-            let mut command = Command::new(program);
-            // A name that a search for the harness, to kill it, won't find.
-            command.arg0("keeper").env_clear().envs(&self.environment).current_dir("/");
-            command.stdin(OwnedFd::from(far_end.try_clone()?));
-            command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()
-        })?;
-        let keeper = Arc::new(Keeper { link, process: Mutex::new(process) });
+        let (link, process) = (self.source)()?;
+        let keeper = Arc::new(Keeper { link, process: process.map(Mutex::new) });
         let mut roll = self.roll.lock();
         if roll.dismissed {
             return Err(Error::cancelled());

@@ -8,18 +8,48 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use futures::channel::mpsc::UnboundedReceiver;
 use futures::channel::oneshot;
 use harness_sdk::prelude::*;
+use harness_seams::claim::Claim;
 use harness_seams::shell::{Event, Exit, Run, Running, Stop};
 use rustix::process::Signal;
 
-use crate::config::{Interpreter, check_variables};
+use crate::config::{Interpreter, Variables, check_variables};
 use crate::keepers::Keepers;
 use crate::pump::{Outlet, Pump};
-use crate::wire::{Ending, Job, Report};
+use crate::wire::{Ending, Job, PAUSE, RESUME, Report};
 
 /// Linux allows no longer argument.
 const LONGEST_COMMAND: usize = 128 * 1024 - 2;
+
+/// Whether a command may have more. An error says why not.
+pub struct Question {
+    pub claim: Claim,
+    pub answer: std::sync::mpsc::Sender<Result<(), String>>,
+}
+
+/// Where one command runs.
+pub trait Place: Send {
+    fn keepers(&self) -> Arc<Keepers>;
+
+    fn adjust(&self, _: &mut Variables) {}
+
+    fn questions(&self) -> Option<UnboundedReceiver<Question>> {
+        None
+    }
+
+    /// Adds what it knows of a command that has ended. It may block.
+    fn conclude(&self, outcome: Result<Exit>) -> Result<Exit> {
+        outcome
+    }
+}
+
+impl Place for Arc<Keepers> {
+    fn keepers(&self) -> Arc<Keepers> {
+        self.clone()
+    }
+}
 
 /// Checks a request, and says what the keeper is to run.
 pub fn job(interpreter: &Interpreter, workspace: &str, run: &Run) -> Result<Job> {
@@ -46,11 +76,13 @@ pub fn job(interpreter: &Interpreter, workspace: &str, run: &Run) -> Result<Job>
         env: [("PWD".into(), folder.clone().into())].into_iter().chain(env).collect(),
         folder: folder.into(),
         timeout: run.timeout_ms.map(Duration::from_millis),
+        has_input: run.stdin.is_some(),
     })
 }
 
 /// Hands `job` to a keeper, and starts the thread that reads its output.
-pub fn start(cx: &Context, keepers: &Arc<Keepers>, job: Job, run: Run) -> Result<Running> {
+pub fn start(cx: &Context, place: Box<dyn Place>, job: Job, run: Run) -> Result<Running> {
+    let (keepers, questions) = (place.keepers(), place.questions());
     let (leash_end, leash) = io::pipe()?;
     let (stdin, input) = match run.stdin {
         Some(source) => io::pipe().map(|(end, sink)| (OwnedFd::from(end), Some((source, sink))))?,
@@ -65,35 +97,41 @@ pub fn start(cx: &Context, keepers: &Arc<Keepers>, job: Job, run: Run) -> Result
 
     let (sender, mut events) = tokio::sync::mpsc::channel(1);
     let mut pump = Pump::new([output].into_iter().chain(errors).collect(), sender.clone());
-    let keepers = keepers.clone();
     std::thread::Builder::new().name("shell-output".into()).spawn(move || {
         let report = pump.until_report(&keeper);
-        let reusable = report.is_some_and(|report| !report.busy);
-        // Released before the exit is told, so that the caller's next command finds it.
-        if reusable {
-            keepers.release(keeper.clone());
+        let mut still_busy = None;
+        match report {
+            Some(Report { busy: true, .. }) => still_busy = Some(keeper),
+            // Released before the exit is told, so that the caller's next command finds it.
+            Some(_) => keepers.release(keeper),
+            None => drop(keeper),
         }
-        let _ = sender.blocking_send(outcome(&job, report).map(Event::Exit));
+        let outcome = place.conclude(outcome(&job, report));
+        drop(place);
+        let _ = sender.blocking_send(outcome.map(Event::Exit));
         drop(sender);
-        if !reusable {
+        if let Some(keeper) = still_busy {
             pump.discard_until_gone(&keeper);
         }
     })?;
 
     let (reading, unread) = oneshot::channel::<()>();
-    cx.spawn(hold(cx.clone(), leash, unread, input));
+    cx.spawn(hold(cx.clone(), leash, unread, input, questions, run.ask));
     Ok(Running::new(cx.stream(futures::stream::poll_fn(move |task| {
         let _held = &reading;
         events.poll_recv(task)
     }))))
 }
 
-/// Feeds the input, and lets go of the leash on a cancel or when the events are dropped.
+/// Feeds the input and passes questions on. It lets go of the leash on a cancel, or when the events
+/// are dropped.
 async fn hold(
     cx: Context,
-    _leash: PipeWriter,
+    leash: PipeWriter,
     unread: oneshot::Receiver<()>,
     input: Option<(Stream<Blob>, PipeWriter)>,
+    questions: Option<UnboundedReceiver<Question>>,
+    ask: Option<Handler<Claim, ()>>,
 ) -> Result<()> {
     let feeding = async {
         if let Some((source, sink)) = input {
@@ -102,7 +140,20 @@ async fn hold(
         }
         std::future::pending::<()>().await;
     };
-    cx.unless_cancelled(futures::future::select(unread, std::pin::pin!(feeding))).await.map(drop)
+    let asking = async {
+        let Some(mut questions) = questions else { return };
+        while let Some(Question { claim, answer }) = questions.next().await {
+            let _ = (&leash).write_all(&[PAUSE]);
+            let verdict = match &ask {
+                Some(ask) => ask.call(&cx, &claim).await.map_err(|error| error.message),
+                None => Err("there is nobody to ask".into()),
+            };
+            let _ = (&leash).write_all(&[RESUME]);
+            let _ = answer.send(verdict);
+        }
+    };
+    let serving = std::pin::pin!(futures::future::join(feeding, asking));
+    cx.unless_cancelled(futures::future::select(unread, serving)).await.map(drop)
 }
 
 async fn feed(cx: &Context, mut source: Stream<Blob>, mut sink: PipeWriter) -> Result<()> {

@@ -2,15 +2,19 @@
 
 mod capture;
 mod collect;
+mod doctor;
 mod excerpt;
 mod plain;
 mod report;
+mod sandbox;
 
-use std::num::NonZeroU32;
+use std::num::{NonZeroU16, NonZeroU32};
 
 use harness_sdk::prelude::*;
 use harness_seams::artifacts::Artifacts;
 use harness_seams::claim::Claim;
+use harness_seams::scope::{Sandbox, ScopeExt, Workspace};
+use harness_seams::session::Session;
 use harness_seams::shell::{Run, Shell};
 use harness_seams::tools::{Call, Output, Tool, Tools};
 
@@ -20,8 +24,14 @@ plugin! {
     name: "tool-bash",
     config: Config,
     needs: [Shell, Tools],
-    uses: [Artifacts],
+    uses: [Artifacts, Session, Workspace],
     adds: [Tool::new("bash", bash).subject("command").claims(claims)],
+    start: start,
+}
+
+/// The check is here because the shell's provider may be lazy, and so may only provide.
+async fn start(cx: Context, _: Arc<Config>) -> Result<()> {
+    cx.diagnose(doctor::check)
 }
 
 /// How long commands may run.
@@ -55,10 +65,18 @@ struct Args {
     command: String,
     /// Seconds until it is stopped; usually 120.
     timeout_s: Option<f64>,
+    /// Ask to run outside the sandbox; only after the sandbox blocked it.
+    #[serde(default)]
+    unsandboxed: bool,
+    /// Ask to let the user reach this port of the sandbox.
+    open_port: Option<NonZeroU16>,
 }
 
 async fn claims(call: Call<Config>, args: Args) -> Result<Vec<Claim>> {
-    Ok(vec![Claim::command(&call, &args.command, false).await?])
+    let command = Claim::command(&call, &args.command, args.unsandboxed).await?;
+    let is_enclosed = call.scope().sandbox()? != Sandbox::Off;
+    let port = args.open_port.filter(|_| is_enclosed).map(|port| Claim::port(port.get()));
+    Ok([command].into_iter().chain(port).collect())
 }
 
 async fn bash(call: Call<Config>, args: Args) -> Result<Output> {
@@ -67,7 +85,23 @@ async fn bash(call: Call<Config>, args: Args) -> Result<Output> {
             .remedy("Give the command to run."));
     }
     let timeout = call.config().timeout(args.timeout_s)?;
+    let shell = call.service::<Shell>();
+    let mut notes = Vec::new();
+    if let Some(port) = args.open_port {
+        let address = shell.open_port(port.get()).await?;
+        notes.push(format!("The user can reach port {port} at {address}"));
+    }
+    let tool_use = call.tool_use().clone();
+    let ask = call.handler(move |cx: Context, claim| {
+        let request = tool_use.clone().claims(vec![claim]);
+        async move { cx.service::<Tools>().permit(request).await }
+    });
     let run = Run::new(args.command).timeout_ms((timeout.seconds * 1000.0).ceil() as u64);
-    let running = call.service::<Shell>().run(run).await?;
-    report::write(collect::collect(&call, running.events).await, timeout)
+    let running = shell.run(run.unconfined(args.unsandboxed).ask(ask)).await?;
+    let collected = collect::collect(&call, running.events).await;
+    if let Ok(exit) = &collected.exit {
+        sandbox::tell_user(&call, exit).await;
+        notes.extend(sandbox::notes(&call.scope(), exit, &collected.text));
+    }
+    report::write(collected, notes, timeout)
 }

@@ -25,11 +25,16 @@ struct Details<'a> {
     output_bytes: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     artifact: Option<&'a str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    sandboxed: bool,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    tampered: &'a [String],
 }
 
-pub fn write(collected: Collected, timeout: Timeout) -> Result<Output> {
+pub fn write(collected: Collected, of_sandbox: Vec<String>, timeout: Timeout) -> Result<Output> {
     let Collected { text, bytes, stored, exit } = collected;
     let mut notes = Vec::from_iter(stored.as_ref().map(|stored| storage(stored, bytes)));
+    notes.extend(of_sandbox);
     let exit = match exit {
         Ok(exit) => {
             notes.extend(ending(&exit, timeout));
@@ -56,6 +61,8 @@ pub fn write(collected: Collected, timeout: Timeout) -> Result<Output> {
         stopped: exit.stopped,
         output_bytes: bytes,
         artifact: stored.iter().flatten().next().map(|stored| stored.location.as_str()),
+        sandboxed: exit.confined,
+        tampered: &exit.tampered,
     })?;
     let text = if text.is_empty() { "[no output]".into() } else { text };
     let text = notes.iter().fold(text, |text, note| format!("{text}\n[{note}]"));

@@ -1,0 +1,67 @@
+//! Following paths on a file system that commands can change.
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+use std::time::SystemTime;
+
+const MOST_LINKS: usize = 40;
+
+/// Where a path leads, whether or not anything is there.
+pub struct Resolved {
+    pub real: PathBuf,
+    /// The links on the way, each with its content.
+    pub links: Vec<(PathBuf, PathBuf)>,
+}
+
+impl Resolved {
+    pub fn new(path: &Path) -> Self {
+        let mut resolved = Self { real: "/".into(), links: Vec::new() };
+        resolved.follow(path);
+        resolved
+    }
+
+    fn follow(&mut self, path: &Path) {
+        for component in path.components() {
+            match component {
+                Component::ParentDir => drop(self.real.pop()),
+                Component::CurDir => {}
+                _ => self.real.push(component),
+            }
+            if self.links.len() < MOST_LINKS
+                && matches!(component, Component::Normal(_))
+                && let Ok(target) = self.real.read_link()
+            {
+                self.links.push((self.real.clone(), target.clone()));
+                self.real.pop();
+                self.follow(&target);
+            }
+        }
+    }
+}
+
+pub fn real(path: &Path) -> PathBuf {
+    Resolved::new(path).real
+}
+
+/// Tells a file from one that has taken its place, and perhaps its inode number.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Identity(u64, u64, Option<SystemTime>);
+
+impl From<&Metadata> for Identity {
+    fn from(found: &Metadata) -> Self {
+        let changed = || found.modified().ok().filter(|_| found.is_file());
+        Self(found.dev(), found.ino(), found.created().ok().or_else(changed))
+    }
+}
+
+/// What a folder holds, or nothing if it can't be listed.
+pub fn entries(folder: &Path) -> impl Iterator<Item = std::fs::DirEntry> + use<> {
+    folder.read_dir().into_iter().flatten().flatten()
+}
+
+/// The folders in a folder, and no links to them.
+pub fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let folders = entries(folder).filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()));
+    folders.map(|entry| entry.path())
+}
