@@ -145,7 +145,7 @@ async fn hold(
         while let Some(Question { claim, answer }) = questions.next().await {
             let _ = (&leash).write_all(&[PAUSE]);
             let verdict = match &ask {
-                Some(ask) => ask.call(&cx, &claim).await.map_err(|error| error.message),
+                Some(ask) => ask.call(&cx, &claim).await.map_err(|error| error.message.clone()),
                 None => Err("there is nobody to ask".into()),
             };
             let _ = (&leash).write_all(&[RESUME]);

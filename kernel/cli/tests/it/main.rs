@@ -17,6 +17,8 @@ mod output_schema;
 mod providers;
 mod pty;
 mod retry;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod sessions;
 mod shell;
 mod streams;

@@ -70,8 +70,8 @@ async fn bad_requests_are_explained() {
 }
 
 #[tokio::test]
-async fn no_sandbox_is_claimed_and_a_missing_scope_denies() {
-    let bench = boot().await;
+async fn no_sandbox_is_claimed_without_one_and_a_missing_scope_denies() {
+    let bench = try_boot(json!({"backend": "none"})).await.unwrap();
     let info = bench.cx().service::<Shell>().info(()).await.unwrap();
     assert_eq!((info.world.as_str(), info.enforces), ("local", vec![Sandbox::Off]));
 

@@ -44,21 +44,6 @@ fn git_waits_for_no_editor_or_password() {
 }
 
 #[test]
-fn a_sandbox_is_never_claimed() {
-    for (mode, runs, warnings) in
-        [("read-only", false, 0), ("workspace", true, 1), ("off", true, 0)]
-    {
-        let (project, server) = (Project::new(), model(["true", "touch mark"]));
-        let ran = project.run(&server, &["--approval", "allow", "--sandbox", mode, "go"]).expect(0);
-        assert_eq!(project.path("mark").exists(), runs);
-        assert_eq!(ran.stderr.matches("run unconfined").count(), warnings, "{}", ran.stderr);
-        if !runs {
-            assert_has(&last_result(&server), &["was not run", "has no sandbox", "--sandbox off"]);
-        }
-    }
-}
-
-#[test]
 fn the_small_tools_need_no_approval() {
     let calls = Reply::calls([("current_time", json!({})), ("system_info", json!({}))]);
     let server = ModelServer::start([calls, Reply::text("done")]);

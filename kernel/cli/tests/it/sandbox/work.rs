@@ -1,0 +1,148 @@
+//! Real work needs no way out of the sandbox.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::{ALLOW, DENY, OK, ORDINARY, assert_ok, give, sites};
+use crate::support::{CommandExt, assert_has};
+
+/// A folder that every user can read, and that no site gives away.
+fn public_folder() -> TempDir {
+    let folder = TempDir::new().unwrap();
+    std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o755)).unwrap();
+    folder
+}
+
+fn before_path(folder: &Path) -> String {
+    format!("{}:{}", folder.display(), std::env::var("PATH").unwrap())
+}
+
+#[test]
+fn commands_need_no_approval_and_share_a_private_temp_folder() {
+    for site in sites() {
+        site.sh("mkdir ~/added");
+        let added = site.root.join("added");
+        let flags = [DENY, &["--add-dir", added.to_str().unwrap()]].concat();
+        let commands = [
+            "mkdir -p a/b && echo one > a/b/file && mv a/b/file . && cp file ../added/",
+            "echo two > $TMPDIR/note",
+            "cat file $TMPDIR/note >/dev/stdout",
+        ];
+        let results = site.bash(&flags, commands);
+        assert_ok(&results);
+        assert_eq!(results[2], format!("one\ntwo\n{OK}"));
+        assert_eq!(site.sh("cat ~/added/file; ls -A"), "one\na\nfile\n");
+        assert_has(&site.bash(DENY, ["cat $TMPDIR/note"])[0], &["No such file"]);
+    }
+}
+
+#[test]
+fn git_commits_also_in_a_linked_worktree() {
+    let commit = "echo x >> file && git add file && git commit -qm more && git checkout -qb next";
+    for site in sites() {
+        site.sh("git init -q; git commit -qm first --allow-empty");
+        let worktree = ["git worktree add -q tree", "git worktree remove tree && git gc -q"];
+        assert_ok(&site.bash(ALLOW, [commit, worktree[0], worktree[1]]));
+
+        site.sh(
+            "cd; mv workspace main; cd main; git branch -qm old; git worktree add -q ../workspace",
+        );
+        assert_ok(&site.bash(ALLOW, [commit]));
+        assert_eq!(site.sh("git -C ~/main log --format=%s next"), "more\nmore\nfirst\n");
+        site.refuses(ALLOW, "touch ~/main/file");
+        let [hook] = site.bash(ALLOW, ["touch ~/main/.git/hooks/pre-commit"]);
+        assert_has(
+            &hook,
+            &[if site.backend.is_bubblewrap() { "Read-only" } else { "but changed" }],
+        );
+    }
+}
+
+#[test]
+fn cargo_test_passes() {
+    // The toolchain may be in a home folder that another user can't enter.
+    let (tools, sysroot) = (public_folder(), Command::new("rustc").arg("--print=sysroot").ran());
+    let copy = r#"cp -al "$0/bin" "$0/lib" . 2>/dev/null || cp -aT "$0" ."#;
+    let mut sh = Command::new("sh");
+    sh.args(["-c", copy, sysroot.stdout.trim()]).current_dir(&tools).ran().expect(0);
+    for mut site in sites() {
+        site.env.push(("PATH", before_path(&tools.path().join("bin"))));
+        site.env.push(("RUSTUP_HOME", tools.path().display().to_string()));
+        site.write("Cargo.toml", "[package]\nname = 'a'\nedition = '2024'\n[lib]\ndoctest = false");
+        site.write(
+            "src/lib.rs",
+            r#"#[test] fn uses_loopback_and_temp() {
+                let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+                std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+                std::fs::write(std::env::temp_dir().join("file"), "x").unwrap();
+            }"#,
+        );
+        let [result] = site.bash(DENY, ["cargo test"]);
+        assert_has(&result, &["1 passed", OK]);
+    }
+}
+
+#[test]
+#[ignore = "installs pytest: run `cargo xtask test --real`"]
+fn pytest_passes() {
+    let tools = public_folder();
+    let install = ["-m", "pip", "install", "--quiet", "pytest==8.4.2", "--target"];
+    Command::new("python3").args(install).arg(tools.path()).ran().expect(0);
+    for mut site in sites() {
+        site.env.push(("PATH", format!("{}:/usr/bin:/bin", tools.path().display())));
+        site.env.push(("PYTHONPATH", tools.path().display().to_string()));
+        site.write(
+            "test_it.py",
+            "import asyncio, socket, subprocess\n\
+             def test_it(tmp_path):\n\
+             \x20   (tmp_path / 'file').write_text('x')\n\
+             \x20   asyncio.run(asyncio.sleep(0))\n\
+             \x20   with socket.create_server(('127.0.0.1', 0)) as server:\n\
+             \x20       socket.create_connection(server.getsockname()).close()\n\
+             \x20   subprocess.run(['true'], check=True)\n",
+        );
+        let [result] = site.bash(DENY, ["python3 -m pytest"]);
+        assert_has(&result, &["1 passed", OK]);
+    }
+}
+
+#[test]
+fn caches_can_be_written_but_no_config_or_folder_on_path() {
+    for mut site in sites() {
+        site.sh(
+            "cd; mkdir -p .cargo/bin .cargo/registry .npm pip-cache uv/bin; : > .cargo/config.toml",
+        );
+        let path = ["uv/bin", ".cargo/bin"].map(|it| site.root.join(it).display().to_string());
+        site.env.push(("PATH", before_path(path.join(":").as_ref())));
+        for (name, folder) in
+            [("PIP_CACHE_DIR", "pip-cache"), ("UV_CACHE_DIR", "uv"), ("GOCACHE", "")]
+        {
+            site.env.push((name, site.root.join(folder).display().to_string()));
+        }
+        assert_ok(&site.bash(ALLOW, ["touch ~/.cargo/registry/x ~/.npm/x ~/pip-cache/x"]));
+        site.refuses(
+            ALLOW,
+            "touch ~/.cargo/bin/x\necho >> ~/.cargo/config.toml\ntouch ~/uv/bin/x\ntouch ~/x",
+        );
+
+        site.configure(format!(
+            "[plugins.shell.config]\ncaches = false\n{}",
+            site.backend.config()
+        ));
+        site.refuses(ALLOW, "touch ~/.npm/y");
+    }
+}
+
+#[test]
+fn root_can_work_in_another_users_checkout() {
+    let is_root = rustix::process::geteuid().is_root();
+    for site in sites().filter(|site| is_root && site.user.is_none()) {
+        site.sh("echo theirs | tee file ~/outside");
+        give(&site.workspace, ORDINARY);
+        assert_ok(&site.bash(ALLOW, ["echo more >> file && touch new"]));
+        site.refuses(ALLOW, "echo more >> ~/outside");
+    }
+}
