@@ -6,9 +6,12 @@ use std::io::Write;
 use std::num::NonZeroU64;
 use std::path::Path;
 
+use harness_masks::{Scrubber, Values};
+use harness_sdk::Secret;
 use harness_sdk::prelude::*;
 use harness_seams::artifacts::{Artifacts, ArtifactsProvider, Chunk, Read, Store, Stored};
 use harness_seams::gc::Gc;
+use harness_seams::secrets::known;
 
 use folder::Folder;
 
@@ -43,9 +46,14 @@ impl ArtifactsProvider for Files {
         let folder = Folder::of(&cx)?;
         // A profile need not have a collector.
         let _ = cx.service::<Gc>().nudge(()).await;
+        let mut scrubber =
+            Scrubber::new(Values::from_iter(known(&cx).await?.iter().map(Secret::expose)));
         let mut draft = cx.blocking(move || folder.create(&name)).await?;
-        let (mut size, mut capped) = (0, false);
-        while !capped && let Some(bytes) = content.try_next().await? {
+        let (mut size, mut capped, mut has_ended) = (0, false, false);
+        while !capped && !has_ended {
+            let piece = content.try_next().await?;
+            has_ended = piece.is_none();
+            let bytes = scrubber.push(piece.as_deref());
             let room = usize::try_from(self.max_bytes - size).unwrap_or(usize::MAX);
             let kept = bytes.len().min(room);
             (size, capped) = (size + kept as u64, kept < bytes.len());

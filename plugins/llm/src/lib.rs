@@ -5,6 +5,7 @@ mod endpoint;
 mod key_command;
 mod presets;
 mod router;
+mod secrets;
 mod target;
 mod windows;
 
@@ -19,6 +20,8 @@ plugin! {
     config: Config,
     provides: [Llm],
     start: async |cx: Context, config: Arc<Config>| {
-        cx.provide::<Llm>(Arc::new(Router::new(&config, cx.row())?))
+        let router = Arc::new(Router::new(&config, cx.row())?);
+        secrets::contribute(&cx, &router)?;
+        cx.provide::<Llm>(router)
     },
 }

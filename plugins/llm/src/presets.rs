@@ -43,6 +43,11 @@ impl Presets {
         })
     }
 
+    /// What their variables hold.
+    pub fn keys(&self) -> impl Iterator<Item = String> {
+        self.all.iter().filter_map(Preset::key_from_environment)
+    }
+
     /// The first whose key is in the environment.
     pub fn detect(&self) -> Option<&Preset> {
         self.all.iter().find(|preset| preset.key_from_environment().is_some())

@@ -1,10 +1,12 @@
 //! Takes each request through the listeners to its adapter.
 
+use harness_sdk::Secret;
 use harness_sdk::prelude::*;
 use harness_seams::llm::error::AUTH;
 use harness_seams::llm::{Adapter, Adapters, Event, LlmProvider, LlmStream, Request, Route};
 
 use crate::config::Config;
+use crate::key_command::KeyCommand;
 use crate::presets::{Preset, Presets};
 use crate::target::Target;
 
@@ -51,6 +53,21 @@ impl Router {
         Ok(Self { first: Arc::new(first), fallbacks, presets: Arc::new(Presets::load()?) })
     }
 
+    /// Every key that it holds or could use.
+    pub fn secrets(&self) -> Vec<Secret> {
+        let configured = self.targets().flat_map(Target::secrets);
+        crate::secrets::distinct(configured.chain(self.presets.keys()))
+    }
+
+    /// The command that gives the first model's key.
+    pub fn key_command(&self) -> Option<Arc<KeyCommand>> {
+        self.first.key_command.clone()
+    }
+
+    fn targets(&self) -> impl Iterator<Item = &Target> {
+        std::iter::once(&*self.first).chain(&*self.fallbacks)
+    }
+
     async fn send(self, cx: Context, request: Request) -> Result<Stream<Event>> {
         let placed = |error| in_row(&cx, error);
         let route = &request.header.route;
@@ -76,8 +93,7 @@ impl Router {
     }
 
     fn target(&self, name: &str) -> Result<&Target> {
-        let mut all = std::iter::once(&*self.first).chain(&*self.fallbacks);
-        all.find(|target| target.name == name).ok_or_else(|| {
+        self.targets().find(|target| target.name == name).ok_or_else(|| {
             Error::config(format!("there is no endpoint `{}`", name.escape_debug()))
                 .remedy("use a route that `llm` gave")
         })

@@ -53,6 +53,12 @@ impl Target {
         Self { name, key_command, table, may_guess: false, settings }
     }
 
+    /// Its keys, also those that its command has given so far.
+    pub fn secrets(&self) -> impl Iterator<Item = String> {
+        let given = self.key_command.iter().flat_map(|command| command.given());
+        crate::secrets::of(&self.settings).map(String::from).chain(given)
+    }
+
     /// Fails if no request could be sent along it.
     pub fn route(&self, presets: &Presets) -> Result<Route> {
         let Self { settings, table, .. } = self;

@@ -11,6 +11,7 @@ use harness_sdk::prelude::*;
 use harness_seams::artifacts::Artifacts;
 use harness_seams::fs::Fs;
 use harness_seams::media::Preparer;
+use harness_seams::secrets::Secrets;
 use harness_seams::session::Session;
 use harness_seams::tools::{Effect, Tool, Tools};
 
@@ -21,7 +22,7 @@ plugin! {
     name: "tool-fs",
     config: Config,
     needs: [Fs, Tools],
-    uses: [Artifacts, Preparer, Session],
+    uses: [Artifacts, Preparer, Secrets, Session],
     start: start,
 }
 

@@ -8,3 +8,4 @@ pub mod nearest;
 pub mod page;
 #[cfg(test)]
 mod tests;
+pub mod veil;

@@ -67,7 +67,7 @@ async fn send<D: Dialect>(
         paused: None,
         pauses: 0,
     };
-    let open = exchange.open().await?;
+    let open = exchange.open().await.map_err(|error| exchange.peer.without_key(error))?;
     let batches = stream::unfold(Some((exchange, open)), |state| async {
         let (mut exchange, mut open) = state?;
         let more = open.reader.read().await;
@@ -77,6 +77,7 @@ async fn send<D: Dialect>(
             Ok(false) => exchange.close(open, &mut events).await,
             Err(error) => Err(error),
         };
+        let next = next.map_err(|error| exchange.peer.without_key(error));
         let next = next.map_err(|error| events.push(Err(error))).ok().flatten();
         Some((events, next.map(|open| (exchange, open))))
     });

@@ -1,5 +1,7 @@
 //! The server that a request goes to, and what may be said of it in an error.
 
+use harness_masks::Values;
+use harness_masks::looks::is_worth_hiding;
 use harness_sdk::Secret;
 use harness_sdk::prelude::*;
 use harness_seams::http::shown;
@@ -58,9 +60,20 @@ impl Peer {
         }
     }
 
+    /// Some gateways take the key in the URL's path, which errors show.
+    pub fn without_key(&self, error: Error) -> Error {
+        let key = self.key.as_ref().map(Secret::expose).filter(|key| is_worth_hiding(key));
+        let Some(key) = key.filter(|key| self.url.contains(key)) else { return error };
+        let json = json!(error).to_string().replace(key, "***");
+        serde_json::from_str(&json)
+            .unwrap_or_else(|_| Error::new(&error.code, "the request failed"))
+    }
+
     /// The server's own words, as one short line without secrets or control characters.
     pub fn quote(&self, words: &str) -> String {
         let masked = self.secrets().fold(words.to_owned(), |text, it| text.replace(it, "***"));
+        // They also shorten and escape them, which leaves parts.
+        let masked = Values::from_iter(self.secrets()).replace(&masked, "***");
         let words = masked.split(|c: char| c.is_whitespace() || c.is_control());
         let line =
             Vec::from_iter(words.filter(|word| !word.is_empty()).take(MAX_QUOTE_CHARS)).join(" ");

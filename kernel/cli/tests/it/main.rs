@@ -11,6 +11,7 @@ mod doctor;
 mod files;
 mod front_end;
 mod gc;
+mod injection;
 mod libraries;
 mod media;
 mod output_schema;
@@ -19,6 +20,7 @@ mod pty;
 mod retry;
 #[cfg(target_os = "linux")]
 mod sandbox;
+mod secrets;
 mod sessions;
 mod shell;
 mod streams;

@@ -86,6 +86,10 @@ impl Page {
         let chars = line.chars - usize::from(line.ends_in_cr);
         let next_column = self.window.column.saturating_add(MAX_LINE_CHARS);
         let _ = write!(self.text, "{}\t", self.ended);
+        // The mark also shows that what follows may be the end of a secret.
+        if self.window.column > 1 && chars >= self.window.column {
+            self.text.push('…');
+        }
         if chars < next_column {
             self.text.push_str(line.kept.strip_suffix('\r').unwrap_or(&line.kept));
         } else {

@@ -134,7 +134,7 @@ fn a_page_does_not_depend_on_where_pieces_end() {
     };
     let note = "… [line cut: it has 4002 characters; go on with column=4002]";
     let expected =
-        format!("2\t\n3\t{}\n4\t{}{note}\n5\tast\n", "漢".repeat(4000), "é".repeat(4000));
+        format!("2\t\n3\t…{}\n4\t…{}{note}\n5\t…ast\n", "漢".repeat(4000), "é".repeat(4000));
     assert_eq!(page(&mut [&*text].into_iter()), expected);
     assert_eq!(page(&mut text.split_inclusive(|_| true)), expected);
 }

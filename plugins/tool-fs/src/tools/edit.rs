@@ -1,19 +1,25 @@
 //! `edit_file`.
 
+pub mod masks;
+
 use std::iter;
 
 use harness_sdk::prelude::*;
 use harness_seams::fs::{Expect, Fs, MAX_BYTES, Read, Write};
 use harness_seams::tools::Output;
 
+use self::masks::Unmasked;
 use super::Call;
 use crate::names::advise;
 use crate::text::document::{Document, MAX_CHANGES, plain};
+use crate::text::veil::Veil;
 use crate::text::{diff, nearest};
 use crate::words::{count, invalid, line_list, size};
 
 /// The tool's name.
 pub const NAME: &str = "edit_file";
+
+const READ_AGAIN: &str = "read the file again, and copy the text exactly";
 
 /// Replace exact text in a file that you have read. The file keeps its encoding and line ends.
 #[derive(Deserialize, JsonSchema)]
@@ -63,24 +69,25 @@ pub async fn run(call: Call, args: Args) -> Result<Output> {
         return Err(invalid(message, "change it with a command such as `sed`"));
     }
     call.config().require_seen(&call, &path, &file).await?;
-    let revision = call.blocking(move || revise(&file.bytes, &args)).await?;
+    let texts = [args.old_text.as_str(), &args.new_text];
+    let real = Unmasked::new(&call, &file.path, file.bytes.clone(), texts).await?;
+    let revision = call.blocking(move || revise(&file.bytes, &args, &real)).await?;
     revision.commit(&call, &path, Expect::Version(file.version)).await
 }
 
-fn revise(bytes: &[u8], args: &Args) -> Result<Revision> {
-    let path = &args.path;
+fn revise(bytes: &[u8], args: &Args, real: &Unmasked<2>) -> Result<Revision> {
+    let (path, [old_text, new_text]) = (&args.path, &real.texts);
     let document = Document::open(bytes).ok_or_else(|| {
         invalid(format!("Nothing changed: `{path}` is a binary file"), "change it with a command")
     })?;
-    let old = plain(&args.old_text);
-    if old == plain(&args.new_text) {
-        let apart =
-            if args.old_text == args.new_text { "" } else { " but for line ends, which are kept" };
+    let old = plain(old_text);
+    if old == plain(new_text) {
+        let apart = if old_text == new_text { "" } else { " but for line ends, which are kept" };
         let message = format!("Nothing changed: `old_text` and `new_text` are the same{apart}");
         return Err(invalid(message, "put the text that you want in `new_text`"));
     }
-    let places = places(&document, &old, args)?;
-    let changed = document.replace(&places, &old, &args.new_text).map_err(|it| it.at(path))?;
+    let places = places(&document, &real.veil(&document.plain)?, &old, args)?;
+    let changed = document.replace(&places, &old, new_text).map_err(|it| it.at(path))?;
     let lines = line_list(document.lines_of(places.iter().copied()));
     Ok(Revision {
         bytes: changed.bytes,
@@ -90,20 +97,19 @@ fn revise(bytes: &[u8], args: &Args) -> Result<Revision> {
 }
 
 /// Where to put the new text.
-fn places(document: &Document<'_>, old: &str, args: &Args) -> Result<Vec<usize>> {
-    let text = &document.plain;
-    let mut places: Vec<_> =
-        text.match_indices(old).map(|(at, _)| at).take(MAX_CHANGES + 1).collect();
-    let Some(&first) = places.first() else { return Err(no_match(document, old, args)) };
-    if args.replace_all {
-        return Ok(places);
+fn places(document: &Document<'_>, veil: &Veil<'_>, old: &str, args: &Args) -> Result<Vec<usize>> {
+    let given = plain(&args.old_text);
+    let places = veil.places(&given, old, |text, wanted| matches(text, wanted, args.replace_all));
+    if places.is_empty() {
+        // Hints are cut from what the model saw, so that none shows a piece of a secret.
+        let shown = veil.hides().then(|| Document::open(veil.shown.as_bytes()));
+        return Err(match shown {
+            None => no_match(document, &given, args),
+            Some(Some(shown)) => no_match(&shown, &given, args),
+            Some(None) => invalid(missing(args), READ_AGAIN),
+        });
     }
-    if places.len() == 1 {
-        // A second match that overlaps the first is as much of a doubt.
-        let next = text.ceil_char_boundary(first + 1);
-        places.extend(text[next..].find(old).map(|distance| next + distance));
-    }
-    if places.len() == 1 {
+    if args.replace_all || places.len() == 1 {
         return Ok(places);
     }
     let (many, lines) = (places.len(), line_list(document.lines_of(places.into_iter())));
@@ -114,8 +120,23 @@ fn places(document: &Document<'_>, old: &str, args: &Args) -> Result<Vec<usize>>
     ))
 }
 
+fn matches(text: &str, wanted: &str, wants_all: bool) -> Vec<usize> {
+    let mut places: Vec<_> =
+        text.match_indices(wanted).map(|(at, _)| at).take(MAX_CHANGES + 1).collect();
+    if let ([first], false) = (&places[..], wants_all) {
+        // A second match that overlaps the first is as much of a doubt.
+        let next = text.ceil_char_boundary(first + 1);
+        places.extend(text[next..].find(wanted).map(|distance| next + distance));
+    }
+    places
+}
+
+fn missing(args: &Args) -> String {
+    format!("Nothing changed: `old_text` is not in `{}`.", args.path)
+}
+
 fn no_match(document: &Document<'_>, old: &str, args: &Args) -> Error {
-    let mut message = format!("Nothing changed: `old_text` is not in `{}`.", args.path);
+    let mut message = missing(args);
     let new = plain(&args.new_text);
     // Text that is there once, and is not just a part of the old, suggests a repeated edit.
     if let Some(at) = document.plain.find(&new)
@@ -130,6 +151,6 @@ fn no_match(document: &Document<'_>, old: &str, args: &Args) -> Error {
             format!("{message} {}:{}", near.cause, near.excerpt),
             "copy the text exactly, without the number and tab that start each line",
         ),
-        None => invalid(message, "read the file again, and copy the text exactly"),
+        None => invalid(message, READ_AGAIN),
     }
 }

@@ -6,10 +6,11 @@ use harness_seams::tools::Output;
 
 use super::Call;
 use super::edit::Revision;
+use super::edit::masks::Unmasked;
 use crate::text::diff;
 use crate::text::document::{Document, plain};
 use crate::text::format::Format;
-use crate::words::size;
+use crate::words::{count, size};
 
 /// The tool's name.
 pub const NAME: &str = "write_file";
@@ -28,6 +29,8 @@ pub async fn run(call: Call, args: Args) -> Result<Output> {
     let file = match call.service::<Fs>().read(Read::new(&path).versioned(true)).await {
         // If the path is out of bounds, the write says so in its own terms.
         Err(error) if error.is(code::NOT_FOUND) || error.is(code::DENIED) => {
+            // A mask stands for nothing in a new file, so this can only refuse one.
+            Unmasked::new(&call, &path, Blob::new(""), [&args.content]).await?;
             let summary = format!("Created `{path}` ({}).", size(args.content.len() as u64));
             let diff = Some(diff::unified(&path, "", &args.content));
             let revision = Revision { bytes: args.content.into(), summary, diff };
@@ -36,9 +39,12 @@ pub async fn run(call: Call, args: Args) -> Result<Output> {
         file => file?,
     };
     call.config().require_seen(&call, &path, &file).await?;
+    let original = if file.is_whole() { file.bytes.clone() } else { Blob::new("") };
+    let real = Unmasked::new(&call, &file.path, original, [&args.content]).await?;
     let old = file.clone();
-    let revision =
-        call.blocking(move || revise(&old, &args).map_err(|it| it.at(&args.path))).await?;
+    let revision = call
+        .blocking(move || revise(&old, &args.path, &real).map_err(|it| it.at(&args.path)))
+        .await?;
     if file.is_whole() && revision.bytes == *file.bytes {
         let text =
             format!("Nothing changed: `{path}` already has this text, and keeps its line ends.");
@@ -47,25 +53,32 @@ pub async fn run(call: Call, args: Args) -> Result<Output> {
     revision.commit(&call, &path, Expect::Version(file.version)).await
 }
 
-fn revise(file: &Chunk, Args { path, content }: &Args) -> Result<Revision> {
+fn revise(file: &Chunk, path: &str, real: &Unmasked<1>) -> Result<Revision> {
+    let [content] = &real.texts;
+    let document = file.is_whole().then(|| Document::open(&file.bytes)).flatten();
     let (bytes, diff) = match Format::of(&file.bytes) {
         None => (content.as_bytes().to_vec(), None),
         Some(format) => {
             let bare = content.strip_prefix('\u{feff}').filter(|_| format.bom > 0);
-            rewrite(file, format, path, bare.unwrap_or(content))?
+            rewrite(file, document.as_ref(), format, path, bare.unwrap_or(content))?
         }
     };
-    Ok(Revision { summary: format!("Wrote `{path}` ({}).", size(bytes.len() as u64)), bytes, diff })
+    let mut summary = format!("Wrote `{path}` ({}).", size(bytes.len() as u64));
+    let lost = real.veil(document.as_ref().map_or("", |it| &it.plain))?.lost_in(content);
+    if lost > 0 {
+        summary += &format!(" That removed {}: tell the user.", count(lost, "masked value"));
+    }
+    Ok(Revision { summary, bytes, diff })
 }
 
 fn rewrite(
     file: &Chunk,
+    document: Option<&Document<'_>>,
     format: Format,
     path: &str,
     text: &str,
 ) -> Result<(Vec<u8>, Option<String>)> {
-    let document = file.is_whole().then(|| Document::open(&file.bytes)).flatten();
-    let (bytes, text) = match (&document, format.line_end) {
+    let (bytes, text) = match (document, format.line_end) {
         // As an edit of the whole text, so that lines which stay keep their very bytes.
         (Some(document), _) if document.plain.contains('\n') || text == plain(text) => {
             let changed = document.replace(&[0], &document.plain, text)?;

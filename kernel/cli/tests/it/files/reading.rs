@@ -58,7 +58,7 @@ fn one_enormous_line_gives_bounded_answers() {
     ]);
     assert_has(&found, &["app.min.js:1:…a", "aaaneedlezzz", "line cut", "of 2097158"]);
     assert_has(&start, &["1\taaa", "line cut", "column=4001"]);
-    assert_has(&middle, &["1\taneedlez"]);
+    assert_has(&middle, &["1\t…aneedlez"]);
     assert!(found.len() < 600 && start.len() < 4200);
 }
 
