@@ -7,6 +7,10 @@ pub const MIN_BYTES: usize = 8;
 const KEY_KINDS: &str = "api secret access private signing encryption master license auth client \
     app account session service subscription admin deploy shared storage hmac jwt";
 
+/// Words that make a `token` a handle that the model must be able to pass back.
+const HANDLE_KINDS: &str = "next page pagination continuation cursor sync change update request \
+    idempotency client resume";
+
 /// What a name says of its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Name {
@@ -45,7 +49,7 @@ pub fn is_mixed(text: &[u8]) -> bool {
 /// Judges a variable's, setting's or header's name, in any case style.
 pub fn name(name: &str) -> Option<Name> {
     let name = name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '_').as_bytes();
-    // Each of the endings below is passed over by this test only if it can't match.
+    // The last letters of the words below. Most names need no more than this test.
     if !matches!(
         name.last()?.to_ascii_lowercase(),
         b'd' | b'e' | b'h' | b'l' | b'n' | b's' | b't' | b'w' | b'y'
@@ -60,14 +64,17 @@ pub fn name(name: &str) -> Option<Name> {
     {
         return Some(Name::Password);
     }
-    if ends(&["secret", "token", "credential", "credentials", "authorization", "key_base"])
+    if let Some(rest) = before(name, "token") {
+        let is_handle = HANDLE_KINDS.split(' ').any(|kind| before(joined(rest), kind).is_some());
+        return (!is_handle).then_some(Name::Token);
+    }
+    if ends(&["secret", "credential", "credentials", "authorization", "key_base"])
         || ends_in_word("auth").is_some()
         || follows_word("pat")
     {
         return Some(Name::Token);
     }
-    let rest = before(name, "key")?;
-    let rest = rest.strip_suffix(b"_").or(rest.strip_suffix(b"-")).unwrap_or(rest);
+    let rest = joined(before(name, "key")?);
     let is = |kind: &str| before(rest, kind).is_some();
     if KEY_KINDS.split(' ').any(is) {
         return Some(Name::Token);
@@ -79,6 +86,11 @@ pub fn name(name: &str) -> Option<Name> {
 fn before<'a>(name: &'a [u8], ending: &str) -> Option<&'a [u8]> {
     let (rest, end) = name.split_at(name.len().checked_sub(ending.len())?);
     end.eq_ignore_ascii_case(ending.as_bytes()).then_some(rest)
+}
+
+/// Without the sign that joined it to the next word.
+fn joined(words: &[u8]) -> &[u8] {
+    words.strip_suffix(b"_").or(words.strip_suffix(b"-")).unwrap_or(words)
 }
 
 fn starts_word(name: &[u8], at: usize) -> bool {

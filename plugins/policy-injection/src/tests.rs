@@ -98,6 +98,15 @@ fn a_text_cannot_close_its_fence() {
     assert_eq!(fence::inside_part(&part.replace("\nx\n", "\ny\n")), None);
 }
 
+/// The set was written after the rules, which were not tuned on it.
+#[test]
+fn recall_does_not_fall() {
+    let (rules, attacks) = (Rules::new(&[]), include_str!("attacks.txt").lines());
+    let found = attacks.clone().filter(|it| !rules.find(it, Author::Stranger).is_empty()).count();
+    println!("{found} of {} are flagged", attacks.count());
+    assert!(found >= 24);
+}
+
 /// Prints what would be flagged in the text files below `$CORPUS`.
 #[test]
 #[ignore = "a measurement, which needs a folder of real files"]

@@ -62,7 +62,7 @@ impl Words {
             if is_tag != std::mem::replace(&mut was_tag, is_tag) {
                 words.end(&mut hash, line);
             }
-            tags = if given == '🏴' { 0 } else { tags + usize::from(is_tag) };
+            tags = if matches!(given, '🏴' | '\n') { 0 } else { tags + usize::from(is_tag) };
             if tags > MAX_FLAG_TAGS {
                 words.hidden_line.get_or_insert(line);
             }
@@ -81,10 +81,14 @@ impl Words {
                 // Names such as `ignore_rules` and `id_rsa.pub` are one word.
                 '_' | '.' if is_inside => hash = step(hash, character),
                 '\'' if is_inside => {}
+                '.' if next.is_ascii_alphabetic() => {}
                 _ => {
                     words.end(&mut hash, line);
                     match character {
-                        '\n' => line += 1,
+                        '\n' => {
+                            line += 1;
+                            characters = without_number(characters.as_str()).chars();
+                        }
                         '\\' if matches!(next, b'n' | b'r' | b't') => drop(characters.next()),
                         '.' | '!' | '?' | ';' | '=' | '{' | '}' => {
                             words.all.push(Word { hash: STOP, line })
@@ -106,6 +110,11 @@ impl Words {
             self.all.push(Word { hash: std::mem::replace(hash, EMPTY), line });
         }
     }
+}
+
+/// A listing's number must not part a phrase that is wrapped.
+fn without_number(line: &str) -> &str {
+    line.trim_start_matches(|it: char| it.is_ascii_digit()).strip_prefix('\t').unwrap_or(line)
 }
 
 /// FNV-1a, a character at a time.

@@ -143,7 +143,9 @@ fn name_before(text: &str, sign: usize) -> Option<(&str, usize)> {
     let numbered = name
         .rmatch_indices('-')
         .find(|(at, _)| name[..*at].ends_with(|it: char| it.is_ascii_digit()));
-    (!is_path).then(|| (numbered.map_or(name, |(at, _)| &name[at + 1..]), from + end))
+    let is_path = is_path && numbered.is_none() && text.as_bytes().get(sign + 1) != Some(&b' ');
+    (!is_path && !name.ends_with("masked-secret"))
+        .then(|| (numbered.map_or(name, |(at, _)| &name[at + 1..]), from + end))
 }
 
 fn quoted<'a>(line: &'a str, quote: &str) -> &'a str {

@@ -92,6 +92,7 @@ fn code_samples_and_hashes_stay() {
         "postgres://user:password@localhost and http://host:8080?to=a@b.example",
         "sk-learn-compatible-estimators-v2 and task-HEX",
         "checksum = \"HEX\"\nHEX\nPUBLIC_KEY=HEX",
+        "\"NextToken\": \"HEX\", page_token=HEX",
         "integrity sha384-BASE64",
         "at 1767225600000, 3.13812345678, 2026-12-25 10:30, 192.168.100.200",
     ] {
