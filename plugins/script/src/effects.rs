@@ -1,0 +1,39 @@
+//! What well-known programs destroy or change.
+
+use crate::options::has;
+use crate::word::Word;
+use crate::{Command, among, git};
+
+impl Command {
+    /// Whether its purpose is to delete files, or to discard work.
+    pub fn deletes(&self) -> bool {
+        let has_word = |is_it: fn(&str) -> bool| self.arguments().iter().any(|it| is_it(&it.text()));
+        match &*self.program().unwrap_or_default() {
+            "find" => has_word(|word| word == "-delete"),
+            "rsync" => has_word(|word| word.starts_with("--del") || word.starts_with("--remove-s")),
+            "tar" => has_word(|word| word == "--remove-files"),
+            "git" => git::deletes(&self.words),
+            name => among("rm rmdir unlink shred srm wipe rimraf trash trash-put", name),
+        }
+    }
+
+    /// The arguments that may name a file which it changes or removes.
+    pub fn changes(&self) -> &[Word] {
+        let arguments = self.arguments();
+        match &*self.program().unwrap_or_default() {
+            "cp" | "ln" | "install" | "rsync" => &arguments[arguments.len().saturating_sub(1)..],
+            "sed" | "perl" if has(arguments, Some('i'), "--in-place") => arguments,
+            name if among("mv tee touch truncate chmod chown mkdir", name) => arguments,
+            _ if self.deletes() => arguments,
+            _ => &[],
+        }
+    }
+
+    /// The arguments that may name a file whose content it reads.
+    pub fn opens(&self) -> &[Word] {
+        match among("echo printf ls test [ find basename dirname", &self.program().unwrap_or_default()) {
+            true => &[],
+            false => self.arguments(),
+        }
+    }
+}
