@@ -7,7 +7,8 @@ use crate::{Command, among, git};
 impl Command {
     /// Whether its purpose is to delete files, or to discard work.
     pub fn deletes(&self) -> bool {
-        let has_word = |is_it: fn(&str) -> bool| self.arguments().iter().any(|it| is_it(&it.text()));
+        let has_word =
+            |is_it: fn(&str) -> bool| self.arguments().iter().any(|it| is_it(&it.text()));
         match &*self.program().unwrap_or_default() {
             "find" => has_word(|word| word == "-delete"),
             "rsync" => has_word(|word| word.starts_with("--del") || word.starts_with("--remove-s")),
@@ -31,7 +32,10 @@ impl Command {
 
     /// The arguments that may name a file whose content it reads.
     pub fn opens(&self) -> &[Word] {
-        match among("echo printf ls test [ find basename dirname", &self.program().unwrap_or_default()) {
+        match among(
+            "echo printf ls test [ find basename dirname",
+            &self.program().unwrap_or_default(),
+        ) {
             true => &[],
             false => self.arguments(),
         }

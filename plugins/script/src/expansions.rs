@@ -19,7 +19,9 @@ enum Within {
     DoubleQuotes,
     Document,
     /// What follows the operator in `${name:-…}`.
-    Braces { quoted: bool },
+    Braces {
+        quoted: bool,
+    },
 }
 
 impl Within {
@@ -63,7 +65,8 @@ impl Walker {
     /// A word that may be `name=(…)`.
     pub fn assignment(&mut self, raw: &str) -> Step<Word> {
         let (name, rest) = raw.split_at(name_length(raw));
-        let array = rest.trim_start_matches('+').strip_prefix("=(").and_then(|it| it.strip_suffix(')'));
+        let array =
+            rest.trim_start_matches('+').strip_prefix("=(").and_then(|it| it.strip_suffix(')'));
         let Some(elements) = array else { return self.word(raw) };
         let value = self.whole(elements, Within::Array)?;
         if value.0.contains(&Atom::Bare('[')) || value.0.contains(&Atom::Bare('{')) {
@@ -86,8 +89,9 @@ impl Walker {
             let Some(character) = take(rest) else {
                 return within.end().map_or(Ok(atoms), |end| Err(format!("a `{end}` is missing")));
             };
-            let unknown = |rest: &str, splits| {
-                Atom::Unknown { source: from[..from.len() - rest.len()].into(), splits }
+            let unknown = |rest: &str, splits| Atom::Unknown {
+                source: from[..from.len() - rest.len()].into(),
+                splits,
             };
             match character {
                 _ if within.end() == Some(character) => return Ok(atoms),
@@ -105,7 +109,11 @@ impl Walker {
                     self.backquoted(rest, within)?;
                     atoms.push(unknown(rest, !quoted));
                 }
-                '<' | '>' if rest.starts_with('(') && within != Within::DoubleQuotes && within != Within::Document => {
+                '<' | '>'
+                    if rest.starts_with('(')
+                        && within != Within::DoubleQuotes
+                        && within != Within::Document =>
+                {
                     self.substitution(rest)?;
                     atoms.push(unknown(rest, false));
                 }
@@ -117,7 +125,10 @@ impl Walker {
                     atoms.push(unknown(rest, !quoted || is_list));
                 }
                 _ if within.forbids(character) => {
-                    return Err(format!("the `{}` in one of its words is unclear", character.escape_debug()));
+                    return Err(format!(
+                        "the `{}` in one of its words is unclear",
+                        character.escape_debug()
+                    ));
                 }
                 _ if quoted => atoms.push(Atom::Quoted(character)),
                 _ => atoms.push(Atom::Bare(character)),
@@ -180,7 +191,10 @@ impl Walker {
             }
         }
         if is_indirect || operator.starts_with('@') {
-            self.doubt(Doubt::Evaluates, format!("bash evaluates `{name}`, which could run a command"));
+            self.doubt(
+                Doubt::Evaluates,
+                format!("bash evaluates `{name}`, which could run a command"),
+            );
         }
         Ok(())
     }

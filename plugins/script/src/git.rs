@@ -26,7 +26,9 @@ pub fn doubt(words: &[Word]) -> Option<(Doubt, String)> {
         "rebase" => Some('x'),
         _ => None,
     };
-    let names_one = ["--exec", "--receive-pack", "--upload-pack"].iter().any(|long| has(arguments, letter, long));
+    let names_one = ["--exec", "--receive-pack", "--upload-pack"]
+        .iter()
+        .any(|long| has(arguments, letter, long));
     ((is_remote || name == "rebase") && names_one)
         .then(|| (Doubt::Opaque, format!("`git {name}` is given a program to run")))
 }

@@ -59,7 +59,9 @@ fn mask(source: &str) -> String {
     let hides_backquotes = ignores_backquotes(source);
     let masked = source.char_indices().map(|(at, character)| match character {
         '`' if hides_backquotes => BACKQUOTE,
-        '{' if source[..at].ends_with('$') || source[at + 1..].starts_with([' ', '\t', '\n']) => '{',
+        '{' if source[..at].ends_with('$') || source[at + 1..].starts_with([' ', '\t', '\n']) => {
+            '{'
+        }
         '{' => BRACE,
         _ => character,
     });

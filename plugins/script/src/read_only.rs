@@ -32,7 +32,8 @@ enum Operands {
 }
 
 /// They do the same harmless thing whatever their arguments are.
-const INERT: &str = ": true false echo printf pwd exit sleep seq basename dirname tr which whoami id uname nproc";
+const INERT: &str =
+    ": true false echo printf pwd exit sleep seq basename dirname tr which whoami id uname nproc";
 
 const PROGRAMS: &[(&str, Operands, &str, &str)] = &[
     ("cat", Operands::Files, "-A -b -e -E -n -s -t -T -v", ""),
@@ -86,13 +87,23 @@ impl Command {
         let nothing = |is_so: bool| is_so.then(Reading::default);
         match &*program {
             name if among(INERT, name) => nothing(true),
-            "set" => nothing(texts()?.iter().all(|it| among("-e -u -x -o -eu -ex -eo -eux -euo -euxo pipefail", it))),
+            "set" => nothing(
+                texts()?
+                    .iter()
+                    .all(|it| among("-e -u -x -o -eu -ex -eo -eux -euo -euxo pipefail", it)),
+            ),
             "timeout" => nothing(first.starts_with(|it: char| it.is_ascii_digit())),
             "command" => nothing(!first.is_empty() && (first == "-v" || !first.starts_with('-'))),
             "nice" | "time" => nothing(!first.is_empty() && !first.starts_with('-')),
             // Alone, it prints the environment.
-            "env" => nothing(!first.starts_with('-') && arguments.iter().any(|it| !it.text().contains('='))),
-            "bash" => nothing(first == "-c" && arguments.len() == 2 && !arguments[1].text().starts_with(['-', '+'])),
+            "env" => nothing(
+                !first.starts_with('-') && arguments.iter().any(|it| !it.text().contains('=')),
+            ),
+            "bash" => nothing(
+                first == "-c"
+                    && arguments.len() == 2
+                    && !arguments[1].text().starts_with(['-', '+']),
+            ),
             "test" | "[" => {
                 let paths = arguments.iter().filter(|word| !word.text().starts_with('-'));
                 Some(Reading { paths: paths.cloned().collect(), ..Reading::default() })
@@ -118,7 +129,9 @@ fn listed(program: &str, arguments: &[Word]) -> Option<Reading> {
             let is_format = |word: &&Word| word.literal().is_some_and(|it| it.starts_with('+'));
             return operands.iter().all(is_format).then(Reading::default);
         }
-        Operands::OneFile if operands.len() > 1 || operands.iter().any(|it| it.is_glob()) => return None,
+        Operands::OneFile if operands.len() > 1 || operands.iter().any(|it| it.is_glob()) => {
+            return None;
+        }
         Operands::Search if !has("-e --files") && !operands.is_empty() => {
             operands.remove(0).literal()?;
         }
@@ -137,7 +150,8 @@ fn sed(arguments: &[Word]) -> Option<Reading> {
     let (script, files) = operands.split_first()?;
     let is_range = |range: &str| range.chars().all(|it| it.is_ascii_digit() || ",$".contains(it));
     let prints = script.literal()?.split(';').all(|it| it.strip_suffix('p').is_some_and(is_range));
-    prints.then(|| Reading { paths: files.iter().copied().cloned().collect(), ..Reading::default() })
+    prints
+        .then(|| Reading { paths: files.iter().copied().cloned().collect(), ..Reading::default() })
 }
 
 fn find(arguments: &[Word]) -> Option<Reading> {
@@ -146,7 +160,10 @@ fn find(arguments: &[Word]) -> Option<Reading> {
     let mut tests = arguments[paths.len()..].iter();
     while let Some(test) = tests.next() {
         let test = test.literal()?;
-        if among("-name -iname -path -ipath -regex -type -size -mtime -mmin -maxdepth -mindepth", &test) {
+        if among(
+            "-name -iname -path -ipath -regex -type -size -mtime -mmin -maxdepth -mindepth",
+            &test,
+        ) {
             tests.next()?.literal()?;
         } else if !among("( ) ! -not -a -and -o -or -empty -prune -print -print0", &test) {
             return None;
@@ -162,8 +179,10 @@ fn git(arguments: &[Word]) -> Option<Reading> {
     let skipped = usize::from(arguments.first()?.literal()? == "--no-pager");
     let (name, arguments) = arguments[skipped..].split_first()?;
     let (name, (_, operands)) = (name.literal()?, GIT.split(arguments)?);
-    let only_lists = arguments.iter().all(|it| among("-a -r -v -vv --all --show-current", &it.text()));
-    let is_known = among("status diff log show blame ls-files rev-parse", &name) || name == "branch" && only_lists;
+    let only_lists =
+        arguments.iter().all(|it| among("-a -r -v -vv --all --show-current", &it.text()));
+    let is_known = among("status diff log show blame ls-files rev-parse", &name)
+        || name == "branch" && only_lists;
     // `git diff` compares any two files, so revisions are checked as if they were paths.
     let paths = operands.into_iter().cloned().chain([Word::of(".")]).collect();
     is_known.then_some(Reading { paths, recursive: true, is_git: true })

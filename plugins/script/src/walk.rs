@@ -160,7 +160,8 @@ impl Walker {
         if among(RESERVED, &first) {
             return Err(format!("its `{first}` is out of place"));
         }
-        let words = self.arguments(words, among("declare local typeset export readonly", &first))?;
+        let words =
+            self.arguments(words, among("declare local typeset export readonly", &first))?;
         let mut input = None;
         for node in redirects {
             match &node.kind {
@@ -179,7 +180,12 @@ impl Walker {
     }
 
     /// Records a command, and those that it starts. `input` is its here-document.
-    pub fn command(&mut self, environment: Vec<Word>, words: Vec<Word>, input: Option<&Word>) -> Step {
+    pub fn command(
+        &mut self,
+        environment: Vec<Word>,
+        words: Vec<Word>,
+        input: Option<&Word>,
+    ) -> Step {
         self.atoms += words.iter().map(|word| word.0.len()).sum::<usize>();
         let command =
             Command { environment, words, via: self.place.via, repeats: self.place.repeats };
@@ -246,7 +252,8 @@ impl Walker {
         let raw = raw(target)?;
         let target = self.word(&raw)?;
         let is_descriptor = !raw.is_empty() && raw.bytes().all(|byte| byte.is_ascii_digit());
-        let is_pipe = matches!(&target.0[..], [Atom::Unknown { .. }]) && raw.starts_with(['<', '>']);
+        let is_pipe =
+            matches!(&target.0[..], [Atom::Unknown { .. }]) && raw.starts_with(['<', '>']);
         let writes = match operator {
             "<<<" | ">&-" => return Ok(()),
             ">&" | "<&" if is_descriptor => return Ok(()),

@@ -91,9 +91,8 @@ impl Word {
 
     /// The characters with which it is sure to end.
     pub fn end(&self) -> String {
-        let is_open = |atom: &Atom| {
-            matches!(atom, Atom::Unknown { .. } | Atom::Bare('*' | '?' | ']'))
-        };
+        let is_open =
+            |atom: &Atom| matches!(atom, Atom::Unknown { .. } | Atom::Bare('*' | '?' | ']'));
         let from = self.0.iter().rposition(is_open).map_or(0, |at| at + 1);
         self.0[from..].iter().filter_map(Atom::character).collect()
     }
@@ -165,7 +164,8 @@ impl fmt::Display for Word {
 
 /// `text` as one shell word that means only itself.
 pub fn quote(text: &str) -> Cow<'_, str> {
-    let is_plain = |character: char| character.is_alphanumeric() || "_-+=./:@%,".contains(character);
+    let is_plain =
+        |character: char| character.is_alphanumeric() || "_-+=./:@%,".contains(character);
     match !text.is_empty() && text.chars().all(is_plain) {
         true => text.into(),
         false => format!("'{}'", text.replace('\'', r"'\''")).into(),

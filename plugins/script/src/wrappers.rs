@@ -34,7 +34,11 @@ const WRAPPERS: &[(&str, &str, usize)] = &[
     ("timeout", "-k -s --kill-after --signal", 1),
     ("unbuffer", "", 0),
     ("unshare", "", 0),
-    ("xargs", "-a -d -E -I -L -n -P -s --arg-file --delimiter --max-args --max-procs --max-chars", 0),
+    (
+        "xargs",
+        "-a -d -E -I -L -n -P -s --arg-file --delimiter --max-args --max-procs --max-chars",
+        0,
+    ),
     ("bundle exec", "", 0),
     ("npm exec", "-p --package", 0),
     ("pnpm exec", "", 0),
@@ -71,7 +75,9 @@ impl Walker {
                 Ok(())
             }
             "su" | "script" | "flock" if has_option('c', "--command") => {
-                let at = words.iter().position(|it| options::has(std::slice::from_ref(it), Some('c'), "--command"));
+                let at = words
+                    .iter()
+                    .position(|it| options::has(std::slice::from_ref(it), Some('c'), "--command"));
                 let at = at.map_or(0, |at| at + 1);
                 self.code(words.get(at..=at).unwrap_or_default(), via(at))
             }
@@ -91,7 +97,13 @@ impl Walker {
         }
     }
 
-    fn wrapped(&mut self, program: &str, words: &[Word], input: Option<&Word>, index: usize) -> Step {
+    fn wrapped(
+        &mut self,
+        program: &str,
+        words: &[Word],
+        input: Option<&Word>,
+        index: usize,
+    ) -> Step {
         let two = format!("{program} {}", words.get(1).map(Word::text).unwrap_or_default());
         let wrapper = WRAPPERS.iter().find(|(name, ..)| *name == program || *name == two);
         let Some(&(name, valued, operands)) = wrapper else { return Ok(()) };
@@ -130,7 +142,9 @@ impl Walker {
         match (words.get(at), input) {
             (Some(code), _) if has('c') => self.code(std::slice::from_ref(code), via),
             (Some(file), _) if !has('s') && !is_stream(file) => Ok(()),
-            (_, Some(input)) => self.code(std::slice::from_ref(input), Via { word: usize::MAX, ..via }),
+            (_, Some(input)) => {
+                self.code(std::slice::from_ref(input), Via { word: usize::MAX, ..via })
+            }
             _ if words[1..].iter().any(|word| among("--version --help -n", &word.text())) => Ok(()),
             _ => {
                 self.doubt(Doubt::Opaque, format!("`{}` runs whatever its input holds", words[0]));
@@ -202,7 +216,8 @@ impl Walker {
                 let sets = |format: &Word| {
                     let text = format.text();
                     let mut formats = text.split('%').skip(1);
-                    let is_modifier = |it: char| it.is_ascii_digit() || "#'-+ .*hjlLtz".contains(it);
+                    let is_modifier =
+                        |it: char| it.is_ascii_digit() || "#'-+ .*hjlLtz".contains(it);
                     !format.is_literal()
                         || text.starts_with('-')
                         || formats.any(|it| it.trim_start_matches(is_modifier).starts_with('n'))
@@ -212,9 +227,13 @@ impl Walker {
                 }
             }
             "test" | "[" => {
-                let may_name = |pair: &[Word]| could_be(&pair[0], "-v") && !pair[1].literal().is_some_and(|it| !it.contains('['));
+                let may_name = |pair: &[Word]| {
+                    could_be(&pair[0], "-v")
+                        && !pair[1].literal().is_some_and(|it| !it.contains('['))
+                };
                 let odd = arguments.windows(2).find(|pair| may_name(pair)).map(|pair| &pair[1]);
-                if let Some(word) = odd.or(arguments.iter().find(|it| it.splits() || it.is_glob())) {
+                if let Some(word) = odd.or(arguments.iter().find(|it| it.splits() || it.is_glob()))
+                {
                     self.evaluated(word);
                 }
             }
@@ -238,7 +257,8 @@ impl Walker {
         let mut index = 0;
         while let Some(command) = self.script.commands.get(index).cloned() {
             let name = command.words[0].variable();
-            if name.is_some_and(|name| name == "_" || name.starts_with("BASH_") || name == "REPLY") {
+            if name.is_some_and(|name| name == "_" || name.starts_with("BASH_") || name == "REPLY")
+            {
                 return Err(format!("the program `{}` is computed", command.words[0]));
             }
             for (_, value) in variables.iter().filter(|(other, _)| Some(&**other) == name) {
@@ -269,7 +289,9 @@ fn placeholder(options: &[Word]) -> String {
     let named = texts.iter().enumerate().find_map(|(at, text)| match text.split_once('I') {
         Some((flags, "")) if flags.starts_with('-') => texts.get(at + 1).map(String::as_str),
         Some((flags, slot)) if flags.starts_with('-') => Some(slot),
-        _ => text.strip_prefix("--replace=").or(text.strip_prefix("-i")).filter(|it| !it.is_empty()),
+        _ => {
+            text.strip_prefix("--replace=").or(text.strip_prefix("-i")).filter(|it| !it.is_empty())
+        }
     });
     named.unwrap_or("{}").into()
 }

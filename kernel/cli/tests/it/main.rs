@@ -18,6 +18,7 @@ mod output_schema;
 mod providers;
 mod pty;
 mod retry;
+mod rules;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod secrets;

@@ -1,0 +1,174 @@
+//! The order in which rules apply.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use harness_sdk::prelude::*;
+use harness_seams::tools::{Decision, ToolUse, Verdict};
+
+use crate::judge::{Case, Need};
+use crate::rule::{Match, Rule};
+use crate::{Config, Mode, memory, report};
+
+/// With more, the person could not weigh what they are agreeing to.
+const MAX_OFFERED: usize = 6;
+
+/// The mode and the rules of the config.
+pub struct Policy {
+    pub mode: Mode,
+    pub allow: Vec<Rule>,
+    pub ask: Vec<Rule>,
+    pub deny: Vec<Rule>,
+    has_checked_names: AtomicBool,
+}
+
+/// What the rules say of one call, before other policies and the mode have their say.
+pub struct Ruling {
+    pub decision: Decision,
+    /// A deny or ask rule made it, so no other policy may loosen it.
+    is_firm: bool,
+}
+
+impl Policy {
+    pub fn new(config: &Config) -> Result<Self> {
+        let parse = |key: &str, texts: &[String]| -> Result<Vec<Rule>> {
+            let parse =
+                |text: &String| Rule::parse(text).map_err(|it| it.context(format!("in `{key}`")));
+            texts.iter().map(parse).collect()
+        };
+        Ok(Self {
+            mode: config.mode,
+            allow: parse("allow", &config.allow)?,
+            ask: parse("ask", &config.ask)?,
+            deny: parse("deny", &config.deny)?,
+            has_checked_names: AtomicBool::new(false),
+        })
+    }
+
+    pub fn restrictions(&self) -> impl Iterator<Item = &Rule> {
+        self.deny.iter().chain(&self.ask)
+    }
+
+    pub fn restricts_paths(&self) -> bool {
+        self.restrictions().any(|rule| rule.path.is_some())
+    }
+
+    /// Why no call of this tool can run, if none can.
+    pub fn hides(&self, tool: &str) -> Option<String> {
+        let rule = self.deny.iter().find(|rule| rule.is_bare() && rule.names(tool))?;
+        Some(format!("the deny rule `{rule}` forbids it"))
+    }
+
+    /// Why a deny rule forbids the call, if one surely does.
+    pub async fn denial(&self, cx: &Context, call: &ToolUse) -> Option<String> {
+        if self.deny.is_empty() {
+            return None;
+        }
+        let found = Case::new(self, cx, call).await.strongest(&self.deny).await?;
+        (found.how == Match::Yes)
+            .then(|| format!("the deny rule `{}` forbids {}", found.rule, found.what))
+    }
+
+    pub async fn rule_on(&self, cx: &Context, call: &ToolUse) -> Ruling {
+        if !self.has_checked_names.swap(true, Ordering::Relaxed) {
+            report::idle_rules(self.restrictions(), cx)
+                .await
+                .iter()
+                .for_each(|it| tracing::warn!("{it}"));
+        }
+        let case = Case::new(self, cx, call).await;
+        match self.restrict(&case).await {
+            Some(decision) => Ruling { decision, is_firm: true },
+            None => Ruling { decision: self.permit(cx, &case).await, is_firm: false },
+        }
+    }
+
+    async fn restrict(&self, case: &Case<'_>) -> Option<Decision> {
+        if let Some(found) = case.strongest(&self.deny).await {
+            let (rule, what) = (found.rule, found.what);
+            let doubt = format!("the deny rule `{rule}` may apply to {what}");
+            return Some(match (found.how, self.mode) {
+                (Match::Yes, _) => deny(format!("the deny rule `{rule}` forbids {what}")),
+                // Only a person can tell.
+                (_, Mode::Allow) => deny(format!("{doubt}. Write the command out in plain words")),
+                _ => ask(doubt),
+            });
+        }
+        let found = case.strongest(&self.ask).await?;
+        let applies = if found.how == Match::Yes { "applies" } else { "may apply" };
+        Some(ask(format!("the ask rule `{}` {applies} to {}", found.rule, found.what)))
+    }
+
+    async fn permit(&self, cx: &Context, case: &Case<'_>) -> Decision {
+        let mut needs = case.needs().await;
+        let mut used = Vec::new();
+        meet(case, &mut needs, &self.allow, &mut used);
+        if !needs.is_empty() && self.mode != Mode::Allow {
+            meet(case, &mut needs, &memory::recall(cx).await, &mut used);
+        }
+        if needs.is_empty() {
+            return Decision::new(Verdict::Allow).reason(match &used[..] {
+                [] => case.why_harmless().into(),
+                rules => format!("it is allowed by {}", rules.join(", ")),
+            });
+        }
+        let mut reasons: Vec<&str> = Vec::new();
+        needs.iter().for_each(|need| push_new(&mut reasons, &need.why));
+        let more = reasons.len().saturating_sub(3);
+        reasons.truncate(3);
+        let rest = if more > 0 { format!("; and {more} more") } else { String::new() };
+        ask(reasons.join("; ") + &rest).rules(offer(case, &needs).unwrap_or_default())
+    }
+
+    /// `others` is what the other listeners made of the ruling.
+    pub fn settle(&self, ruling: Ruling, others: Decision) -> Decision {
+        let is_kept = ruling.is_firm && others.verdict != Verdict::Deny;
+        let decision = if is_kept { ruling.decision } else { others };
+        self.apply_mode(decision)
+    }
+
+    pub fn apply_mode(&self, decision: Decision) -> Decision {
+        let reason = &decision.reason;
+        match (decision.verdict, self.mode) {
+            (Verdict::Ask, Mode::Allow) => Decision::new(Verdict::Allow)
+                .reason(format!("{reason}, but this run approves all such calls")),
+            (Verdict::Ask, Mode::Deny) => {
+                deny(format!("it needs approval, and this run refuses all such calls ({reason})"))
+            }
+            _ => decision,
+        }
+    }
+}
+
+/// Drops the needs that `rules` meet, and notes which rules did.
+fn meet(case: &Case, needs: &mut Vec<Need>, rules: &[Rule], used: &mut Vec<String>) {
+    needs.retain(|need| {
+        let rule = rules.iter().find(|rule| case.is_met(need, rule));
+        rule.map(|rule| push_new(used, format!("`{rule}`"))).is_none()
+    });
+}
+
+/// Rules that meet all of `needs`, if there are sensible ones.
+fn offer(case: &Case, needs: &[Need]) -> Option<Vec<String>> {
+    let mut rules: Vec<Rule> = Vec::new();
+    for need in needs {
+        if !rules.iter().any(|rule| case.is_met(need, rule)) {
+            let rule = Rule::parse(&case.suggest(need)?).ok();
+            rules.push(rule.filter(|rule| rules.len() < MAX_OFFERED && case.is_met(need, rule))?);
+        }
+    }
+    Some(rules.iter().map(Rule::to_string).collect())
+}
+
+fn push_new<T: PartialEq>(list: &mut Vec<T>, item: T) {
+    if !list.contains(&item) {
+        list.push(item);
+    }
+}
+
+fn ask(reason: String) -> Decision {
+    Decision::new(Verdict::Ask).reason(reason)
+}
+
+fn deny(reason: String) -> Decision {
+    Decision::new(Verdict::Deny).reason(reason)
+}

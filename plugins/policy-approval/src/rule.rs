@@ -1,0 +1,202 @@
+//! One rule: `TOOL` or `TOOL(pattern)`.
+
+pub mod command;
+pub mod network;
+pub mod path;
+pub mod wild;
+
+use std::fmt;
+
+use harness_sdk::prelude::*;
+
+use command::CommandPattern;
+use network::AddressPattern;
+use path::PathPattern;
+use wild::Wild;
+
+const MAX_BYTES: usize = 4096;
+/// What other agents call the stock tools.
+const ALIASES: [(&str, &str); 6] = [
+    ("Read", "read_file"),
+    ("Edit", "edit_file"),
+    ("Write", "write_file"),
+    ("Shell", "bash"),
+    ("WebFetch", "web_fetch"),
+    ("WebSearch", "web_search"),
+];
+const FAMILIES: [(&str, Family); 13] = [
+    ("bash", Family::Command),
+    ("unsandboxed", Family::Unsandboxed),
+    ("read_file", Family::Read),
+    ("write_file", Family::Write),
+    ("edit_file", Family::Write),
+    ("delete_file", Family::Delete),
+    ("grep", Family::Look),
+    ("glob", Family::Look),
+    ("list_dir", Family::Look),
+    ("file_info", Family::Look),
+    ("web_fetch", Family::Url),
+    ("network", Family::Network),
+    ("port", Family::Port),
+];
+
+/// What a rule's name says about its pattern, and about the claims for which that holds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Family {
+    /// Every command.
+    Command,
+    /// Every command that leaves the sandbox.
+    Unsandboxed,
+    /// Every read.
+    Read,
+    /// Every change.
+    Write,
+    /// Every deletion.
+    Delete,
+    /// The paths of the named tool alone.
+    Look,
+    /// Every URL.
+    Url,
+    /// Every host and URL.
+    Network,
+    /// Every port.
+    Port,
+    /// The claims of the named tools alone, each in its own syntax, or else their subject.
+    Other,
+}
+
+/// Whether a deny or ask rule applies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Match {
+    No,
+    /// It depends on something that is not known yet.
+    Maybe,
+    Yes,
+}
+
+impl From<bool> for Match {
+    fn from(matches: bool) -> Self {
+        if matches { Self::Yes } else { Self::No }
+    }
+}
+
+/// Why a pattern is bad, and what to write.
+pub type Fault = (String, &'static str);
+
+/// A rule. Its pattern is held in each syntax that its family can use.
+pub struct Rule {
+    source: String,
+    name: Wild,
+    pub family: Family,
+    pub text: Option<Wild>,
+    pub command: Option<CommandPattern>,
+    pub path: Option<PathPattern>,
+    pub address: Option<AddressPattern>,
+    pub port: Option<u16>,
+}
+
+impl Rule {
+    pub fn parse(source: &str) -> Result<Self> {
+        Self::read(source.trim()).map_err(|(cause, remedy)| {
+            let shown: String = source.chars().take(200).collect();
+            Error::config(format!("the rule `{shown}` {cause}")).remedy(remedy)
+        })
+    }
+
+    fn read(source: &str) -> Result<Self, Fault> {
+        if source.len() > MAX_BYTES || source.contains(char::is_control) {
+            return Err(("is not one line of at most 4096 bytes".into(), "shorten it with `*`"));
+        }
+        let (name, pattern) = split(source)?;
+        let family = family(name)?;
+        let mut rule = Self {
+            source: source.into(),
+            name: Wild::parse(name),
+            family,
+            text: pattern.map(Wild::parse),
+            command: None,
+            path: None,
+            address: None,
+            port: None,
+        };
+        let Some(pattern) = pattern else { return Ok(rule) };
+        match family {
+            Family::Command | Family::Unsandboxed => {
+                rule.command = Some(CommandPattern::parse(pattern)?)
+            }
+            Family::Read | Family::Write | Family::Delete | Family::Look => {
+                rule.path = Some(PathPattern::parse(pattern)?);
+            }
+            Family::Url => rule.address = Some(AddressPattern::url(pattern)?),
+            Family::Network => rule.address = Some(AddressPattern::host(pattern)?),
+            Family::Port if pattern == "*" => rule.text = None,
+            Family::Port => {
+                let fault = ("names no port".into(), "write a number, as in `port(3000)`");
+                rule.port = Some(pattern.parse().map_err(|_| fault)?);
+            }
+            Family::Other => {
+                rule.command = CommandPattern::parse(pattern).ok();
+                rule.path = PathPattern::parse(pattern).ok();
+                rule.address =
+                    AddressPattern::url(pattern).or_else(|_| AddressPattern::host(pattern)).ok();
+                rule.port = pattern.parse().ok();
+            }
+        }
+        Ok(rule)
+    }
+
+    /// Whether it has no pattern.
+    pub fn is_bare(&self) -> bool {
+        self.text.is_none()
+    }
+
+    pub fn names(&self, tool: &str) -> bool {
+        self.name.matches(tool)
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.source)
+    }
+}
+
+pub fn family_of(tool: &str) -> Family {
+    FAMILIES.iter().find(|(name, _)| *name == tool).map_or(Family::Other, |(_, family)| *family)
+}
+
+fn split(source: &str) -> Result<(&str, Option<&str>), Fault> {
+    const FORM: &str =
+        "write `TOOL` or `TOOL(pattern)`, one rule an entry, as in `bash(cargo test *)`";
+    let (name, pattern) = match source.split_once('(') {
+        None => (source, None),
+        Some((name, rest)) => {
+            let pattern = rest.strip_suffix(')').ok_or(("does not end in `)`".into(), FORM))?;
+            (name.trim_end(), Some(pattern.trim()))
+        }
+    };
+    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"_-*".contains(&byte);
+    if name.is_empty() || !name.bytes().all(is_legal) {
+        return Err(("does not begin with a tool's name".into(), FORM));
+    }
+    if pattern == Some("") {
+        return Err((
+            "has an empty pattern".into(),
+            "leave the parentheses out to mean every call",
+        ));
+    }
+    Ok((name, pattern))
+}
+
+fn family(name: &str) -> Result<Family, Fault> {
+    let alias = ALIASES.iter().find(|(alias, _)| *alias == name).map(|(_, known)| *known);
+    let recased =
+        || FAMILIES.iter().map(|(known, _)| *known).find(|it| it.eq_ignore_ascii_case(name));
+    match alias.or_else(recased) {
+        Some(known) if known != name => Err((
+            format!("names `{name}`, which is called `{known}` here"),
+            "use that name; `harness tools list` shows them all",
+        )),
+        _ => Ok(family_of(name)),
+    }
+}

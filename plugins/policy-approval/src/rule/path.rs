@@ -1,0 +1,134 @@
+//! The pattern of `read_file(…)`: a glob as in `.gitignore`. A match covers all that is below it.
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::OnceLock;
+
+use globset::{Glob, GlobBuilder, GlobMatcher};
+
+use super::Fault;
+
+const SPECIAL: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
+
+pub struct PathPattern {
+    /// The literal start: absolute, or relative to a root.
+    pub base: PathBuf,
+    /// The glob for the rest, if there is any.
+    tail: Option<(Glob, OnceLock<GlobMatcher>)>,
+    /// It has no folder, or starts with `**`, so it is not about the workspace in particular.
+    pub floats: bool,
+}
+
+impl PathPattern {
+    pub fn parse(pattern: &str) -> Result<Self, Fault> {
+        if pattern.starts_with(['!', '$', '"', '\'']) {
+            let remedy =
+                "write a plain path or glob, with `~/` for the home folder, or put `./` before it";
+            return Err((format!("has a path that starts with `{}`", &pattern[..1]), remedy));
+        }
+        let (mut base, rest) = match pattern.strip_prefix('~') {
+            Some(rest) if rest.is_empty() || rest.starts_with('/') => (
+                home().ok_or(("uses `~`, and `HOME` is not set".into(), "write the path out"))?,
+                rest,
+            ),
+            _ if pattern.starts_with('/') => ("/".into(), pattern),
+            _ => (PathBuf::new(), pattern),
+        };
+        let is_name = !pattern.trim_end_matches('/').contains('/')
+            && !matches!(rest, "" | "." | "./" | ".." | "../");
+        let mut parts: Vec<&str> =
+            rest.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+        if is_name && base.is_relative() {
+            parts.insert(0, "**");
+        }
+        let floats = base.is_relative() && !rest.starts_with("./") && parts.first() == Some(&"**");
+        while parts.last() == Some(&"**") {
+            parts.pop();
+        }
+        let names: Vec<String> = parts.iter().map_while(|part| literal(part)).collect();
+        base.extend(&names);
+        let tail = parts[names.len()..].join("/");
+        if parts[names.len()..].contains(&"..") {
+            return Err(("has `..` after a wildcard".into(), "write the path without it"));
+        }
+        let tail = (!tail.is_empty()).then(|| compile(&tail)).transpose()?;
+        Ok(Self { base, tail: tail.map(|glob| (glob, OnceLock::new())), floats })
+    }
+
+    /// Where its literal start lies, seen from `root`.
+    pub fn start(&self, root: &Path) -> PathBuf {
+        tidy(&root.join(&self.base))
+    }
+
+    /// Whether `path` is covered, if the literal start is at `start`.
+    pub fn covers(&self, start: &Path, path: &Path) -> bool {
+        path.strip_prefix(start).is_ok_and(|rest| {
+            let Some((glob, matcher)) = &self.tail else { return true };
+            let matcher = matcher.get_or_init(|| glob.compile_matcher());
+            rest.ancestors().any(|path| !path.as_os_str().is_empty() && matcher.is_match(path))
+        })
+    }
+
+    /// The absolute glob, if the literal start is at `start`.
+    pub fn glob(&self, start: &Path) -> String {
+        let start = escape(&start.to_string_lossy());
+        match &self.tail {
+            Some((tail, _)) => format!("{}/{tail}", start.trim_end_matches('/')),
+            None => start,
+        }
+    }
+
+    /// The one path that it names with no wildcard. For a bare name, that is the one at `start`.
+    pub fn plain(&self, start: &Path) -> Option<PathBuf> {
+        let Some((tail, _)) = &self.tail else { return Some(start.into()) };
+        Some(start.join(literal(tail.glob().strip_prefix("**/")?)?))
+    }
+}
+
+/// The pattern that matches only `path`.
+pub fn escape(path: &str) -> String {
+    let escaped =
+        path.chars().flat_map(|it| SPECIAL.contains(&it).then_some('\\').into_iter().chain([it]));
+    escaped.collect()
+}
+
+pub fn home() -> Option<PathBuf> {
+    std::env::home_dir().map(|home| home.canonicalize().unwrap_or(home))
+}
+
+/// Drops `.` and `..` without looking at the disk.
+pub fn tidy(path: &Path) -> PathBuf {
+    let mut tidy = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir => _ = tidy.pop(),
+            part => tidy.push(part),
+        }
+    }
+    tidy
+}
+
+fn literal(glob: &str) -> Option<String> {
+    let (mut characters, mut text) = (glob.chars(), String::new());
+    while let Some(character) = characters.next() {
+        match character {
+            '\\' => text.push(characters.next().filter(|it| !it.is_alphanumeric())?),
+            _ if SPECIAL.contains(&character) => return None,
+            _ => text.push(character),
+        }
+    }
+    Some(text)
+}
+
+fn compile(glob: &str) -> Result<Glob, Fault> {
+    if glob.split('\\').skip(1).any(|after| after.starts_with(char::is_alphanumeric)) {
+        return Err(("has a `\\` between names".into(), "separate folders with `/`"));
+    }
+    let mut builder = GlobBuilder::new(glob);
+    builder.literal_separator(true).backslash_escape(true).build().map_err(|error| {
+        (
+            format!("has a bad glob: {}", error.kind()),
+            "put `\\` before a `[` or `{` that is part of a name",
+        )
+    })
+}

@@ -1,0 +1,174 @@
+//! The file of rules that were allowed "always": a `[workspace]` line, and then a rule a line.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use encoding_rs::{Encoding, UTF_8};
+use harness_sdk::prelude::*;
+use harness_seams::scope::ScopeExt;
+
+use crate::rule::Rule;
+
+const MAX_BYTES: u64 = 1 << 20;
+const HEAD: &str =
+    "# What you have allowed \"always\", under the workspace where it holds. You may edit this.";
+
+/// One workspace's part of the file.
+pub struct Saved {
+    pub path: PathBuf,
+    section: String,
+}
+
+/// The whole file, so that a change keeps the person's comments and order.
+struct Document {
+    /// Each with whether it is in this workspace's section.
+    lines: Vec<(String, bool)>,
+    line_end: &'static str,
+}
+
+impl Saved {
+    pub fn of(cx: &Context, scope: &Scope) -> Result<Self> {
+        let mut section = scope.workspace()?.to_owned();
+        if section.contains(char::is_control) {
+            return Err(Error::new(code::INVALID, "the workspace's path is not one line of text")
+                .remedy("allow it for this session, or rename the folder"));
+        }
+        // Where several people share a folder, one's answer must not speak for the others.
+        if !scope.identity.is_empty() {
+            section += &format!(" {}", json!(scope.identity));
+        }
+        Ok(Self { path: cx.folders().config.join("rules.txt"), section })
+    }
+
+    pub fn rules(&self) -> Result<Vec<Rule>> {
+        let lines =
+            self.load()?.lines.into_iter().filter(|(line, is_ours)| *is_ours && is_rule(line));
+        lines.map(|(line, _)| Rule::parse(&line)).collect()
+    }
+
+    pub fn add(&self, rules: &[String]) -> Result<()> {
+        self.change(|lines| {
+            if lines.is_empty() {
+                lines.push((HEAD.into(), false));
+            }
+            if !lines.iter().any(|(_, is_ours)| *is_ours) {
+                lines.extend([(String::new(), false), (format!("[{}]", self.section), true)]);
+            }
+            for rule in rules {
+                let last =
+                    lines.iter().rposition(|(line, is_ours)| *is_ours && !line.trim().is_empty());
+                if !lines.iter().any(|(line, is_ours)| *is_ours && line.trim() == rule) {
+                    lines.insert(last.map_or(0, |at| at + 1), (rule.clone(), true));
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// All or none.
+    pub fn remove(&self, rules: &[String]) -> Result<()> {
+        self.change(|lines| {
+            for rule in rules {
+                let before = lines.len();
+                lines.retain(|(line, is_ours)| !(*is_ours && is_rule(line) && line.trim() == rule.trim()));
+                if lines.len() == before {
+                    return Err(Error::new(code::NOT_FOUND, format!("`{rule}` is not saved for this workspace"))
+                        .remedy("copy it from `harness rules list`, in quotes; a rule from config is removed there"));
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn change(&self, edit: impl FnOnce(&mut Vec<(String, bool)>) -> Result<()>) -> Result<()> {
+        let failed = |error: io::Error| {
+            Error::failed(format!("cannot save rules: {error}"))
+                .at(self.path.display())
+                .remedy("check the folder's permissions and free space")
+        };
+        let _lock = self.lock().map_err(failed)?;
+        let Document { mut lines, line_end } = self.load()?;
+        edit(&mut lines)?;
+        let text: String = lines.iter().flat_map(|(line, _)| [line, line_end]).collect();
+        if text.len() as u64 > MAX_BYTES {
+            return Err(self.damaged("the saved rules would pass 1 MiB", 1));
+        }
+        self.replace(&text).map_err(failed)
+    }
+
+    /// A file apart, since the one with the rules is replaced.
+    fn lock(&self) -> io::Result<File> {
+        fs::create_dir_all(self.path.parent().unwrap_or(Path::new(".")))?;
+        let lock = File::create(self.path.with_file_name(".rules.lock"))?;
+        lock.lock().map(|()| lock)
+    }
+
+    fn replace(&self, text: &str) -> io::Result<()> {
+        // It may be a link into the person's dotfiles.
+        let real = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
+        let mut file = tempfile::NamedTempFile::new_in(real.parent().unwrap_or(Path::new(".")))?;
+        if let Ok(old) = real.metadata() {
+            file.as_file().set_permissions(old.permissions())?;
+        }
+        file.write_all(text.as_bytes())?;
+        file.as_file().sync_all()?;
+        file.persist(real).map(drop).map_err(|error| error.error)
+    }
+
+    fn load(&self) -> Result<Document> {
+        let text = self.text()?;
+        let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
+        let (mut lines, mut is_ours) = (Vec::new(), None);
+        for (number, line) in (1..).zip(text.replace("\r\n", "\n").replace('\r', "\n").lines()) {
+            let section = line.trim().strip_prefix("[/").and_then(|rest| rest.strip_suffix(']'));
+            if let Some(section) = section {
+                is_ours = Some(Path::new("/").join(section) == Path::new(&self.section));
+            } else if is_rule(line) {
+                let place = format!("{}:{number}", self.path.display());
+                Rule::parse(line).map_err(|error| error.at(place))?;
+                is_ours.ok_or_else(|| {
+                    self.damaged("this rule has no `[/workspace]` line above it", number)
+                })?;
+            }
+            lines.push((line.into(), is_ours == Some(true)));
+        }
+        Ok(Document { lines, line_end })
+    }
+
+    fn text(&self) -> Result<String> {
+        let mut bytes = Vec::new();
+        match File::open(&self.path)
+            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(String::new()),
+            Err(error) => {
+                return Err(self.damaged(&format!("cannot read the saved rules: {error}"), 1));
+            }
+            Ok(length) if length as u64 > MAX_BYTES => {
+                return Err(self.damaged("the saved rules pass 1 MiB", 1));
+            }
+            Ok(_) => {}
+        }
+        // A guess at a legacy encoding could turn one path into another, so none is made.
+        let bare = || harness_encoding::bare_utf16(harness_encoding::sample(&bytes));
+        let encoding = Encoding::for_bom(&bytes).map(|(encoding, _)| encoding).or_else(bare);
+        let (text, has_errors) = encoding.unwrap_or(UTF_8).decode_with_bom_removal(&bytes);
+        if has_errors {
+            let line = text.split('\u{fffd}').next().unwrap_or_default().split('\n').count();
+            return Err(self.damaged("this is neither UTF-8 nor UTF-16 text", line));
+        }
+        Ok(text.into())
+    }
+
+    fn damaged(&self, cause: &str, line: usize) -> Error {
+        Error::config(cause)
+            .at(format!("{}:{line}", self.path.display()))
+            .remedy("mend the file, or delete it")
+    }
+}
+
+fn is_rule(line: &str) -> bool {
+    let line = line.trim();
+    !(line.is_empty() || line.starts_with('#') || line.starts_with("[/") && line.ends_with(']'))
+}
