@@ -332,6 +332,8 @@ fn search_is_offered_only_with_an_engine() {
             .filter(|it| it.starts_with("web_"))
             .collect::<Vec<_>>()
     };
+    let explained = Project::new().run_alone(&["tools", "explain", "web_search"]).expect(0).stdout;
+    assert_has(&explained, &["no search engine is set up", "[plugins.web-search]"]);
     let site = Site::new([]);
     assert_eq!(offered(Project::new(), "coding"), ["web_fetch"]);
     assert_eq!(
@@ -391,4 +393,37 @@ fn brave_is_searched_and_its_key_stays_secret() {
         &site.heads()[0],
         &["?q=a%26count%3D1&count=2&", &format!("x-subscription-token: {KEY}")],
     );
+}
+
+#[test]
+fn a_rule_for_one_server_does_not_cover_its_redirect_to_another() {
+    let other = Site::new([("/", html("other"))]);
+    let site = Site::new([
+        ("/far", redirect(&other.url("/"))),
+        ("/near", redirect("/")),
+        ("/", html("here")),
+    ]);
+    let allowing = |rules: &[String]| {
+        let project =
+            open_to_loopback(&format!("[plugins.policy-approval.config]\nallow = {rules:?}"));
+        unattended(&project, vec![site.fetch("/near"), site.fetch("/far")])
+    };
+    let rules = [format!("web_fetch({}*)", site.url("/")), format!("network({})", other.address)];
+    let results = allowing(&rules[..1]);
+    assert!(results[0].ends_with("\nhere"), "{results:?}");
+    assert_has(&results[1], &["redirects to", "approv"]);
+    assert_eq!(other.heads(), [""; 0]);
+    assert!(allowing(&rules)[1].ends_with("\nother"));
+}
+
+#[test]
+fn a_deny_rule_holds_at_a_redirect() {
+    let other = Site::new([("/", html("other"))]);
+    let site = Site::new([("/", redirect(&other.url("/").replace("127.0.0.1", "0x7f.1")))]);
+    let deny = format!("[plugins.policy-approval.config]\ndeny = ['network({})']", other.address);
+    assert_has(
+        &open_to_loopback(&deny).call_tools([site.fetch("/")])[0],
+        &["redirects to", "network("],
+    );
+    assert_eq!(other.heads(), [""; 0]);
 }
