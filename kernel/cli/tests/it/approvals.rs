@@ -106,6 +106,62 @@ fn the_person_at_the_terminal_decides() {
 }
 
 #[test]
+fn an_answer_for_the_session_ends_with_it_and_always_outlasts_it() {
+    let twice =
+        || ModelServer::start([bash("touch mark"), bash("touch mark"), Reply::text("done")]);
+    for (key, lasts) in [("s\n", false), ("a\n", true)] {
+        let (project, server) = (Project::new(), twice());
+        let mut terminal = asking(&project, &server);
+        assert_has(&terminal.screen(), &["s or a would allow: bash(touch "]);
+        terminal.press(key);
+        let screen = terminal.finish(0);
+        assert_eq!(moves(&project), "requested approved:person remembered executing resolved:ok");
+        let place = format!("allowed from now on, saved in {}", project.home.display());
+        assert_has(
+            &screen,
+            &[if lasts { &place } else { "allowed for this session: bash(touch " }],
+        );
+        assert_has(&sessions(&project, "export"), &["approval 1 allows bash"]);
+
+        fs::remove_file(project.path("mark")).unwrap();
+        project.run(&touching(), &["--sandbox", "off", "go"]).expect(0);
+        assert_eq!(project.path("mark").exists(), lasts);
+    }
+}
+
+#[test]
+fn a_choice_that_is_not_on_offer_is_asked_again() {
+    let project = Project::new();
+    project.configure("plugins.policy-approval.config.ask = ['bash(touch *)']");
+    let server = touching();
+    let mut terminal = asking(&project, &server);
+    terminal.press("a\n");
+    terminal.wait_for("only once.\nAllow? [y/N, or say why not] ");
+    terminal.press("y\n");
+    terminal.finish(0);
+    assert_eq!(moves(&project), "requested approved:person executing resolved:ok");
+}
+
+#[test]
+fn parallel_reads_show_the_real_path_and_one_answer_covers_them() {
+    let project = Project::new();
+    let real = project.write(project.root.join("other/a.txt"), "outside");
+    std::os::unix::fs::symlink("../other", project.path("link")).unwrap();
+    let read = || ("read_file", json!({ "path": "link/a.txt" }));
+    let server = ModelServer::start([Reply::calls([read(), read(), read()]), Reply::text("done")]);
+    let mut terminal = asking(&project, &server);
+    assert_has(&terminal.screen(), &[&format!("  | link/a.txt\n  reads {}\n", real.display())]);
+    terminal.press("s\n");
+    assert_eq!(terminal.finish(0).matches(QUESTION).count(), 1);
+    server.requests()[1].results().iter().for_each(|result| assert_has(result, &["outside"]));
+
+    // Today this path is refused before any policy is asked.
+    fs::remove_file(project.path("link")).unwrap();
+    std::os::unix::fs::symlink(&project.home, project.path("link")).unwrap();
+    assert_has(&sessions(&project, "replay"), &["identical"]);
+}
+
+#[test]
 fn a_running_call_asks_for_each_new_host_in_turn() {
     let project = Project::new().with_probe("calls");
     let call = Reply::call("reach", json!({ "words": ["a.invalid", "b.invalid"] }));
