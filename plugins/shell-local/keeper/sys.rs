@@ -143,6 +143,7 @@ struct Rights {
 
 unsafe extern "C" {
     safe fn getpgid(pid: Pid) -> Pid;
+    safe fn getsid(pid: Pid) -> Pid;
     pub safe fn kill(pid: Pid, signal: c_int) -> c_int;
     safe fn setsid() -> Pid;
     pub safe fn waitpid(pid: Pid, status: &mut c_int, options: c_int) -> Pid;
@@ -174,7 +175,9 @@ extern "C" fn note_signal(_: c_int) {
 /// Sheds the harness's session, descriptors and signal settings, so that no command inherits
 /// them. It must be the first thing that the program does.
 pub fn detach() -> io::Result<Signals> {
-    check(setsid())?;
+    if getsid(0) != std::process::id().cast_signed() {
+        check(setsid())?;
+    }
     os::adopt_orphans()?;
     for fd in numbered_entries(os::DESCRIPTOR_LIST).into_iter().filter(|fd| *fd > 2) {
         // SAFETY: nothing in this program owns a descriptor yet.

@@ -4,10 +4,12 @@
 //! has appeared is set aside, and what has changed is reported.
 
 use std::collections::BTreeSet;
+use std::fs::Metadata;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Access, Mode, access};
+use rustix::fs::Mode;
 
 use super::boundary::Boundary;
 use super::paths::entries;
@@ -43,9 +45,9 @@ impl Watch {
         // A folder that can't be entered would hide what is in it.
         let parents = before.marks.keys().flat_map(|path| path.ancestors().skip(1));
         for folder in parents.collect::<BTreeSet<_>>() {
-            if boundary.may_write(folder)
-                && access(folder, Access::EXEC_OK) == Err(rustix::io::Errno::ACCESS)
-            {
+            let is_shut =
+                |found: Metadata| found.is_dir() && found.mode() & TO_LIST.bits() != TO_LIST.bits();
+            if boundary.may_write(folder) && folder.symlink_metadata().is_ok_and(is_shut) {
                 let _ = files::unlock(folder, TO_LIST);
             }
         }

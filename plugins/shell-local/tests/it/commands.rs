@@ -1,8 +1,11 @@
 //! What a command is given, and what comes back.
 
 use harness_sdk::prelude::*;
+use harness_sdk::{Definition, NoConfig, Secret};
 use harness_seams::scope::{SANDBOX, Sandbox, WORKSPACE};
+use harness_seams::secrets::{Holder, Known};
 use harness_seams::shell::{Exit, Run, Shell};
+use harness_testkit::Bench;
 
 use crate::{boot, run, sh, try_boot};
 
@@ -106,4 +109,17 @@ async fn commands_run_side_by_side() {
     for (n, ran) in futures::future::try_join_all(all).await.unwrap().iter().enumerate() {
         assert_eq!(ran.output, format!("{n}\n"));
     }
+}
+
+#[tokio::test]
+async fn no_variable_holds_a_known_secret() {
+    let holder = Definition::<NoConfig>::new("holder").start(async |cx: Context, _| {
+        let values = ["a-long-secret", "x", ""].map(|text| Secret::from(text.to_owned()));
+        let values = cx.handler(move |_, ()| std::future::ready(Ok(values.to_vec())));
+        cx.contribute::<Known>(&Holder::new(values)).map(drop)
+    });
+    let env = json!({"A": "Bearer a-long-secret", "B": "x", "C": "xyz"});
+    let rig = Bench::rig().plugin(&harness_shell_local::PLUGIN, json!({"env": env}));
+    let bench = rig.define(holder.build()).start().await.unwrap();
+    assert_eq!(sh(&bench, "echo ${A-gone} ${B-gone} $C").await.output, "gone gone xyz\n");
 }

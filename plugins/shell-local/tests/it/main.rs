@@ -5,6 +5,8 @@
 mod commands;
 #[cfg(target_os = "linux")]
 mod processes;
+#[cfg(target_os = "linux")]
+mod sandboxes;
 
 use harness_sdk::prelude::*;
 use harness_seams::shell::{Event, Exit, Run, Shell};

@@ -18,7 +18,7 @@ exec 3<>/dev/tcp/127.0.0.1/$to && printf 'GET %s HTTP/1.0\r\n\r\n' $path >&3 && 
 "#;
 
 /// Serves files on the host's loopback for the rest of the test run, and returns the port.
-fn serve(content: impl Fn(&str) -> Vec<u8> + Send + 'static) -> u16 {
+pub fn serve(content: impl Fn(&str) -> Vec<u8> + Send + 'static) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     std::thread::spawn(move || {

@@ -1,12 +1,13 @@
 //! Real work needs no way out of the sandbox.
 
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 use std::process::Command;
 
+use serde_json::json;
 use tempfile::TempDir;
 
-use super::{ALLOW, DENY, OK, ORDINARY, assert_ok, give, sites};
+use super::network::serve;
+use super::{ALLOW, DENY, OK, ORDINARY, Site, assert_ok, give, sites};
 use crate::support::{CommandExt, assert_has};
 
 /// A folder that every user can read, and that no site gives away.
@@ -16,8 +17,8 @@ fn public_folder() -> TempDir {
     folder
 }
 
-fn before_path(folder: &Path) -> String {
-    format!("{}:{}", folder.display(), std::env::var("PATH").unwrap())
+fn before_path(folders: &str) -> String {
+    format!("{folders}:{}", std::env::var("PATH").unwrap())
 }
 
 #[test]
@@ -61,25 +62,46 @@ fn git_commits_also_in_a_linked_worktree() {
     }
 }
 
+/// Serves the crate `dep` as a registry on the host's loopback, and returns the index's address.
+fn cargo_registry(site: &Site) -> String {
+    let sum =
+        site.sh(r#"cd; mkdir -p dep-1.0.0/src; echo 'pub const N: u8 = 7;' > dep-1.0.0/src/lib.rs
+        printf '[package]\nname = "dep"\nversion = "1.0.0"' > dep-1.0.0/Cargo.toml
+        tar czf dep.crate dep-1.0.0; sha256sum dep.crate"#);
+    let archive = std::fs::read(site.root.join("dep.crate")).unwrap();
+    let entry =
+        json!({"name": "dep", "vers": "1.0.0", "deps": [], "cksum": sum[..64], "features": {}});
+    let config = json!({"dl": format!("http://127.0.0.1:{}", serve(move |_| archive.clone()))});
+    let index =
+        serve(move |path| if path == "/config.json" { &config } else { &entry }.to_string().into());
+    format!("sparse+http://127.0.0.1:{index}/")
+}
+
 #[test]
-fn cargo_test_passes() {
+fn cargo_fetches_a_dependency_and_its_tests_pass() {
     // The toolchain may be in a home folder that another user can't enter.
     let (tools, sysroot) = (public_folder(), Command::new("rustc").arg("--print=sysroot").ran());
-    let copy = r#"cp -al "$0/bin" "$0/lib" . 2>/dev/null || cp -aT "$0" ."#;
+    let copy = r#"cp -al "$0/bin" "$0/lib" . 2>/dev/null || cp -af "$0/bin" "$0/lib" ."#;
     let mut sh = Command::new("sh");
     sh.args(["-c", copy, sysroot.stdout.trim()]).current_dir(&tools).ran().expect(0);
     for mut site in sites() {
-        site.env.push(("PATH", before_path(&tools.path().join("bin"))));
+        site.env.push(("PATH", before_path(&format!("{}/bin", tools.path().display()))));
         site.env.push(("RUSTUP_HOME", tools.path().display().to_string()));
-        site.write("Cargo.toml", "[package]\nname = 'a'\nedition = '2024'\n[lib]\ndoctest = false");
+        site.env.push(("CARGO_REGISTRIES_LOCAL_INDEX", cargo_registry(&site)));
+        site.write(
+            "Cargo.toml",
+            "package = { name = 'a', edition = '2024' }\nlib.doctest = false\n\
+             dependencies.dep = { version = '1', registry = 'local' }",
+        );
         site.write(
             "src/lib.rs",
             r#"#[test] fn uses_loopback_and_temp() {
                 let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
                 std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-                std::fs::write(std::env::temp_dir().join("file"), "x").unwrap();
+                std::fs::write(std::env::temp_dir().join("file"), [dep::N]).unwrap();
             }"#,
         );
+        assert_ok(&site.bash(ALLOW, ["cargo fetch"]));
         let [result] = site.bash(DENY, ["cargo test"]);
         assert_has(&result, &["1 passed", OK]);
     }
@@ -92,7 +114,7 @@ fn pytest_passes() {
     let install = ["-m", "pip", "install", "--quiet", "pytest==8.4.2", "--target"];
     Command::new("python3").args(install).arg(tools.path()).ran().expect(0);
     for mut site in sites() {
-        site.env.push(("PATH", format!("{}:/usr/bin:/bin", tools.path().display())));
+        site.env.push(("PATH", before_path(&format!("{}:/usr/bin", tools.path().display()))));
         site.env.push(("PYTHONPATH", tools.path().display().to_string()));
         site.write(
             "test_it.py",
@@ -116,7 +138,7 @@ fn caches_can_be_written_but_no_config_or_folder_on_path() {
             "cd; mkdir -p .cargo/bin .cargo/registry .npm pip-cache uv/bin; : > .cargo/config.toml",
         );
         let path = ["uv/bin", ".cargo/bin"].map(|it| site.root.join(it).display().to_string());
-        site.env.push(("PATH", before_path(path.join(":").as_ref())));
+        site.env.push(("PATH", before_path(&path.join(":"))));
         for (name, folder) in
             [("PIP_CACHE_DIR", "pip-cache"), ("UV_CACHE_DIR", "uv"), ("GOCACHE", "")]
         {
