@@ -113,8 +113,8 @@ impl Report {
 /// What a warden does to itself before it starts a keeper. A Landlock ruleset may come with it.
 #[derive(Default)]
 pub struct Confinement {
-    /// It makes network and IPC namespaces of its own.
-    pub isolates: bool,
+    /// If there are any, it makes namespaces of its own, in which all but these are read-only.
+    pub isolated_folders: Vec<OsString>,
     /// Root keeps the right to open what belongs to other users, and no other.
     pub overrides_modes: bool,
     /// A seccomp program.
@@ -125,16 +125,23 @@ pub struct Confinement {
 
 impl Confinement {
     pub fn encode(&self) -> Vec<u8> {
-        let flags = vec![self.isolates.into(), self.overrides_modes.into()];
-        [flags, frame(&self.filter), frame(&self.socket_filter)].concat()
+        let folders = self.isolated_folders.iter().map(|folder| folder.as_bytes());
+        let folders = folders.collect::<Vec<_>>().join(&0);
+        let parts = [&folders, &self.filter, &self.socket_filter].map(|part| frame(part));
+        [vec![self.overrides_modes.into()], parts.concat()].concat()
     }
 
     pub fn read(mut source: impl Read) -> io::Result<Self> {
-        let mut flags = [0; 2];
-        source.read_exact(&mut flags)?;
-        let [isolates, overrides_modes] = flags.map(|flag| flag != 0);
-        let (filter, socket_filter) = (read_frame(&mut source)?, read_frame(&mut source)?);
-        Ok(Self { isolates, overrides_modes, filter, socket_filter })
+        let mut overrides_modes = [0];
+        source.read_exact(&mut overrides_modes)?;
+        let folders = read_frame(&mut source)?;
+        let folders = folders.split(|byte| *byte == 0).filter(|folder| !folder.is_empty());
+        Ok(Self {
+            isolated_folders: folders.map(|folder| OsStr::from_bytes(folder).into()).collect(),
+            overrides_modes: overrides_modes != [0],
+            filter: read_frame(&mut source)?,
+            socket_filter: read_frame(&mut source)?,
+        })
     }
 }
 

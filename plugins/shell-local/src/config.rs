@@ -85,8 +85,8 @@ pub struct Config {
     pub backend: Choice,
     /// Whether sandboxed commands may write the caches of package managers.
     pub caches: bool,
-    /// Whether the Landlock back end tries for a network namespace.
-    pub network_namespace: bool,
+    /// Whether the Landlock back end tries for namespaces.
+    pub namespaces: bool,
     /// The newest version of Landlock to use. Default: the kernel's.
     pub landlock_abi: Option<u8>,
 }
@@ -100,7 +100,7 @@ impl Default for Config {
             hide_env: SECRETS.map(String::from).into(),
             backend: Choice::Auto,
             caches: true,
-            network_namespace: true,
+            namespaces: true,
             landlock_abi: None,
         }
     }

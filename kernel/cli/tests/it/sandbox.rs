@@ -50,9 +50,7 @@ impl Backend {
             Self::Bubblewrap => "backend = 'bubblewrap'",
             Self::OldBubblewrap => "backend = 'bubblewrap'\nlandlock_abi = 0",
             Self::Landlock => "backend = 'landlock'",
-            Self::BareLandlock => {
-                "backend = 'landlock'\nlandlock_abi = 6\nnetwork_namespace = false"
-            }
+            Self::BareLandlock => "backend = 'landlock'\nlandlock_abi = 6\nnamespaces = false",
         }
     }
 }
@@ -97,14 +95,18 @@ static SETTINGS: LazyLock<Vec<(Backend, Option<u32>)>> = LazyLock::new(|| {
 
 /// A new site for each back end and user.
 fn sites() -> impl Iterator<Item = Site> {
-    SETTINGS.iter().map(|&(backend, user)| {
+    sites_with(|backend| backend != Backend::OldBubblewrap)
+}
+
+fn sites_with(is_wanted: fn(Backend) -> bool) -> impl Iterator<Item = Site> {
+    SETTINGS.iter().filter(move |it| is_wanted(it.0)).map(|&(backend, user)| {
         println!("--- {backend:?}, as user {user:?}");
         Site::new(backend, user)
     })
 }
 
 fn bubblewrap_sites() -> impl Iterator<Item = Site> {
-    sites().filter(|site| site.backend == Backend::Bubblewrap)
+    sites_with(|backend| backend == Backend::Bubblewrap)
 }
 
 impl Site {

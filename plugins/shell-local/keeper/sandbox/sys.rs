@@ -16,6 +16,7 @@ pub const AF_INET: c_int = 2;
 pub const AF_INET6: c_int = 10;
 pub const SOCK_NONBLOCK: c_int = 0o4000;
 pub const SOCK_CLOEXEC: c_int = 0o2000000;
+pub const CLONE_NEWNS: c_int = 0x0002_0000;
 pub const CLONE_NEWIPC: c_int = 0x0800_0000;
 pub const CLONE_NEWUSER: c_int = 0x1000_0000;
 pub const CLONE_NEWNET: c_int = 0x4000_0000;
@@ -26,8 +27,14 @@ pub const MS_NOEXEC: c_ulong = 8;
 pub const MS_REMOUNT: c_ulong = 32;
 pub const MS_BIND: c_ulong = 4096;
 pub const MS_REC: c_ulong = 16384;
+pub const MS_PRIVATE: c_ulong = 1 << 18;
+const AT_FDCWD: c_long = -100;
+const AT_RECURSIVE: c_long = 0x8000;
 
 const SYS_SECCOMP: c_long = if cfg!(target_arch = "x86_64") { 317 } else { 277 };
+const SYS_OPEN_TREE: c_long = 428;
+const SYS_MOVE_MOUNT: c_long = 429;
+const SYS_MOUNT_SETATTR: c_long = 442;
 const SYS_LANDLOCK_RESTRICT_SELF: c_long = 446;
 
 unsafe extern "C" {
@@ -200,8 +207,40 @@ pub fn enter_mount_namespace(namespace: BorrowedFd<'_>) -> io::Result<()> {
     check(setns(namespace.as_raw_fd(), 0))
 }
 
+fn text(path: &Path) -> io::Result<CString> {
+    Ok(CString::new(path.as_os_str().as_bytes())?)
+}
+
+/// A detached copy of the mounts at and below `folder`.
+pub fn copy_mounts(folder: &Path) -> io::Result<OwnedFd> {
+    const CLONE_AND_CLOEXEC: c_long = 1 | 0o2000000;
+    let (folder, flags) = (text(folder)?, CLONE_AND_CLOEXEC | AT_RECURSIVE);
+    // SAFETY: it takes a C string, and opens a descriptor.
+    unsafe { opened(syscall(SYS_OPEN_TREE, AT_FDCWD, folder.as_ptr(), flags) as c_int) }
+}
+
+pub fn attach_mounts(copy: BorrowedFd<'_>, folder: &Path) -> io::Result<()> {
+    const FROM_DESCRIPTOR: c_long = 4;
+    let (copy, none, folder) = (c_long::from(copy.as_raw_fd()), c"".as_ptr(), text(folder)?);
+    // SAFETY: both paths are C strings.
+    check(
+        unsafe { syscall(SYS_MOVE_MOUNT, copy, none, AT_FDCWD, folder.as_ptr(), FROM_DESCRIPTOR) }
+            as c_int,
+    )
+}
+
+pub fn make_all_read_only() -> io::Result<()> {
+    // `struct mount_attr`, which starts with the flags to set.
+    let change: [u64; 4] = [1, 0, 0, 0];
+    let (root, size) = (c"/".as_ptr(), size_of_val(&change));
+    // SAFETY: the path is a C string, and the pointer and the size describe `change`.
+    check(
+        unsafe { syscall(SYS_MOUNT_SETATTR, AT_FDCWD, root, AT_RECURSIVE, change.as_ptr(), size) }
+            as c_int,
+    )
+}
+
 pub fn mount_at(source: &Path, target: &Path, kind: &CStr, flags: c_ulong) -> io::Result<()> {
-    let text = |path: &Path| CString::new(path.as_os_str().as_bytes());
     let (source, target) = (text(source)?, text(target)?);
     // SAFETY: the first three are C strings, and there is no data.
     check(unsafe { mount(source.as_ptr(), target.as_ptr(), kind.as_ptr(), flags, ptr::null()) })

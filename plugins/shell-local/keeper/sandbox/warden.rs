@@ -3,10 +3,12 @@
 //! Commands have its rights and its user, but it is not dumpable, so they can't trace it or a
 //! keeper, or take their descriptors. A keeper started by `exec` would be dumpable for a moment.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::children::Children;
@@ -42,8 +44,9 @@ pub fn run() -> io::Result<()> {
 }
 
 fn confine(confinement: &Confinement, ruleset: Option<OwnedFd>) -> io::Result<()> {
-    if confinement.isolates {
-        isolate().map_err(during("making a network namespace"))?;
+    if !confinement.isolated_folders.is_empty() {
+        isolate().map_err(during("making namespaces"))?;
+        freeze_all_but(&confinement.isolated_folders).map_err(during("making mounts read-only"))?;
     }
     linux::drop_privileges(confinement.overrides_modes).map_err(during("dropping privileges"))?;
     if let Some(ruleset) = ruleset {
@@ -57,7 +60,7 @@ fn confine(confinement: &Confinement, ruleset: Option<OwnedFd>) -> io::Result<()
 }
 
 fn isolate() -> io::Result<()> {
-    let namespaces = linux::CLONE_NEWNET | linux::CLONE_NEWIPC;
+    let namespaces = linux::CLONE_NEWNET | linux::CLONE_NEWIPC | linux::CLONE_NEWNS;
     let (user, group) = (linux::geteuid(), linux::getegid());
     if linux::unshare(namespaces) != 0 {
         sys::check(linux::unshare(linux::CLONE_NEWUSER | namespaces))?;
@@ -66,6 +69,22 @@ fn isolate() -> io::Result<()> {
         fs::write("/proc/self/gid_map", format!("{group} {group} 1"))?;
     }
     linux::raise_loopback()
+}
+
+/// Landlock does not look at changes of a file's mode, owner or times, but a mount does.
+fn freeze_all_but(folders: &[OsString]) -> io::Result<()> {
+    let root = Path::new("/");
+    if folders.iter().any(|folder| folder == root) {
+        return Ok(());
+    }
+    linux::mount_at(root, root, c"", linux::MS_REC | linux::MS_PRIVATE)?;
+    let copies = folders.iter().map(|folder| linux::copy_mounts(folder.as_ref()));
+    let copies = copies.collect::<io::Result<Vec<_>>>()?;
+    linux::make_all_read_only()?;
+    copies
+        .iter()
+        .zip(folders)
+        .try_for_each(|(copy, at)| linux::attach_mounts(copy.as_fd(), at.as_ref()))
 }
 
 fn answer(mut link: &UnixStream, keepers: &mut Children) -> io::Result<()> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use harness_sdk::prelude::*;
 
-use super::boundary::Boundary;
+use super::boundary::{Boundary, Zone};
 use super::mounts::Mounts;
 use super::network;
 use super::ruleset::{self, SIGNALS, UNIX_SOCKETS};
@@ -28,7 +28,7 @@ const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Loopback {
-    /// In a network namespace.
+    /// In a network namespace, which comes with others.
     Own,
     /// The host's, and no other interface.
     Shared,
@@ -71,10 +71,10 @@ impl Backend {
                 "A change to .git/hooks, .git/config or another protected path is reported, not \
                  prevented.",
             ),
+            (is_landlock, "Commands can list hidden folders and other processes."),
             (
-                is_landlock,
-                "Commands can list hidden folders and other processes, and change the modes and \
-                 times of the user's files anywhere.",
+                self.loopback != Loopback::Own,
+                "Commands can change the modes and times of the user's files anywhere.",
             ),
             (is_landlock, "/tmp, /dev/shm and terminals can't be written; $TMPDIR can."),
             (
@@ -138,7 +138,7 @@ impl Backend {
         } else {
             launch.ruleset =
                 Some(ruleset::for_boundary(self.landlock, boundary, &temp.0, &closed_ports)?);
-            self.complete_landlock(boundary, &mut launch);
+            self.complete_landlock(boundary, &temp.0, &mut launch);
         }
         let is_mounted = mounts.as_ref().is_some_and(Mounts::has_own_temp);
         let inner_temp = if is_mounted { "/tmp".into() } else { temp.0.clone() };
@@ -147,17 +147,20 @@ impl Backend {
     }
 
     /// Has seccomp and namespaces refuse what Landlock does not.
-    fn complete_landlock(&self, boundary: &Boundary, launch: &mut Launch) {
+    fn complete_landlock(&self, boundary: &Boundary, temp: &Path, launch: &mut Launch) {
         let mut filter = Filter::usual();
         filter.refuse_setuid_bit();
-        if boundary.is_read_only {
+        if boundary.is_read_only && self.loopback != Loopback::Own {
             filter.refuse_metadata();
         }
         if self.landlock < UNIX_SOCKETS {
             filter.refuse_unix_sockets();
         }
         match self.loopback {
-            Loopback::Own => launch.confinement.isolates = true,
+            Loopback::Own => {
+                let writable = boundary.paths_in(Zone::Writable).chain([temp]);
+                launch.confinement.isolated_folders = writable.map(Into::into).collect();
+            }
             Loopback::Shared => {
                 filter.refuse_shared_channels(true);
                 launch.confinement.socket_filter = Filter::handing_over_sockets().finish();

@@ -60,8 +60,7 @@ fn landlock(machine: &Machine, landlock: u8) -> Result<Backend, String> {
         return Err("Landlock is off or too old: it needs Linux 6.2 or later.".into());
     }
     let attempt = |loopback| Backend { bubblewrap: None, loopback, landlock }.tried(machine);
-    let better =
-        [(Loopback::Own, machine.config.network_namespace), (Loopback::Shared, landlock >= TCP)];
+    let better = [(Loopback::Own, machine.config.namespaces), (Loopback::Shared, landlock >= TCP)];
     let found = better.into_iter().filter(|it| it.1).find_map(|it| attempt(it.0).ok());
     let found = found.map_or_else(|| attempt(Loopback::None), Ok);
     found.map_err(|error| format!("Landlock does not work here ({}).", error.message))

@@ -8,7 +8,7 @@ use harness_testkit::{ModelServer, Reply};
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{ALLOW, Backend, DENY, OK, assert_ok, bubblewrap_sites, call, sites};
+use super::{ALLOW, Backend, DENY, OK, assert_ok, bubblewrap_sites, call, sites, sites_with};
 use crate::support::{CommandExt, assert_has, wait_until};
 
 #[test]
@@ -47,6 +47,11 @@ fn nothing_outside_is_written_and_nothing_hidden_is_read() {
                test -w /proc/sys/kernel/core_pattern -a $TMPDIR = /tmp
                grep '^CapPrm.*[1-9a-f]$' /proc/self/status"#,
         );
+        let modes = match site.backend {
+            Backend::BareLandlock => "chmod u+s ~/other/file",
+            _ => "chmod 666 ~/other/file\ntouch ~/other/file\nchmod 755 ~/.ssh",
+        };
+        site.refuses(ALLOW, modes);
         assert_eq!(site.sh("cd; cat other/*; ls workspace-2"), "mine\n");
         let [read, hint] = site.bash(ALLOW, ["cat ~/other/file", "touch ~/other/new"]);
         assert_eq!(read, format!("mine\n{OK}"));
@@ -85,7 +90,7 @@ fn read_only_writes_only_its_temp_folder() {
 
 #[test]
 fn the_hosts_unix_sockets_are_out_of_reach() {
-    for site in sites().map(super::Site::with_probe) {
+    for site in sites_with(|_| true).map(super::Site::with_probe) {
         let name = site.root.display().to_string();
         let listeners = [
             UnixListener::bind(site.root.join("agent.sock")).unwrap(),

@@ -53,7 +53,7 @@ fn git_commits_also_in_a_linked_worktree() {
         );
         assert_ok(&site.bash(ALLOW, [commit]));
         assert_eq!(site.sh("git -C ~/main log --format=%s next"), "more\nmore\nfirst\n");
-        site.refuses(ALLOW, "touch ~/main/file");
+        site.refuses(ALLOW, "echo x > ~/main/file");
         let [hook] = site.bash(ALLOW, ["touch ~/main/.git/hooks/pre-commit"]);
         assert_has(
             &hook,
