@@ -52,7 +52,7 @@ pub fn name(name: &str) -> Option<Name> {
     // The last letters of the words below. Most names need no more than this test.
     if !matches!(
         name.last()?.to_ascii_lowercase(),
-        b'd' | b'e' | b'h' | b'l' | b'n' | b's' | b't' | b'w' | b'y'
+        b'a' | b'd' | b'e' | b'h' | b'l' | b'n' | b's' | b't' | b'w' | b'y'
     ) {
         return None;
     }
@@ -68,7 +68,7 @@ pub fn name(name: &str) -> Option<Name> {
         let is_handle = HANDLE_KINDS.split(' ').any(|kind| before(joined(rest), kind).is_some());
         return (!is_handle).then_some(Name::Token);
     }
-    if ends(&["secret", "credential", "credentials", "authorization", "key_base"])
+    if ends(&["secret", "credential", "credentials", "authorization", "key_base", "key-data"])
         || ends_in_word("auth").is_some()
         || follows_word("pat")
     {

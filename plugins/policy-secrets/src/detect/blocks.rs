@@ -79,11 +79,20 @@ impl Run<'_> {
             has(u8::is_ascii_lowercase) && has(u8::is_ascii_uppercase) && is_random(line)
         };
         let is_padded = |line: &Range<usize>| line.len() > 2 && text[line.end - 1] == b'=';
+        // A page can begin at a key's last line, which is shorter than the others.
+        let opens_page = |line: &Range<usize>| {
+            let number = text[..line.start].strip_suffix(b"\t").filter(|it| *it != b"1");
+            line.len().is_multiple_of(4)
+                && number.is_some_and(|it| it.iter().all(u8::is_ascii_digit))
+        };
+        let fits = |it: &Range<usize>| {
+            WIDTHS.contains(&it.len()) || it.len() < WIDTHS[1] && opens_page(it)
+        };
         let is_private = if ends.contains(&Some(Armor::Private)) {
             self.lines.iter().any(|it| it.len() >= 2 * LONG || looks_encoded(it) || is_padded(it))
         } else {
             (self.takes_all || ends == [None, None])
-                && self.lines.iter().any(|it| WIDTHS.contains(&it.len()) && looks_encoded(it))
+                && self.lines.iter().any(|it| (self.takes_all || fits(it)) && looks_encoded(it))
         };
         let last = self.lines.last().cloned().filter(|_| closing.is_some());
         let is_part = |line: &Range<usize>| {
@@ -123,7 +132,7 @@ fn body(bytes: &[u8], line: Range<usize>) -> Option<Range<usize>> {
         return None;
     }
     // The sign of an added line in a diff.
-    if words[start] == b'+' && WIDTHS.contains(&(end - start - 1)) {
+    if words[start] == b'+' && (WIDTHS.contains(&(end - start - 1)) || (end - start) % 4 == 1) {
         start += 1;
     }
     let lead = &words[..start];

@@ -8,6 +8,7 @@ use super::{leading, trailing};
 
 const MAX_NAME_BYTES: usize = 80;
 const MAX_VALUE_BYTES: usize = 4096;
+const CUTS: [&str; 2] = ["…", "[..."];
 
 /// A value with one of these in it is a sample, or is filled in later.
 const SAMPLE_PARTS: &[&str] = &[
@@ -72,8 +73,9 @@ struct Style {
 /// The values of `NAME=value`, `name: value`, `"name": "value"` and the like.
 pub fn find(text: &str) -> impl Iterator<Item = Range<usize>> {
     let mut next = 0;
-    memchr::memchr2_iter(b'=', b':', text.as_bytes()).filter_map(move |sign| {
-        let value = (sign >= next).then(|| setting(text, sign))??;
+    memchr::memchr3_iter(b'=', b':', b'>', text.as_bytes()).filter_map(move |sign| {
+        let read = if text.as_bytes()[sign] == b'>' { element } else { setting };
+        let value = (sign >= next).then(|| read(text, sign))??;
         next = value.end;
         Some(value)
     })
@@ -100,14 +102,19 @@ fn setting(text: &str, sign: usize) -> Option<Range<usize>> {
 
     let line = &text[start..text.floor_char_boundary(start + MAX_VALUE_BYTES)];
     let line = &line[..memchr::memchr2(b'\n', b'\r', line.as_bytes()).unwrap_or(line.len())];
-    let line = ["…", "[... "].iter().fold(line, |line, cut| line.split(cut).next().unwrap_or(line));
     let is_variable = is_tight && is_capitals;
     let value = match quote {
         Some(quote) => quoted(line, quote),
         None => bare(line, is_variable, is_tight),
     };
+    let value = CUTS.iter().fold(value, |value, cut| value.split(cut).next().unwrap_or(value));
     let rest = line[value.len()..].trim_start();
-    let ends_line = rest.is_empty() || rest.starts_with('#');
+    let ends_line =
+        rest.is_empty() || rest.starts_with('#') || CUTS.iter().any(|it| rest.starts_with(it));
+    // `NAME: word` sets a variable in a Compose file, while `NAME: Word` may declare a type.
+    let is_word = value.bytes().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit());
+    let is_variable = is_variable || is_capitals && bytes[sign] == b':' && ends_line && is_word;
+    let kind = if is_variable && name.ends_with("SECRET") { Name::Password } else { kind };
     let style = Style { is_variable, is_quoted: quote.is_some(), ends_line, is_tight };
     let is_secret = match scheme {
         Some(_) => {
@@ -116,6 +123,17 @@ fn setting(text: &str, sign: usize) -> Option<Range<usize>> {
         None => is_secret(kind, is_capitals, value, style),
     };
     is_secret.then_some(start..start + value.len())
+}
+
+/// The text of `<name>value</name>`.
+fn element(text: &str, sign: usize) -> Option<Range<usize>> {
+    let (name, name_end) = name_before(text, sign)?;
+    let kind = looks::name(name).filter(|_| text[..name_end - name.len()].ends_with('<'))?;
+    let start = sign + 1;
+    let end = start + leading(&text.as_bytes()[start..], |it| !matches!(it, b'<' | b'\n' | b'\r'));
+    let style = Style { is_variable: false, is_quoted: true, ends_line: true, is_tight: true };
+    (text[end..].starts_with("</") && is_secret(kind, false, &text[start..end], style))
+        .then_some(start..end)
 }
 
 /// The name, and where it ends. Quotes, a bracket and spaces may lie between it and the sign.
@@ -155,8 +173,13 @@ fn quoted<'a>(line: &'a str, quote: &str) -> &'a str {
 }
 
 fn bare(line: &str, is_variable: bool, is_tight: bool) -> &str {
-    let word = &line
-        [..line.find(|it: char| it.is_whitespace() || "\"'`".contains(it)).unwrap_or(line.len())];
+    let ends_word = |(at, it): &(usize, char)| {
+        // A quote inside a variable's value is part of it.
+        let is_inside =
+            is_variable && line[at + it.len_utf8()..].starts_with(char::is_alphanumeric);
+        it.is_whitespace() || "\"'`".contains(*it) && !is_inside
+    };
+    let word = &line[..line.char_indices().find(ends_word).map_or(line.len(), |(at, _)| at)];
     let word = word.split("\\n").next().unwrap_or(word);
     if is_tight && !is_variable {
         return word.split(['&', ';']).next().unwrap_or(word);
@@ -255,14 +278,17 @@ pub fn is_secret_variable(name: &str, value: &str) -> bool {
     })
 }
 
-/// The passwords in `scheme://user:password@host`.
+/// The passwords in `scheme://user:password@host`, and the tokens in `scheme://token@host`.
 pub fn url_passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
     memchr::memmem::find_iter(text.as_bytes(), "://").filter_map(|at| {
         let start = at + "://".len();
         let rest = &text.as_bytes()[start..text.len().min(start + MAX_VALUE_BYTES)];
         let length = leading(rest, |it| !it.is_ascii_whitespace() && !b"/\"'`<>\\".contains(&it));
         let (user, _host) = text.get(start..start + length)?.rsplit_once('@')?;
-        let (name, password) = user.split_once(':')?;
+        let Some((name, password)) = user.split_once(':') else {
+            let is_token = user.len() >= 20 && user.bytes().all(|it| it.is_ascii_alphanumeric());
+            return (is_token && is_random(user.as_bytes())).then_some(start..start + user.len());
+        };
         // In `host:8080?to=a@b`, what follows the colon is a port.
         let after_digits = password.trim_start_matches(|it: char| it.is_ascii_digit());
         let is_port =

@@ -65,6 +65,9 @@ fn settings_are_known_by_their_name() {
         "MAILER_KEY=«HEX»",
         "  - API_TOKEN=«HEX»",
         "password: «PHRASE»",
+        "SMTP_PASSWORD=«it's+PHRASE»",
+        "POSTGRES_PASSWORD: «swordfish»\nSESSION_SECRET=«keyboardcat»",
+        "<password>«PHRASE»</password> https://«HEX»@git.example",
         "aws_secret_access_key = «HEX»",
         "{\"clientSecret\": \"«HEX»\", \"id\": \"HEX\"}",
         "{\\\"api_key\\\":\\\"«HEX»\\\"}",
@@ -114,6 +117,8 @@ fn any_page_of_a_private_key_is_masked_and_a_certificate_is_not() {
         (first..lines.len()).for_each(|last| check(&lines[first..=last].join("\n")));
     }
     check(&lines[5..].join("\n"));
+    let page = format!("6\t«{}=»\n[Lines 6-6 of 7.]", random(8, BASE62, 43));
+    assert_eq!(marked(&Detector::new(&[], false).unwrap(), &page.replace(['«', '»'], "")), page);
     check(&format!("\"private_key\": \"{}\\n\",", lines.join("\\n")));
     check(&lines.join(" "));
     check(&format!("if text.starts_with(\"{}\") {{\n    parse\n}}", lines[0]));

@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use harness_seams::secrets::Masked;
 
+use super::document::MAX_CHANGES;
+
 /// A file's plain form, and the same with its masks.
 pub struct Veil<'a> {
     /// What the model saw.
@@ -37,23 +39,18 @@ impl<'a> Veil<'a> {
 
     /// The places in the real text that the model means by `given`, which is `old` once its masks
     /// are undone. None of them starts or ends inside a hidden value.
-    pub fn places(
-        &self,
-        given: &str,
-        old: &str,
-        search: impl Fn(&str, &str) -> Vec<usize>,
-    ) -> Vec<usize> {
-        let seen = search(&self.shown, given).into_iter().filter_map(|at| {
+    pub fn places(&self, given: &str, old: &str, wants_all: bool) -> Vec<usize> {
+        let places = matches(&self.shown, given, wants_all, |at| {
             let real = self.in_real(at)?..self.in_real(at + given.len())?;
             (self.real[real.clone()] == *old).then_some(real.start)
         });
-        let mut places: Vec<usize> = seen.collect();
-        if places.is_empty() && self.hides() {
-            // The model may know a value, having written it, or have seen it masked otherwise.
-            places = search(self.real, old);
-            places.retain(|at| !self.is_inside(*at) && !self.is_inside(at + old.len()));
+        if !places.is_empty() || !self.hides() {
+            return places;
         }
-        places
+        // The model may know a value, having written it, or have seen it masked otherwise.
+        matches(self.real, old, wants_all, |at| {
+            (!self.is_inside(at) && !self.is_inside(at + old.len())).then_some(at)
+        })
     }
 
     /// How many of the hidden values `text` lacks.
@@ -75,4 +72,21 @@ impl<'a> Veil<'a> {
         let earlier = &self.parts[..self.parts.partition_point(|(real, _)| real.start < place)];
         earlier.last().is_some_and(|(real, _)| place < real.end)
     }
+}
+
+/// What `place` makes of each match, up to one more than an edit may change.
+fn matches(
+    text: &str,
+    wanted: &str,
+    wants_all: bool,
+    place: impl Fn(usize) -> Option<usize>,
+) -> Vec<usize> {
+    let found = text.match_indices(wanted).filter_map(|(at, _)| Some((at, place(at)?)));
+    let (starts, mut places): (Vec<_>, Vec<_>) = found.take(MAX_CHANGES + 1).unzip();
+    if let ([first], false) = (&starts[..], wants_all) {
+        // A second match that overlaps the first is as much of a doubt.
+        let next = text.ceil_char_boundary(first + 1);
+        places.extend(text[next..].find(wanted).and_then(|distance| place(next + distance)));
+    }
+    places
 }

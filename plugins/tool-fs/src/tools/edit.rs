@@ -99,7 +99,7 @@ fn revise(bytes: &[u8], args: &Args, real: &Unmasked<2>) -> Result<Revision> {
 /// Where to put the new text.
 fn places(document: &Document<'_>, veil: &Veil<'_>, old: &str, args: &Args) -> Result<Vec<usize>> {
     let given = plain(&args.old_text);
-    let places = veil.places(&given, old, |text, wanted| matches(text, wanted, args.replace_all));
+    let places = veil.places(&given, old, args.replace_all);
     if places.is_empty() {
         // Hints are cut from what the model saw, so that none shows a piece of a secret.
         let shown = veil.hides().then(|| Document::open(veil.shown.as_bytes()));
@@ -118,17 +118,6 @@ fn places(document: &Document<'_>, veil: &Veil<'_>, old: &str, args: &Args) -> R
         format!("Nothing changed: `old_text` matches {many} places in `{}` ({lines})", args.path),
         "include more of the surrounding text, or set `replace_all`",
     ))
-}
-
-fn matches(text: &str, wanted: &str, wants_all: bool) -> Vec<usize> {
-    let mut places: Vec<_> =
-        text.match_indices(wanted).map(|(at, _)| at).take(MAX_CHANGES + 1).collect();
-    if let ([first], false) = (&places[..], wants_all) {
-        // A second match that overlaps the first is as much of a doubt.
-        let next = text.ceil_char_boundary(first + 1);
-        places.extend(text[next..].find(wanted).map(|distance| next + distance));
-    }
-    places
 }
 
 fn missing(args: &Args) -> String {

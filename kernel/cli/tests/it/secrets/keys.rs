@@ -31,7 +31,7 @@ fn no_key_is_left_anywhere() {
          fallbacks = [{{ model = 'b', api_key = '{fallback}', base_url = 'http://127.0.0.1:9/v1?key={in_url}' }}]"
     ));
     let calls = [
-        bash("cat all.txt; echo ' search-quality'"),
+        bash("cat all.txt; echo ' search-quality' ${COPY:-unset}"),
         bash("for n in $(seq 3000); do cat all.txt; echo; done"),
         bash("printf '%990s' ''; cat all.txt; printf '%20000s' ''; cat all.txt; printf '%990s'"),
         read("all.txt"),
@@ -39,13 +39,17 @@ fn no_key_is_left_anywhere() {
     let calls = calls.map(|(name, arguments)| Reply::call(name, arguments));
     let server = ModelServer::start(calls.into_iter().chain([Reply::text("done")]));
     let mut command = project.harness(&server);
-    command.env("GROQ_API_KEY", unused).env("HARNESS_LOG", "trace").args(UNATTENDED);
+    command
+        .env("COPY", fetched)
+        .env("GROQ_API_KEY", unused)
+        .env("HARNESS_LOG", "trace")
+        .args(UNATTENDED);
     command.args(["--json", "-a", "all.txt", &format!("is {fetched} my key?")]);
     let ran = command.ran().expect(0);
 
     let last = server.requests().pop().unwrap();
     assert_eq!(last.header("authorization"), Some(&*format!("Bearer {fetched}")));
-    assert_has(&last.results().concat(), &["] search-quality", "is saved for read_file"]);
+    assert_has(&last.results().concat(), &["] search-quality unset", "is saved for read_file"]);
     assert_has(&ran.stdout, &["holds a provider's key"]);
     let traces = traces(&project, &server, &ran);
     assert_has(&traces, &["[masked-secret] [masked-secret]"]);
