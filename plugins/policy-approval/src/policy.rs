@@ -31,9 +31,8 @@ pub struct Ruling {
 impl Policy {
     pub fn new(config: &Config) -> Result<Self> {
         let parse = |key: &str, texts: &[String]| -> Result<Vec<Rule>> {
-            let parse =
-                |text: &String| Rule::parse(text).map_err(|it| it.context(format!("in `{key}`")));
-            texts.iter().map(parse).collect()
+            let place = format!("an entry of `{key}`, whose file `harness config show` names");
+            texts.iter().map(|text| Rule::parse(text).map_err(|error| error.at(&place))).collect()
         };
         Ok(Self {
             mode: config.mode,
@@ -151,8 +150,10 @@ fn meet(case: &Case, needs: &mut Vec<Need>, rules: &[Rule], used: &mut Vec<Strin
 fn offer(case: &Case, needs: &[Need]) -> Option<Vec<String>> {
     let mut rules: Vec<Rule> = Vec::new();
     for need in needs {
+        // Even if it is met: `xargs rm` would cover an `rm` that has no sensible rule.
+        let suggested = case.suggest(need)?;
         if !rules.iter().any(|rule| case.is_met(need, rule)) {
-            let rule = Rule::parse(&case.suggest(need)?).ok();
+            let rule = Rule::parse(&suggested).ok();
             rules.push(rule.filter(|rule| rules.len() < MAX_OFFERED && case.is_met(need, rule))?);
         }
     }

@@ -18,6 +18,18 @@ impl Command {
         }
     }
 
+    /// Whether its input may tell it what to do, so that the same words do something else next time.
+    pub fn obeys_input(&self) -> bool {
+        let program = self.program().unwrap_or_default();
+        let program = program.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.');
+        let mut texts = self.arguments().iter().map(Word::text);
+        self.has_document
+            || among("at batch ed ex gdb mysql patch psql redis-cli sqlite ssh", program)
+            || texts.clone().any(|text| among("- /dev/stdin", &text))
+            || among("bun deno lua node perl php python R ruby tclsh", program)
+                && texts.all(|text| text.starts_with('-'))
+    }
+
     /// The arguments that may name a file which it changes or removes.
     pub fn changes(&self) -> &[Word] {
         let arguments = self.arguments();

@@ -42,7 +42,8 @@ pub struct Script {
 /// Why a script may do more than it shows, mildest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Doubt {
-    /// An ordinary construct, such as `$((n + 1))`, in which a crafted value could run a command.
+    /// An ordinary construct, such as `$((n + 1))` or `find $x`, in which a crafted value could run
+    /// a command.
     Evaluates,
     /// It runs something that only running it would reveal, or it could not be parsed.
     Opaque,
@@ -59,6 +60,8 @@ pub struct Command {
     pub via: Option<Via>,
     /// It is in a loop or a function, so its place in the list says nothing of when it runs.
     pub repeats: bool,
+    /// It reads a here-document or a here-string.
+    pub has_document: bool,
 }
 
 /// Where one command stands within another.

@@ -187,8 +187,8 @@ impl Walker {
         input: Option<&Word>,
     ) -> Step {
         self.atoms += words.iter().map(|word| word.0.len()).sum::<usize>();
-        let command =
-            Command { environment, words, via: self.place.via, repeats: self.place.repeats };
+        let Place { via, repeats, .. } = self.place;
+        let command = Command { environment, words, via, repeats, has_document: input.is_some() };
         self.script.commands.push(command.clone());
         self.nested(|walker| walker.started_by(&command, input))
     }

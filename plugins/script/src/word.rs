@@ -82,6 +82,13 @@ impl Word {
         self.0.iter().any(|atom| matches!(atom, Atom::Unknown { splits: true, .. }))
     }
 
+    /// Whether an expansion could make an option of it.
+    pub(crate) fn may_hide_option(&self) -> bool {
+        let start = self.start();
+        let is_open = start.is_empty() || start.starts_with('-') && !start.contains('=');
+        self.splits() || !self.is_literal() && is_open
+    }
+
     /// The characters with which it is sure to begin.
     pub fn start(&self) -> String {
         let sure = self.0[..self.first_wildcard().unwrap_or(self.0.len())].iter();

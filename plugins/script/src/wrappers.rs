@@ -167,6 +167,12 @@ impl Walker {
     fn actions(&mut self, words: &[Word], starters: &str, index: usize) -> Step {
         let mut at = 1;
         while let Some(word) = words.get(at) {
+            if word.may_hide_option() {
+                self.doubt(
+                    Doubt::Evaluates,
+                    format!("`{word}` could be any option of `{}`", words[0]),
+                );
+            }
             at += 1;
             if among(starters, &word.text()) {
                 let is_end = |end: &usize| match &*words[*end].text() {

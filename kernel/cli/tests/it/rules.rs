@@ -210,6 +210,18 @@ fn git_is_read_only_unless_the_repository_names_a_program() {
 }
 
 #[test]
+fn git_leaves_the_sandbox_by_a_wildcard_only_for_a_configured_remote() {
+    let project = with_rules("allow = ['unsandboxed(git push *)', 'unsandboxed(git push ../b *)']");
+    project.write(".git/config", "[remote \"fork\"]\n\turl = ../a\n");
+    let cases = [("fork main", "allow"), ("../b main", "allow"), ("origin", "ask"), ("./a", "ask")];
+    for (arguments, verdict) in cases {
+        let command = format!("git push {arguments}");
+        let said = project.run_alone(&["rules", "check", "--as", "unsandboxed", &command]).stdout;
+        assert!(said.starts_with(verdict), "{command}: {said}");
+    }
+}
+
+#[test]
 fn deny_rules_accumulate_and_a_bare_one_hides_its_tool() {
     let project = with_rules("deny = ['bash(touch *)']");
     let team =

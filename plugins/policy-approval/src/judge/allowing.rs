@@ -32,6 +32,10 @@ impl Case<'_> {
                     && pattern
                         .is_some_and(|it| allows_command(it, &self.scripts[need.claim], *index))
             }
+            What::Spelled { command, word } => {
+                let command = &self.scripts[need.claim].commands[*command];
+                is_fit && pattern.is_some_and(|it| it.spells(*word) && it.allows(command))
+            }
             What::Redirect(opened) => {
                 matches!(rule.family, Family::Read | Family::Write | Family::Network)
                     && self.allows_claim(rule, opened)

@@ -34,6 +34,8 @@ pub(super) enum What {
     Claim,
     /// The command at this index of the claim's script.
     Command(usize),
+    /// The same, by a pattern that has no wildcard up to this word.
+    Spelled { command: usize, word: usize },
     /// What a redirect opens.
     Redirect(Claim),
     /// Only a rule for every command would do.
@@ -101,6 +103,13 @@ impl Case<'_> {
         for (index, command) in script.commands.iter().enumerate() {
             if !self.is_read_only(script, command, &folders, leaves).await {
                 needs.push(to_run((index, command)));
+            }
+            // A sandboxed command can make a repository, and git would run the hooks there.
+            if let Some(word) = command.git_remote().filter(|_| leaves)
+                && !self.files.is_remote(command.words.get(word)).await
+            {
+                let why = format!("{} may not be using a configured remote", shown(command));
+                needs.push((What::Spelled { command: index, word }, why));
             }
         }
         // Nothing leaves the sandbox on the strength of being read-only.

@@ -1,6 +1,7 @@
-//! Whether `git status` is harmless here. A repository's config can name programs that git then
+//! What git would do here. A repository's config can name programs that git then
 //! runs, and one that came in an archive brings its own config.
 
+use harness_script::Word;
 use harness_seams::fs::{List, MAX_BYTES, Read};
 
 use super::Files;
@@ -25,6 +26,19 @@ const SUBMODULE: [u8; 4] = 0o160_000_u32.to_be_bytes();
 impl Files {
     pub(super) async fn is_plain_repository(&self) -> bool {
         self.inspect().await.unwrap_or(false)
+    }
+
+    /// Whether the repository's config, which no sandboxed command can change, has this remote.
+    pub(super) async fn is_remote(&self, name: Option<&Word>) -> bool {
+        let Some(name) = name.and_then(Word::literal) else { return false };
+        match self.fs.read(Read::new(".git/config").limit(MAX_BYTES)).await {
+            Ok(config) => {
+                let header = format!("[remote \"{name}\"]");
+                String::from_utf8_lossy(&config.bytes).lines().any(|line| line.trim() == header)
+            }
+            // In a linked worktree or a subfolder the config is out of reach.
+            Err(_) => name == "origin",
+        }
     }
 
     async fn inspect(&self) -> Option<bool> {

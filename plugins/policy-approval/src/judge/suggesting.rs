@@ -49,7 +49,7 @@ impl Case<'_> {
                     for_command(&self.scripts[need.claim].commands[*index])?
                 ))
             }
-            What::Unclear => None,
+            What::Spelled { .. } | What::Unclear => None,
         }
     }
 
@@ -79,6 +79,9 @@ fn for_command(command: &Command) -> Option<String> {
             .any(|(known, ends)| *known == start && ends.split(' ').any(|end| end == last))
     };
     let routine = (1..=texts.len()).find(is_routine);
+    if routine.is_none() && command.obeys_input() {
+        return None;
+    }
     let settings = command.environment.iter().filter(|setting| !is_harmless_setting(setting));
     let words = settings.chain(&command.words[..routine.unwrap_or(command.words.len())]);
     let words = words.map(|word| word.is_literal().then(|| word.to_string()));

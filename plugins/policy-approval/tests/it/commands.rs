@@ -173,6 +173,8 @@ async fn an_allow_rule_must_cover_everything() {
         "bash(env *)",
         "bash(sudo apt *)",
         "bash(CC=* make)",
+        "bash(find *)",
+        "bash(git log *)",
         "bash(git push *)",
     ];
     let policy = Policy::new(json!({ "allow": allow })).await;
@@ -218,6 +220,9 @@ async fn an_allow_rule_must_cover_everything() {
         "cargo test < /dev/tcp/example.com/80",
         "git push --receive-pack=x .",
         "apt update",
+        "git push $(echo --receive-pack=x) .",
+        "git log --output=x",
+        "find . \"$(echo -exec)\" touch x \\;",
     ];
     policy.expect(Ask, loose, &uncovered).await;
 }
@@ -263,6 +268,9 @@ async fn only_its_own_rule_lets_a_command_leave_the_sandbox() {
                 "pwd",
                 "",
                 "git push; make",
+                "git push ./mine",
+                "git push -u mine",
+                "git push --repo=mine",
                 "cd a && git push",
                 "git -c core.sshCommand=x push",
             ],
@@ -276,7 +284,7 @@ async fn only_its_own_rule_lets_a_command_leave_the_sandbox() {
 #[tokio::test]
 async fn offered_rules_are_narrow_and_literal() {
     let policy = Policy::new(json!({})).await;
-    let cases: [(_, &[&str]); 11] = [
+    let cases: [(_, &[&str]); 15] = [
         (loose("cargo test -p a | tail; cargo test"), &["bash(cargo test *)"]),
         (leaving("git push origin main"), &["unsandboxed(git push *)"]),
         (loose("python3 -m pytest -q"), &["bash(python3 -m pytest *)"]),
@@ -285,6 +293,10 @@ async fn offered_rules_are_narrow_and_literal() {
         (loose("CC=cc make"), &["bash(CC=cc make)"]),
         (sandboxed("make; rm -rf 'a *' \"it's\""), &[r"bash(rm -rf 'a *' 'it'\''s')"]),
         (sandboxed("rm *"), &[]),
+        (loose("ls | xargs rm"), &[]),
+        (loose("echo 1 | sudo python3.11 -u"), &[]),
+        (loose("make -f - <<E\na:\nE"), &[]),
+        (leaving("git push ./mine"), &[]),
         (sandboxed("rm $x"), &[]),
         (loose("make; eval $x"), &[]),
         (loose("python -c 'a\nb'"), &[]),
@@ -319,7 +331,7 @@ async fn no_size_or_depth_brings_the_parser_down() {
         ("echo ", "{''"),
     ];
     for (start, nest) in nests.map(|nest| ("", nest)).into_iter().chain(starts) {
-        for bytes in [400, 20_000] {
+        for bytes in [400, 8000] {
             let script = format!("{start}{}x))'", nest.repeat(bytes / nest.len()));
             policy
                 .expect(

@@ -32,7 +32,10 @@ async fn a_bad_rule_stops_the_start_and_says_what_to_write() {
     ];
     for (rule, cause) in cases {
         let error = Policy::try_new(json!({ "deny": [rule] })).await.err().expect(rule);
-        assert!(error.is(code::CONFIG) && error.remedy.is_some(), "{error:?}");
+        assert!(
+            error.is(code::CONFIG) && error.remedy.is_some() && error.place.is_some(),
+            "{error:?}"
+        );
         assert!(error.message.contains(cause) && error.message.contains(rule), "{error:?}");
     }
 }
