@@ -190,6 +190,9 @@ impl Walker {
                 self.evaluated(&operand);
             }
         }
+        if operator.starts_with("@P") {
+            self.doubt(Doubt::Opaque, format!("it runs the commands that `{name}` holds"));
+        }
         if is_indirect || operator.starts_with('@') {
             self.doubt(
                 Doubt::Evaluates,

@@ -40,6 +40,9 @@ impl Options {
     pub fn skip(&self, words: &[Word], mut at: usize) -> usize {
         while let Some(word) = words.get(at).filter(|word| word.start().starts_with('-')) {
             let text = word.text();
+            if text == "-" {
+                break;
+            }
             at += 1 + usize::from(self.read(&text).takes_next);
             if text == "--" {
                 break;

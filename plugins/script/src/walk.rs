@@ -97,6 +97,12 @@ impl Walker {
             | N::Time { pipeline: inner, .. }
             | N::CondNot { operand: inner }
             | N::CondParen { inner } => self.all([&**inner]),
+            // The parser falls back to this when a parenthesis in quotes upsets its count.
+            N::Subshell { .. }
+                if self.place.source.chars().skip(node.span.start).take(2).eq(['('; 2]) =>
+            {
+                Err("a `((` may be arithmetic or commands".into())
+            }
             N::Subshell { body, redirects } | N::BraceGroup { body, redirects } => {
                 self.all(redirects.iter().chain([&**body]))
             }
@@ -261,8 +267,7 @@ impl Walker {
             ">&" | "<&" => {
                 let is_plain = |it: char| it.is_alphanumeric() || "_./-".contains(it);
                 if !raw.chars().all(is_plain) || self.place.source.contains(&format!("{raw}-")) {
-                    self.doubt(Doubt::Evaluates, format!("it redirects to `&{raw}`"));
-                    self.evaluated(&target);
+                    self.doubt(Doubt::Opaque, format!("it redirects to `&{raw}`"));
                 }
                 true
             }

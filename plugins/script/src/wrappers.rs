@@ -9,6 +9,8 @@ use crate::{Command, Doubt, Via, among, git};
 /// The words that start another program, the options that take a value, and how many operands
 /// come before that program.
 const WRAPPERS: &[(&str, &str, usize)] = &[
+    // What the parser leaves of `time -- make`.
+    ("--", "", 0),
     ("builtin", "", 0),
     ("busybox", "", 0),
     ("caffeinate", "-t -w", 0),
@@ -61,7 +63,11 @@ impl Walker {
         let has_option = |letter, long| options::has(command.arguments(), Some(letter), long);
         match program.as_str() {
             name if among(SHELLS, name) => self.shell(words, input, index),
-            "eval" | "watch" => {
+            "eval" => {
+                let at = 1 + usize::from(words.get(1).is_some_and(|word| word.text() == "--"));
+                self.code(&words[at..], via(words.len() - 1))
+            }
+            "watch" => {
                 let at = Options { flags: "", valued: "-n --interval" }.skip(words, 1);
                 self.code(&words[at..], via(words.len() - 1))
             }
@@ -113,7 +119,11 @@ impl Walker {
             self.doubt(Doubt::Opaque, "`env -S` splits a command of its own");
         }
         let rest = words.get(first + operands..).unwrap_or_default();
-        let settings = rest.iter().take_while(|word| word.start().contains('=')).count();
+        let is_setting = |word: &&Word| word.start().contains('=') || word.text() == "-";
+        let settings = match among("env sudo --", program) {
+            true => rest.iter().take_while(is_setting).count(),
+            false => 0,
+        };
         let (environment, mut inner) = (rest[..settings].to_vec(), rest[settings..].to_vec());
         if inner.is_empty() {
             return Ok(());
@@ -286,7 +296,8 @@ impl Walker {
 }
 
 fn is_stream(file: &Word) -> bool {
-    ["<(", "/dev/", "/proc/"].iter().any(|start| file.text().starts_with(start))
+    file.text() == "-"
+        || ["<(", "/dev/", "/proc/"].iter().any(|start| file.text().starts_with(start))
 }
 
 /// What `xargs -I` replaces.

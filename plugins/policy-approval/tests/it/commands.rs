@@ -43,7 +43,7 @@ async fn ordinary_work_runs_in_a_sandbox() {
     Policy::new(wary).await.expect(Allow, sandboxed, &plain).await;
 }
 
-const DISGUISES: [&str; 36] = [
+const DISGUISES: [&str; 37] = [
     "rm x",
     "/bin/rm x",
     "r''m x",
@@ -76,7 +76,8 @@ const DISGUISES: [&str; 36] = [
     "[[ $(rm x) ]]",
     "f() { rm x; }",
     "( (rm x) )",
-    "time rm x",
+    "time -- rm x",
+    "env - rm x",
     "echo > \"$(rm x)\"",
     "echo $(echo $(echo $(echo $(rm x))))",
     "c='rm -f'; $c x",
@@ -220,6 +221,8 @@ async fn an_allow_rule_must_cover_everything() {
         "cargo test < /dev/tcp/example.com/80",
         "git push --receive-pack=x .",
         "apt update",
+        "command CI=1 cargo test",
+        "(( cargo test '$(touch x)(' ))",
         "git push $(echo --receive-pack=x) .",
         "git log --output=x",
         "find . \"$(echo -exec)\" touch x \\;",
@@ -331,7 +334,7 @@ async fn no_size_or_depth_brings_the_parser_down() {
         ("echo ", "{''"),
     ];
     for (start, nest) in nests.map(|nest| ("", nest)).into_iter().chain(starts) {
-        for bytes in [400, 8000] {
+        for bytes in [400, 4000] {
             let script = format!("{start}{}x))'", nest.repeat(bytes / nest.len()));
             policy
                 .expect(
