@@ -244,8 +244,7 @@ impl Walker {
             }
             "test" | "[" => {
                 let may_name = |pair: &[Word]| {
-                    could_be(&pair[0], "-v")
-                        && !pair[1].literal().is_some_and(|it| !it.contains('['))
+                    could_be(&pair[0], "-v") && pair[1].literal().is_none_or(|it| it.contains('['))
                 };
                 let odd = arguments.windows(2).find(|pair| may_name(pair)).map(|pair| &pair[1]);
                 if let Some(word) = odd.or(arguments.iter().find(|it| it.splits() || it.is_glob()))

@@ -222,6 +222,20 @@ fn git_leaves_the_sandbox_by_a_wildcard_only_for_a_configured_remote() {
 }
 
 #[test]
+fn a_sandboxed_command_runs_unasked_unless_it_deletes_and_cannot_read_a_denied_folder() {
+    let project = with_rules("deny = ['read_file(./vault/)']");
+    project.write("vault/a", "SECRET");
+    let calls = ["for f in a b; do touch $f; done", "env rm a", "v=va; cat ${v}ult/a"].map(bash);
+    let [touch, remove, computed] = told(&project, &[], calls);
+    if touch.contains("in no sandbox") {
+        return assert!(!project.path("a").exists());
+    }
+    assert!(project.path("a").exists() && project.path("b").exists(), "{touch}");
+    assert_has(&remove, &["Denied", "needs approval"]);
+    assert!(computed.contains("vault/a") && !computed.contains("SECRET"), "{computed}");
+}
+
+#[test]
 fn deny_rules_accumulate_and_a_bare_one_hides_its_tool() {
     let project = with_rules("deny = ['bash(touch *)']");
     let team =
