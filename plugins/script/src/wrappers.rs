@@ -147,6 +147,7 @@ impl Walker {
         while let Some(word) = words.get(at).filter(|word| word.start().starts_with('+')) {
             at = options.skip(words, at + 1 + usize::from(word.text().ends_with(['o', 'O'])));
         }
+        at += usize::from(words.get(at).is_some_and(|word| word.text() == "-"));
         let has = |letter| options::has(&words[1..at], Some(letter), "");
         let via = Via { command: index, word: at };
         match (words.get(at), input) {

@@ -225,12 +225,15 @@ fn git_leaves_the_sandbox_by_a_wildcard_only_for_a_configured_remote() {
 fn a_sandboxed_command_runs_unasked_unless_it_deletes_and_cannot_read_a_denied_folder() {
     let project = with_rules("deny = ['read_file(./vault/)']");
     project.write("vault/a", "SECRET");
-    let calls = ["for f in a b; do touch $f; done", "env rm a", "v=va; cat ${v}ult/a"].map(bash);
+    // Under Landlock, no file can be added beside a hidden one.
+    project.write("out/old", "");
+    let calls =
+        ["for f in a b; do touch out/$f; done", "env rm out/a", "v=va; cat ${v}ult/a"].map(bash);
     let [touch, remove, computed] = told(&project, &[], calls);
     if touch.contains("in no sandbox") {
-        return assert!(!project.path("a").exists());
+        return assert!(!project.path("out/a").exists());
     }
-    assert!(project.path("a").exists() && project.path("b").exists(), "{touch}");
+    assert!(project.path("out/a").exists() && project.path("out/b").exists(), "{touch}");
     assert_has(&remove, &["Denied", "needs approval"]);
     assert!(computed.contains("vault/a") && !computed.contains("SECRET"), "{computed}");
 }

@@ -43,7 +43,7 @@ async fn ordinary_work_runs_in_a_sandbox() {
     Policy::new(wary).await.expect(Allow, sandboxed, &plain).await;
 }
 
-const DISGUISES: [&str; 37] = [
+const DISGUISES: [&str; 38] = [
     "rm x",
     "/bin/rm x",
     "r''m x",
@@ -78,6 +78,7 @@ const DISGUISES: [&str; 37] = [
     "( (rm x) )",
     "time -- rm x",
     "env - rm x",
+    "bash -c - 'rm x'",
     "echo > \"$(rm x)\"",
     "echo $(echo $(echo $(echo $(rm x))))",
     "c='rm -f'; $c x",
