@@ -7,7 +7,9 @@ use harness_seams::session::Session;
 use harness_seams::session::events::Notice;
 use harness_seams::shell::Exit;
 
-/// What programs print when a sandbox stops them, in lower case.
+/// Of a command that seems to have succeeded, only these are searched.
+const LAST_LINES: usize = 5;
+/// What programs print when a sandbox stops them, in lower case, and the surest first.
 const FILE_SYMPTOMS: [&str; 8] = [
     "read-only file system",
     "permission denied",
@@ -68,9 +70,13 @@ fn unexplained(exit: &Exit) -> impl Iterator<Item = String> {
 
 fn suspicion(scope: &Scope, exit: &Exit, output: &str) -> Option<String> {
     let output = output.to_ascii_lowercase();
-    // A pipe or a later command often hides the status, and this one has hardly another cause.
-    let files = if exit.succeeded() { &FILE_SYMPTOMS[..1] } else { &FILE_SYMPTOMS };
-    let shows = |symptoms: &[&str]| symptoms.iter().any(|symptom| has_words(&output, symptom));
+    // A pipe often hides a failure. But a file that is only shown may have any words in it.
+    let ending = output.lines().rev().take(LAST_LINES).collect::<Vec<_>>().join("\n");
+    let (output, files) = match exit.succeeded() {
+        true => (&ending, &FILE_SYMPTOMS[..2]),
+        false => (&output, &FILE_SYMPTOMS[..]),
+    };
+    let shows = |symptoms: &[&str]| symptoms.iter().any(|symptom| has_words(output, symptom));
     let limit = if shows(files) && scope.writable().is_empty() {
         "only $TMPDIR can be written"
     } else if shows(files) {

@@ -143,6 +143,12 @@ impl Site {
         command
     }
 
+    fn with_rules(self, rules: &str) -> Self {
+        let backend = self.backend.config();
+        self.configure(format!("[plugins.shell.config]\n{backend}\n[plugins.policy-approval.config]\n{rules}"));
+        self
+    }
+
     fn doctor(&self) -> String {
         self.launcher(self.command().arg("doctor")).ran().stdout
     }

@@ -136,8 +136,10 @@ impl Backend {
             launch.ruleset = (!covers_sockets).then(ruleset::for_sockets).transpose()?;
             launch.confinement.filter = Filter::usual().finish();
         } else {
-            launch.ruleset =
-                Some(ruleset::for_boundary(self.landlock, boundary, &temp.0, &closed_ports)?);
+            let has_mounts = self.loopback == Loopback::Own;
+            mounts = has_mounts.then(Mounts::default);
+            let ruleset = ruleset::for_boundary(self.landlock, boundary, has_mounts, &temp.0, &closed_ports);
+            launch.ruleset = Some(ruleset?);
             self.complete_landlock(boundary, &temp.0, &mut launch);
         }
         let is_mounted = mounts.as_ref().is_some_and(Mounts::has_own_temp);

@@ -106,6 +106,16 @@ impl Boundary {
         path.parent().is_some_and(|parent| self.may_write(parent))
     }
 
+    pub fn has_grant_below(&self, path: &Path) -> bool {
+        self.zones.iter().any(|(it, zone)| *zone != Zone::Hidden && it.starts_with(path))
+    }
+
+    /// Whether Landlock, if it has a mount namespace, leaves this hidden path to a mount. By itself
+    /// it would have to close the writable folders above it.
+    pub fn is_better_covered(&self, hidden: &Path) -> bool {
+        self.may_replace(hidden) && !self.has_grant_below(hidden)
+    }
+
     pub fn paths_in(&self, zone: Zone) -> impl Iterator<Item = &Path> {
         self.zones.iter().filter(move |it| *it.1 == zone).map(|it| it.0.as_path())
     }

@@ -57,9 +57,9 @@ impl Cell {
         let network =
             has_network.then(|| Network::start(warden.clone(), closed_ports)).transpose()?;
         let mut state = State { mounts, ..State::default() };
-        if state.mounts.is_none() {
+        if backend.bubblewrap.is_none() {
             state.watch.is_porous = true;
-            warn_of_closed_folders(&boundary);
+            warn_of_closed_folders(&boundary, state.mounts.is_some());
         }
         let source = warden.clone();
         let keepers = Keepers::new(move || Ok((source.request(Request::Keeper)?.into(), None)));
@@ -90,7 +90,8 @@ impl Cell {
             let has_grown =
                 mounts.update(&self.boundary, &watch.survey, |it| self.warden.restrict(it))?;
             // A process that was there first may hold a way round the new mounts.
-            watch.is_porous = *is_unsettled && (watch.is_porous || has_grown);
+            let may_leak = *is_unsettled && (watch.is_porous || has_grown);
+            watch.is_porous = may_leak || !mounts.protects();
         }
         state.visits += 1;
         state.is_unsettled = true;
@@ -154,8 +155,8 @@ fn variables(temp: PathBuf, network: Option<&Network>) -> Vec<(OsString, OsStrin
     all
 }
 
-fn warn_of_closed_folders(boundary: &Boundary) {
-    if let Some(path) = ruleset::closed(boundary).find(|path| boundary.may_replace(path)) {
+fn warn_of_closed_folders(boundary: &Boundary, has_mounts: bool) {
+    if let Some(path) = ruleset::closed(boundary, has_mounts).find(|path| boundary.may_replace(path)) {
         tracing::warn!(
             "Landlock can hide {} only by closing the folders above it, so commands can't create or \
              remove files directly in those. Install bubblewrap, or move it out of the workspace.",

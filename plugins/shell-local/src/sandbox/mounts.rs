@@ -32,7 +32,9 @@ enum Mount {
 
 type Step = (PathBuf, Restriction, Option<Identity>);
 
+#[derive(Default)]
 pub struct Mounts {
+    /// What bubblewrap makes. It is empty under Landlock, which gets only some covers.
     base: BTreeMap<PathBuf, Mount>,
     /// A mount is lost when the user replaces its file, so this knows each by its identity.
     added: BTreeSet<Step>,
@@ -54,11 +56,8 @@ impl Mounts {
         let mut mounts = Self { base, added: BTreeSet::new(), covers_sockets };
         mounts.keep_tools(boundary, environment);
         for (path, zone) in &boundary.zones {
-            let mut grants = boundary.zones.iter().filter(|it| *it.1 != Zone::Hidden);
             let mount = match zone {
-                Zone::Hidden if mounts.shows(path) && grants.any(|it| it.0.starts_with(path)) => {
-                    Empty
-                }
+                Zone::Hidden if mounts.shows(path) && boundary.has_grant_below(path) => Empty,
                 Zone::Hidden => continue,
                 Zone::Readable => Readable(path.clone()),
                 Zone::Writable => Writable,
@@ -66,6 +65,11 @@ impl Mounts {
             mounts.base.insert(path.clone(), mount);
         }
         mounts
+    }
+
+    /// Whether these keep protected paths from being changed.
+    pub fn protects(&self) -> bool {
+        !self.base.is_empty()
     }
 
     /// Brings back what commands need of the host's `/tmp` and `/run`.
@@ -128,7 +132,7 @@ impl Mounts {
         survey: &Survey,
         apply: impl FnOnce(&[(Restriction, &Path)]) -> Result<(), E>,
     ) -> Result<bool, E> {
-        let wanted = self.wanted(boundary, survey);
+        let wanted = if self.protects() { self.wanted(boundary, survey) } else { covers(boundary, survey) };
         let new = wanted.difference(&self.added);
         let new: Vec<_> =
             new.map(|(path, restriction, _)| (*restriction, path.as_path())).collect();
@@ -153,15 +157,7 @@ impl Mounts {
                 steps.insert((path.clone(), Restriction::Cover, Some(*identity)));
             }
         }
-        // Renaming a parent would take a path from under its protection.
-        let guarded = survey.marks.keys().chain(survey.hidden.keys());
-        let parents =
-            guarded.flat_map(|it| it.ancestors().skip(1).take_while(|it| boundary.may_replace(it)));
-        for parent in parents.collect::<BTreeSet<_>>() {
-            if let Some(found) = parent.symlink_metadata().ok().filter(|it| it.is_dir()) {
-                steps.insert((parent.into(), Restriction::Pin, Some(Identity::from(&found))));
-            }
-        }
+        steps.extend(pins(boundary, survey.marks.keys().chain(survey.hidden.keys())));
         // These only lead to the mounts in `/tmp`. A write there should fail, and not seem to work.
         let scaffolding = self.base.keys().flat_map(|path| path.ancestors().skip(1));
         let is_in_temp =
@@ -185,6 +181,21 @@ impl Mounts {
     fn shows(&self, path: &Path) -> bool {
         matches!(self.mount_at(path), Some(Mount::Readable(_) | Mount::Writable))
     }
+}
+
+fn covers(boundary: &Boundary, survey: &Survey) -> BTreeSet<Step> {
+    let hidden = survey.hidden.iter().filter(|it| boundary.is_better_covered(it.0));
+    let covers = hidden.clone().map(|(path, identity)| (path.clone(), Restriction::Cover, Some(*identity)));
+    covers.chain(pins(boundary, hidden.map(|it| it.0))).collect()
+}
+
+/// Renaming a parent would take a path from under its protection.
+fn pins<'a>(boundary: &Boundary, paths: impl Iterator<Item = &'a PathBuf>) -> impl Iterator<Item = Step> {
+    let parents = paths.flat_map(|it| it.ancestors().skip(1).take_while(|it| boundary.may_replace(it)));
+    parents.collect::<BTreeSet<_>>().into_iter().filter_map(|parent| {
+        let found = parent.symlink_metadata().ok().filter(|it| it.is_dir())?;
+        Some((parent.into(), Restriction::Pin, Some(Identity::from(&found))))
+    })
 }
 
 /// A read-only mount does not stop a connection.

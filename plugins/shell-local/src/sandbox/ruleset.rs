@@ -62,6 +62,7 @@ pub fn for_sockets() -> io::Result<OwnedFd> {
 pub fn for_boundary(
     version: u8,
     boundary: &Boundary,
+    has_mounts: bool,
     temp: &Path,
     closed_ports: &BTreeSet<u16>,
 ) -> io::Result<OwnedFd> {
@@ -71,7 +72,7 @@ pub fn for_boundary(
         let read = AccessFs::from_read(abi(version));
         let write = AccessFs::from_all(abi(version))
             & !(AccessFs::ResolveUnix | AccessFs::MakeBlock | AccessFs::MakeChar);
-        let closed: BTreeSet<PathBuf> = closed(boundary).chain(["/dev".into()]).collect();
+        let closed: BTreeSet<PathBuf> = closed(boundary, has_mounts).chain(["/dev".into()]).collect();
         // A right holds for all that is below, and programs must be able to list the home folder.
         rules.grant(Path::new("/"), AccessFs::ReadDir.into())?;
         let readable = boundary.paths_in(Zone::Readable).chain([Path::new("/")]);
@@ -91,8 +92,9 @@ pub fn for_boundary(
 }
 
 /// The hidden paths that get no rights. One that a command could make is watched instead.
-pub fn closed(boundary: &Boundary) -> impl Iterator<Item = PathBuf> {
+pub fn closed(boundary: &Boundary, has_mounts: bool) -> impl Iterator<Item = PathBuf> {
     let hidden = boundary.paths_in(Zone::Hidden);
+    let hidden = hidden.filter(move |path| !(has_mounts && boundary.is_better_covered(path)));
     hidden.filter(|path| path.exists() || !boundary.may_replace(path)).map(Into::into)
 }
 

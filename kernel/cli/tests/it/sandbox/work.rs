@@ -7,7 +7,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::network::serve;
-use super::{ALLOW, DENY, OK, ORDINARY, Site, assert_ok, give, sites};
+use super::{ALLOW, DENY, OK, ORDINARY, Site, assert_ok, call, give, sites};
 use crate::support::{CommandExt, assert_has};
 
 /// A folder that every user can read, and that no site gives away.
@@ -166,5 +166,22 @@ fn root_can_work_in_another_users_checkout() {
         give(&site.workspace, ORDINARY);
         assert_ok(&site.bash(ALLOW, ["echo more >> file && touch new"]));
         site.refuses(ALLOW, "echo more >> ~/outside");
+    }
+}
+
+#[test]
+fn a_rule_lets_git_push_leave_the_sandbox() {
+    for site in sites().map(|site| site.with_rules("allow = ['unsandboxed(git push *)']")) {
+        site.sh("git init -q --bare ~/remote; git init -qb main; git commit -qm first --allow-empty
+                 git remote add origin ~/remote");
+        let outside = |command| json!({"command": command, "unsandboxed": true});
+        let push = "git push -u origin main";
+        let calls = [call(push), outside(push), outside("touch ../mark"), call("git status -sb")];
+        let ([blocked, pushed, _, status], _) = site.converse(DENY, calls, |_| {});
+        assert!(!blocked.ends_with(OK), "{blocked}");
+        assert_has(&blocked, &["`unsandboxed`"]);
+        assert_has(&status, &["main...origin/main"]);
+        assert_ok(&[pushed, status]);
+        assert!(!site.root.join("mark").exists());
     }
 }
