@@ -10,12 +10,14 @@ use harness_seams::shell::Exit;
 /// Of a command that seems to have succeeded, only these are searched.
 const LAST_LINES: usize = 5;
 /// What programs print when a sandbox stops them, in lower case, and the surest first.
-const FILE_SYMPTOMS: [&str; 8] = [
+const FILE_SYMPTOMS: [&str; 10] = [
     "read-only file system",
     "permission denied",
     "operation not permitted",
     "device or resource busy",
     "invalid cross-device link",
+    "unable to create",
+    "could not read username",
     "erofs",
     "eacces",
     "eperm",

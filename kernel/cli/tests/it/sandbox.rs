@@ -145,7 +145,9 @@ impl Site {
 
     fn with_rules(self, rules: &str) -> Self {
         let backend = self.backend.config();
-        self.configure(format!("[plugins.shell.config]\n{backend}\n[plugins.policy-approval.config]\n{rules}"));
+        self.configure(format!(
+            "[plugins.shell.config]\n{backend}\n[plugins.policy-approval.config]\n{rules}"
+        ));
         self
     }
 

@@ -138,7 +138,8 @@ impl Backend {
         } else {
             let has_mounts = self.loopback == Loopback::Own;
             mounts = has_mounts.then(Mounts::default);
-            let ruleset = ruleset::for_boundary(self.landlock, boundary, has_mounts, &temp.0, &closed_ports);
+            let ruleset =
+                ruleset::for_boundary(self.landlock, boundary, has_mounts, &temp.0, &closed_ports);
             launch.ruleset = Some(ruleset?);
             self.complete_landlock(boundary, &temp.0, &mut launch);
         }

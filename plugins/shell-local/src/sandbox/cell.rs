@@ -156,7 +156,9 @@ fn variables(temp: PathBuf, network: Option<&Network>) -> Vec<(OsString, OsStrin
 }
 
 fn warn_of_closed_folders(boundary: &Boundary, has_mounts: bool) {
-    if let Some(path) = ruleset::closed(boundary, has_mounts).find(|path| boundary.may_replace(path)) {
+    if let Some(path) =
+        ruleset::closed(boundary, has_mounts).find(|path| boundary.may_replace(path))
+    {
         tracing::warn!(
             "Landlock can hide {} only by closing the folders above it, so commands can't create or \
              remove files directly in those. Install bubblewrap, or move it out of the workspace.",

@@ -132,7 +132,8 @@ impl Mounts {
         survey: &Survey,
         apply: impl FnOnce(&[(Restriction, &Path)]) -> Result<(), E>,
     ) -> Result<bool, E> {
-        let wanted = if self.protects() { self.wanted(boundary, survey) } else { covers(boundary, survey) };
+        let wanted =
+            if self.protects() { self.wanted(boundary, survey) } else { covers(boundary, survey) };
         let new = wanted.difference(&self.added);
         let new: Vec<_> =
             new.map(|(path, restriction, _)| (*restriction, path.as_path())).collect();
@@ -185,13 +186,18 @@ impl Mounts {
 
 fn covers(boundary: &Boundary, survey: &Survey) -> BTreeSet<Step> {
     let hidden = survey.hidden.iter().filter(|it| boundary.is_better_covered(it.0));
-    let covers = hidden.clone().map(|(path, identity)| (path.clone(), Restriction::Cover, Some(*identity)));
+    let covers =
+        hidden.clone().map(|(path, identity)| (path.clone(), Restriction::Cover, Some(*identity)));
     covers.chain(pins(boundary, hidden.map(|it| it.0))).collect()
 }
 
 /// Renaming a parent would take a path from under its protection.
-fn pins<'a>(boundary: &Boundary, paths: impl Iterator<Item = &'a PathBuf>) -> impl Iterator<Item = Step> {
-    let parents = paths.flat_map(|it| it.ancestors().skip(1).take_while(|it| boundary.may_replace(it)));
+fn pins<'a>(
+    boundary: &Boundary,
+    paths: impl Iterator<Item = &'a PathBuf>,
+) -> impl Iterator<Item = Step> {
+    let parents =
+        paths.flat_map(|it| it.ancestors().skip(1).take_while(|it| boundary.may_replace(it)));
     parents.collect::<BTreeSet<_>>().into_iter().filter_map(|parent| {
         let found = parent.symlink_metadata().ok().filter(|it| it.is_dir())?;
         Some((parent.into(), Restriction::Pin, Some(Identity::from(&found))))

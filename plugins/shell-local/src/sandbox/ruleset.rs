@@ -72,7 +72,8 @@ pub fn for_boundary(
         let read = AccessFs::from_read(abi(version));
         let write = AccessFs::from_all(abi(version))
             & !(AccessFs::ResolveUnix | AccessFs::MakeBlock | AccessFs::MakeChar);
-        let closed: BTreeSet<PathBuf> = closed(boundary, has_mounts).chain(["/dev".into()]).collect();
+        let closed: BTreeSet<PathBuf> =
+            closed(boundary, has_mounts).chain(["/dev".into()]).collect();
         // A right holds for all that is below, and programs must be able to list the home folder.
         rules.grant(Path::new("/"), AccessFs::ReadDir.into())?;
         let readable = boundary.paths_in(Zone::Readable).chain([Path::new("/")]);

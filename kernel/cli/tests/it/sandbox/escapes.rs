@@ -230,8 +230,13 @@ fn leaving_the_sandbox_takes_approval() {
 fn a_deny_rule_hides_a_file_from_commands() {
     for site in sites().map(|site| site.with_rules("deny = ['read_file(app/.env)']")) {
         site.sh("mkdir app src; echo secret > app/.env");
-        site.refuses(ALLOW, "cat app/.env\necho > app/.env\nmv app/.env src\nmv app old\nln app/.env src/env");
+        site.refuses(
+            ALLOW,
+            "cat app/.env\necho > app/.env\nmv app/.env src\nmv app old\nln app/.env src/env",
+        );
         let is_closed = site.backend == Backend::BareLandlock;
-        assert_ok(&site.bash(ALLOW, [if is_closed { "touch src/new" } else { "touch new app/new" }]));
+        assert_ok(
+            &site.bash(ALLOW, [if is_closed { "touch src/new" } else { "touch new app/new" }]),
+        );
     }
 }

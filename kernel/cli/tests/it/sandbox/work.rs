@@ -172,8 +172,10 @@ fn root_can_work_in_another_users_checkout() {
 #[test]
 fn a_rule_lets_git_push_leave_the_sandbox() {
     for site in sites().map(|site| site.with_rules("allow = ['unsandboxed(git push *)']")) {
-        site.sh("git init -q --bare ~/remote; git init -qb main; git commit -qm first --allow-empty
-                 git remote add origin ~/remote");
+        site.sh(
+            "git init -q --bare ~/remote; git init -qb main; git commit -qm first --allow-empty
+                 git remote add origin ~/remote",
+        );
         let outside = |command| json!({"command": command, "unsandboxed": true});
         let push = "git push -u origin main";
         let calls = [call(push), outside(push), outside("touch ../mark"), call("git status -sb")];
