@@ -251,6 +251,7 @@ pub fn receive_descriptors(socket: BorrowedFd<'_>) -> io::Result<(u8, Vec<OwnedF
     if unsafe { recvmsg(socket.as_raw_fd(), &raw mut message, 0) } != 1 {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
+    #[allow(clippy::unnecessary_cast, reason = "it has 32 bits on macOS")]
     let count = (rights.length as usize).saturating_sub(RIGHTS_HEADER) / size_of::<c_int>();
     // SAFETY: the kernel has just opened these, and nothing else knows of them.
     let own = |fd: &c_int| unsafe {

@@ -23,10 +23,10 @@ pub fn run(cache: &Path, spawn: impl Fn(&mut Command) -> io::Result<Child>) -> R
         spawn(command.stdout(Stdio::null()).stderr(Stdio::null()))
     };
     #[cfg(target_os = "linux")]
-    if let Ok(child) = run_from_memory(&spawn) {
+    if let Ok(child) = run_from_memory(spawn) {
         return Ok(child);
     }
-    run_from_file(cache, &spawn).map_err(|error| {
+    run_from_file(cache, spawn).map_err(|error| {
         Error::failed(format!("the command was not run: its keeper process can't start: {error}"))
             .at(cache.display())
             .remedy("that folder must be writable and allow programs to run; see HARNESS_HOME")
