@@ -13,7 +13,6 @@ use harness_seams::agent::{
 use harness_seams::llm::{Header, Llm, Stop};
 use harness_seams::message::Message;
 use harness_seams::prompt::{Prompt, Render};
-use harness_seams::scope::DATA;
 use harness_seams::session::events::{
     AssistantMessage, RequestError, StepEnd, StepStart, TurnEnd, TurnStart, UserMessage,
 };
@@ -89,8 +88,7 @@ impl<'a> Running<'a> {
             // The history ends in the model's own words, and providers refuse such a request.
             asked.input.push(Message::user("Go on from where you stopped.").source(cx.row()));
         }
-        let data_folder = cx.scope().labels.remove(DATA).unwrap_or_default();
-        past.repairs.push(NewEvent::of(&TurnStart::new(past.turns + 1).data_folder(data_folder))?);
+        past.repairs.push(NewEvent::of(&TurnStart::new(past.turns + 1))?);
         session.append(Append::new(past.repairs).expected(past.seq)).await?;
         let outcome = Outcome::new(TurnStatus::Completed);
         Ok(Self { cx, config, session, tools, header, epoch, outcome })

@@ -10,7 +10,7 @@ use harness_sdk::prelude::*;
 use harness_seams::agent::{Agent, Turn};
 use harness_seams::llm::Route;
 use harness_seams::message::Message;
-use harness_seams::scope::{DATA, ScopeExt, WORKSPACE, Workspace};
+use harness_seams::scope::{ScopeExt, WORKSPACE, Workspace};
 use harness_seams::session::{Open, Read, Session};
 use parking_lot::Mutex;
 
@@ -87,21 +87,14 @@ async fn read(cx: &Context, invocation: &Invocation) -> Result<Script> {
     Ok(script)
 }
 
-/// Today's scope, with the logged folders in place of the present ones. They need not exist.
+/// Today's scope, with the logged workspace in place of the present one. It need not exist.
 fn moved(today: &Scope, turn: &script::Turn) -> Result<Scope> {
     let mut scope = today.clone().label(WORKSPACE, &turn.workspace);
-    let (workspace, data) = (today.workspace()?, scope.labels.remove(DATA));
-    for folders in scope.grants.values_mut() {
-        for folder in folders.iter_mut() {
-            if folder == workspace {
-                folder.clone_from(&turn.workspace);
-            } else if Some(&*folder) == data.as_ref() {
-                folder.clone_from(&turn.data_folder);
-            }
-        }
-        folders.retain(|folder| !folder.is_empty());
+    let workspace = today.workspace()?;
+    for folder in scope.grants.values_mut().flatten().filter(|folder| *folder == workspace) {
+        folder.clone_from(&turn.workspace);
     }
-    Ok(if turn.data_folder.is_empty() { scope } else { scope.label(DATA, &turn.data_folder) })
+    Ok(scope)
 }
 
 plugin! {

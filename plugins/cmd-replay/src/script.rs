@@ -17,8 +17,6 @@ use harness_seams::tools::Output;
 pub struct Turn {
     pub number: u64,
     pub workspace: String,
-    /// Empty if the agent had none.
-    pub data_folder: String,
     pub input: Vec<Message>,
     pub steps: Vec<Step>,
     /// The model had the last word, so no request is missing from the log.
@@ -78,8 +76,7 @@ impl Script {
         } else if let Some(start) = event.get::<TurnStart>() {
             self.end_step();
             let (number, workspace) = (start.turn, self.workspace.clone());
-            let data_folder = start.data_folder;
-            self.turns.push(Turn { number, workspace, data_folder, ..Turn::default() });
+            self.turns.push(Turn { number, workspace, ..Turn::default() });
         } else if let Some(header) = event.get::<RequestHeader>() {
             self.push_summaries();
             self.header = Some(Arc::new(header));

@@ -12,7 +12,7 @@ use std::path::{Component, Path, PathBuf};
 use cap_std::fs::Dir;
 use harness_sdk::prelude::*;
 use harness_seams::fs::{Access, Kind};
-use harness_seams::scope::{DATA, ScopeExt};
+use harness_seams::scope::{DATA, DATA_VARIABLE, ScopeExt};
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, Stat};
 
 use crate::errors::{OnPath, invalid};
@@ -100,7 +100,7 @@ pub fn absolute(scope: &Scope, path: &str) -> Result<PathBuf> {
         return Err(invalid(format!("the `~` in `{path}` is not expanded"), remedy));
     }
     if let Some((data, rest)) =
-        scope.labels.get(DATA).zip(Path::new(path).strip_prefix("$AGENT_DIR").ok())
+        scope.labels.get(DATA).zip(Path::new(path).strip_prefix(format!("${DATA_VARIABLE}")).ok())
     {
         return Ok(Path::new(data).join(rest));
     }

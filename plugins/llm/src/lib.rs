@@ -9,8 +9,9 @@ mod secrets;
 mod target;
 mod windows;
 
+use harness_sdk::doctor::{Finding, Health};
 use harness_sdk::prelude::*;
-use harness_seams::llm::Llm;
+use harness_seams::llm::{Llm, LlmProvider};
 
 use crate::config::Config;
 use crate::router::Router;
@@ -22,6 +23,17 @@ plugin! {
     start: async |cx: Context, config: Arc<Config>| {
         let router = Arc::new(Router::new(&config, cx.row())?);
         secrets::contribute(&cx, &router)?;
+        let checked = router.clone();
+        cx.diagnose(move |cx| diagnose(cx, checked.clone()))?;
         cx.provide::<Llm>(router)
     },
+}
+
+/// It sends nothing, so a key that the provider would refuse passes.
+async fn diagnose(cx: Context, router: Arc<Router>) -> Result<Vec<Finding>> {
+    let (health, text) = match router.route(cx, ()).await {
+        Ok(route) => (Health::Ok, format!("{} from {}", route.model, route.provider)),
+        Err(error) => (Health::Warning, error.to_string()),
+    };
+    Ok(vec![Finding::new("model", health, text)])
 }

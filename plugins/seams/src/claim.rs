@@ -60,7 +60,7 @@ record! {
         /// A path as the model gave it, before links and `..` were followed.
         given: String,
         /// It crosses the boundary: a path outside the granted folders, a command that is to leave
-        /// the sandbox, or any URL, host or port. Only a rule or an approval allows that.
+        /// the sandbox, a new server, host or port. Only a rule or an approval allows that.
         beyond: bool,
         /// The shell reports that it will run this command in a sandbox.
         confined: bool,

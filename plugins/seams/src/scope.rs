@@ -21,6 +21,8 @@ pub const WRITER: &str = "writer";
 pub const WORKSPACE: &str = "workspace";
 /// Label: the agent's own folder for this workspace. It is among the granted ones.
 pub const DATA: &str = "data";
+/// The variable that gives [`DATA`] to a command. After a `$`, it also begins a path for `fs`.
+pub const DATA_VARIABLE: &str = "AGENT_DIR";
 /// Label: the [`Claim`]s beyond the boundary that were allowed for this call, as JSON. The tool
 /// pipeline sets it anew for each call. It counts only within [`ASKABLE`].
 pub const PERMITS: &str = "permits";
@@ -28,9 +30,9 @@ pub const PERMITS: &str = "permits";
 pub const USER: &str = "user";
 /// Identity: that user's tenant.
 pub const TENANT: &str = "tenant";
-/// Grant: the absolute folders that `fs` may read.
+/// Grant: the folders that `fs` may read, by their real paths.
 pub const READABLE: &str = "readable";
-/// Grant: the absolute folders that `fs` may change.
+/// Grant: the folders that `fs` and a sandboxed command may change, by their real paths.
 pub const WRITABLE: &str = "writable";
 /// Grant: the [`Sandbox`] modes that `shell` may use.
 pub const SANDBOX: &str = "sandbox";

@@ -59,10 +59,10 @@ pub(crate) async fn download(call: &Call, first: Url) -> Result<Download> {
         let redirects =
             |error: Error| error.context(format!("{from} redirects to {:.200}", shown(&location)));
         url = web.target(&location, Some(&url)).map_err(redirects)?;
-        if !permitted.iter().any(|known| is_same_server(known, &url)) {
-            call.permit(Claim::url(url.as_str())).await.map_err(redirects)?;
-            permitted.push(url.clone());
-        }
+        // On a server that was allowed, only a deny or ask rule has anything to say.
+        let is_new = !permitted.iter().any(|known| is_same_server(known, &url));
+        call.permit(Claim::url(url.as_str()).beyond(is_new)).await.map_err(redirects)?;
+        permitted.push(url.clone());
     }
     Err(Error::failed(format!("There are more than {MAX_REDIRECTS} redirects"))
         .at(shown(first.as_str()))

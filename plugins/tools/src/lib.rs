@@ -60,11 +60,13 @@ struct Registry(Arc<Config>);
 impl ToolsProvider for Registry {
     async fn snapshot(&self, cx: Context, (): ()) -> Result<Snapshot> {
         let registered = catalog::read(&without_permits(&cx, &cx.scope())?, &self.0).await?;
-        let visible = registered.into_iter().filter(|each| each.hidden.is_none());
-        let tools: Vec<ToolEntry> = visible.map(|each| each.tool).collect();
+        let (visible, hidden): (Vec<_>, Vec<_>) =
+            registered.into_iter().partition(|each| each.hidden.is_none());
+        let tools: Vec<ToolEntry> = visible.into_iter().map(|each| each.tool).collect();
+        let hidden = hidden.into_iter().map(|each| each.tool.spec.name).collect();
         let specs = Blob::from_json(&tools.iter().map(|tool| &tool.spec).collect::<Vec<_>>())?;
         let offered: Vec<Offered> = tools.iter().map(catalog::offer).collect();
-        let pipeline = Arc::new(Pipeline { tools, config: self.0.clone() });
+        let pipeline = Arc::new(Pipeline { tools, hidden, config: self.0.clone() });
         let execute = cx.handler(move |cx, call| {
             let pipeline = pipeline.clone();
             async move { pipeline.run(&cx, call).await }

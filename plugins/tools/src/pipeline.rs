@@ -17,6 +17,8 @@ use crate::{Config, arguments, catalog, without_permits};
 /// One snapshot's tools.
 pub struct Pipeline {
     pub tools: Vec<ToolEntry>,
+    /// The names of those that were left out.
+    pub hidden: Vec<String>,
     pub config: Arc<Config>,
 }
 
@@ -28,6 +30,10 @@ impl Pipeline {
     }
 
     async fn check_and_run(&self, cx: &Context, scope: Scope, call: ToolCall) -> Output {
+        if self.hidden.contains(&call.name) {
+            let cause = format!("`{}` is not offered in this turn", call.name);
+            return refusal(&Error::new(code::DENIED, cause));
+        }
         let checked = arguments::find(&self.tools, &call.name)
             .and_then(|tool| Ok((tool, arguments::check(tool, call)?)));
         let (tool, call) = match checked {

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use harness_sdk::doctor::{Finding, Health};
 use harness_sdk::prelude::*;
 use harness_seams::prompt::{Section, Sections};
-use harness_seams::scope::{self, Sandbox, ScopeExt, Workspace, WorkspaceProvider};
+use harness_seams::scope::{self, DATA_VARIABLE, Sandbox, ScopeExt, Workspace, WorkspaceProvider};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -51,7 +51,7 @@ fn describe(scope: &Scope) -> String {
     for folder in scope.readable().iter().filter(|folder| *folder != workspace) {
         text += &match scope.labels.get(scope::DATA) == Some(folder) {
             // By its name, so that the prompt is the same on every machine.
-            true => "\nYour own folder, for notes and scratch files, is $AGENT_DIR.".into(),
+            true => format!("\nYour own folder, for notes and scratch files, is ${DATA_VARIABLE}."),
             false => format!("\nAlso within reach: {folder}"),
         };
     }

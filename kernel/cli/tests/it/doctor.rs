@@ -13,7 +13,7 @@ fn it_says_what_is_in_force() {
     project.configure(MODEL);
     project.write(".harness/config.toml", "");
     let ran = project.run_alone(&["doctor"]).expect(0);
-    assert_has(&ran.stdout, &["profile `coding`", "warning  trust", ".git/hooks"]);
+    assert_has(&ran.stdout, &["profile `coding`", "warning  trust", "m from openai", ".git/hooks"]);
     assert!(!ran.stdout.contains("never-shown"));
     let ran = project.run_alone(&["doctor", "--json", "-C", ".."]).expect(0);
     let findings: Vec<Value> = serde_json::from_str(&ran.stdout).unwrap();

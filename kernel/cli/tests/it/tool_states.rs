@@ -37,7 +37,7 @@ fn a_hidden_tool_is_not_offered_or_mentioned_and_its_call_is_refused() {
     assert_eq!(turn(&[]), (vec!["needs_echo".into(), "needs_that".into()], true, "ran".into()));
     let (names, is_mentioned, result) = turn(&["--set", "tools.disabled=['echo']"]);
     assert_eq!((names, is_mentioned), (vec![], false));
-    assert_has(&result, &["Nothing ran: there is no tool `needs_that`"]);
+    assert_has(&result, &["Denied: `needs_that` is not offered in this turn"]);
 }
 
 #[test]
@@ -52,8 +52,6 @@ fn no_stock_prompt_or_description_names_a_tool_that_is_hidden() {
             let disabled = format!("tools.disabled=['{name}']");
             project.run(&server, &["--profile", profile, "--set", &disabled, "go"]).expect(0);
             let request = String::from_utf8(server.requests().remove(0).raw).unwrap();
-            // The one known mention, in the description of `write_file`.
-            let request = request.replace("For a part of a file, use edit_file.", "");
             assert!(!request.contains(name), "{profile} names `{name}`: {request}");
         }
     }

@@ -427,3 +427,15 @@ fn a_deny_rule_holds_at_a_redirect() {
     );
     assert_eq!(other.heads(), [""; 0]);
 }
+
+#[test]
+fn a_deny_rule_holds_at_a_redirect_within_one_server() {
+    let site = Site::new([("/", redirect("/admin/users")), ("/admin/users", html("names"))]);
+    let deny =
+        format!("[plugins.policy-approval.config]\ndeny = ['web_fetch({}*)']", site.url("/admin/"));
+    assert_has(
+        &open_to_loopback(&deny).call_tools([site.fetch("/")])[0],
+        &["redirects to", "web_fetch("],
+    );
+    assert_eq!(site.heads().len(), 1);
+}

@@ -27,7 +27,7 @@ pub enum What {
     Waterfall(Handler),
     Serial(Handler),
     Observer(mpsc::Sender<(CallContext, Envelope, Busy)>),
-    Contribution { filter: Option<Scope>, listed: Envelope },
+    Contribution { filter: Option<Box<Scope>>, listed: Envelope },
     Undo(Handler),
 }
 
@@ -51,7 +51,7 @@ impl Registered {
             kind::EMIT => What::Observer(observe(owner, &name, handler()?)),
             kind::UNDO => What::Undo(handler()?),
             kind::CONTRIBUTION => {
-                What::Contribution { filter: scope, listed: listed(owner, what)? }
+                What::Contribution { filter: scope.map(Box::new), listed: listed(owner, what)? }
             }
             _ => {
                 let message = format!("this host cannot register a `{kind}`");

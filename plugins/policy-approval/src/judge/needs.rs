@@ -73,7 +73,7 @@ impl Case<'_> {
         Some(match (claim.kind, claim.beyond) {
             (Kind::Write, false) if deletes => format!("it deletes {target}"),
             (Kind::Write, true) if deletes => format!("it deletes {target}, outside the workspace"),
-            (Kind::Read | Kind::Write, false) => return None,
+            (Kind::Read | Kind::Write | Kind::Url, false) => return None,
             (Kind::Read, _) => format!("it reads {target}, outside the workspace"),
             (Kind::Write, _) => format!("it changes {target}, outside the workspace"),
             (Kind::Port, _) => format!("it opens the sandbox's port {target}"),

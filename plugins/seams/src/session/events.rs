@@ -64,9 +64,6 @@ record! {
     pub struct TurnStart {
         /// Counts from 1 within the session.
         turn: u64,
-    } optional {
-        /// The agent's own folder, which the prompt may name.
-        data_folder: String,
     }
 
     /// `step/start`.

@@ -16,7 +16,7 @@ use crate::words::{count, size};
 pub const NAME: &str = "write_file";
 
 /// Create a file and its folders, or replace one that you have read, keeping its encoding and line
-/// ends. For a part of a file, use edit_file.
+/// ends. It takes the whole text, so prefer an edit for a small change.
 #[derive(Deserialize, JsonSchema)]
 pub struct Args {
     path: String,
