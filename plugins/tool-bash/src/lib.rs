@@ -8,12 +8,13 @@ mod plain;
 mod report;
 mod sandbox;
 
+use std::collections::BTreeMap;
 use std::num::{NonZeroU16, NonZeroU32};
 
 use harness_sdk::prelude::*;
 use harness_seams::artifacts::Artifacts;
 use harness_seams::claim::Claim;
-use harness_seams::scope::{Sandbox, ScopeExt, Workspace};
+use harness_seams::scope::{DATA, DATA_VARIABLE, Sandbox, ScopeExt, Workspace};
 use harness_seams::session::Session;
 use harness_seams::shell::{Run, Shell};
 use harness_seams::tools::{Call, Output, Tool, Tools};
@@ -97,6 +98,8 @@ async fn bash(call: Call<Config>, args: Args) -> Result<Output> {
         async move { cx.service::<Tools>().permit(request).await }
     });
     let run = Run::new(args.command).timeout_ms((timeout.seconds * 1000.0).ceil() as u64);
+    let data = call.scope().labels.remove(DATA).map(|folder| (DATA_VARIABLE.to_owned(), folder));
+    let run = run.env(BTreeMap::from_iter(data));
     let running = shell.run(run.unconfined(args.unsandboxed).ask(ask)).await?;
     let collected = collect::collect(&call, running.events).await;
     if let Ok(exit) = &collected.exit {

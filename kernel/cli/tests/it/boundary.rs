@@ -80,6 +80,8 @@ fn the_agents_folder_is_a_root_of_its_own_for_each_workspace() {
     assert_eq!(fs::read_dir(&project.workspace).unwrap().count(), 1);
     assert_has(&said[1], &["1\tnew"]);
     assert!(said[2..].iter().all(|result| result.contains("hidden")), "{said:?}");
+    let cat = ("bash", json!({"command": "cat \"$AGENT_DIR/notes.md\""}));
+    assert!(results(&project, &["--approval", "allow"], &[cat])[0].starts_with("new"));
 }
 
 #[test]
