@@ -4,6 +4,7 @@
 
 use std::ffi::{c_int, c_short, c_void};
 use std::io::{self, Read};
+use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -162,8 +163,9 @@ pub fn check(result: c_int) -> io::Result<()> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
-/// Becomes readable when a signal arrives.
-pub struct Signals(UnixStream);
+/// Becomes readable when a signal arrives. It is never closed: the handler's write would then raise
+/// SIGPIPE, and so run the handler again, for ever.
+pub struct Signals(ManuallyDrop<UnixStream>);
 
 static SIGNAL_WRITER: AtomicI32 = AtomicI32::new(-1);
 
@@ -198,7 +200,7 @@ pub fn detach() -> io::Result<Signals> {
     let none = [0_u64; 16];
     // SAFETY: no system's `sigset_t` is larger than `none`, and all zeros is the empty set.
     check(unsafe { sigprocmask(os::SIG_SETMASK, none.as_ptr().cast(), ptr::null_mut()) })?;
-    Ok(Signals(reader))
+    Ok(Signals(ManuallyDrop::new(reader)))
 }
 
 impl Signals {
@@ -212,7 +214,7 @@ impl Signals {
         // SAFETY: the pointer and the count describe `watches`.
         unsafe { poll(watches.as_mut_ptr(), watches.len() as os::PollCount, timeout) };
         if watches[0].ready != 0 {
-            let _ = (&self.0).read(&mut [0; 256]);
+            let _ = (&*self.0).read(&mut [0; 256]);
         }
         watches[1..].iter().any(|watch| watch.ready != 0)
     }
