@@ -57,6 +57,8 @@ fn describe(scope: &Scope) -> String {
     }
     if scope.writable().is_empty() {
         text += "\nEverything is read-only.";
+    } else if scope.sandbox().is_ok_and(|mode| mode != Sandbox::Off) {
+        text += "\nAvoid /tmp: commands and the file tools don't share it.";
     }
     text
 }
