@@ -55,7 +55,7 @@ async fn examine(assembly: &Assembly<'_>, folders: Folders) -> Result<Vec<Findin
         findings
             .extend(error.iter().map(|error| Finding::new("plugins", health, error.to_string())));
     }
-    let checked = checks(&kernel.context()).await;
+    let checked = checks(kernel.context()).await;
     kernel.shutdown().await;
     findings.extend(checked?);
     Ok(findings)

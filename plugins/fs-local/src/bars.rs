@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use globset::{GlobBuilder, GlobSet};
+use harness_checkout::Found;
 use harness_sdk::prelude::*;
 use harness_seams::scope::{HIDDEN, HIDDEN_GLOBS, PROTECTED, PROTECTED_GLOBS, ScopeExt};
 use parking_lot::Mutex;
 
-use crate::place::real_path;
+use crate::place::{real_entry, real_path};
 
 /// Following the links of every hidden path would cost more than the read that it guards.
 const FRESH: Duration = Duration::from_secs(1);
@@ -59,10 +60,15 @@ impl<'a> Hidden<'a> {
     }
 }
 
-/// Whether changing this real path would change, replace or remove something protected.
+/// Whether changing this real path would change, replace or remove something protected: by
+/// the scope, or because it can make git run a program.
 pub fn is_protected(scope: &Scope, real: &Path) -> Result<bool> {
     // Not kept between calls: these lie where a command can change the links.
-    let paths = with_real_paths(scope.barred(PROTECTED));
+    let mut git = Found::default();
+    let may_write = &|folder: &Path| scope.writable().iter().any(|root| folder.starts_with(root));
+    scope.writable().iter().for_each(|root| git.checkout(root.as_ref(), may_write));
+    let mut paths = with_real_paths(scope.barred(PROTECTED));
+    paths.extend(git.paths.iter().flat_map(|path| entry_and_target(path)));
     let is_root = scope.writable().iter().any(|root| Path::new(root).starts_with(real));
     Ok(paths.iter().any(|path| lies_in(real, path) || !is_root && lies_in(path, real))
         || matches_at_or_above(&*GLOBS.get(scope.barred(PROTECTED_GLOBS), compile)?, real))
@@ -77,7 +83,6 @@ fn matches_at_or_above(globs: &GlobSet, path: &Path) -> bool {
     !globs.is_empty() && path.ancestors().any(|path| globs.is_match(path))
 }
 
-/// Each path as an entry of its real folder, and where it leads if it is a link.
 fn with_real_paths(entries: &[String]) -> Vec<PathBuf> {
     let home = std::env::home_dir();
     let mut paths = Vec::new();
@@ -87,12 +92,15 @@ fn with_real_paths(entries: &[String]) -> Vec<PathBuf> {
             None => Some(PathBuf::from(entry)),
         };
         let Some(path) = path.filter(|path| path.is_absolute()) else { continue };
-        let in_folder = path.parent().zip(path.file_name());
-        paths.extend(in_folder.and_then(|(folder, name)| Some(real_path(folder).ok()?.join(name))));
-        paths.extend(real_path(&path));
+        paths.extend(entry_and_target(&path));
         paths.dedup();
     }
     paths
+}
+
+/// The path as an entry of its real folder, and where it leads if it is a link.
+fn entry_and_target(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    real_entry(path).into_iter().chain(real_path(path))
 }
 
 /// A bar that can't be understood stops every call, since it may have been meant for this one.

@@ -20,13 +20,10 @@ const CREDENTIALS: &str = ".ssh .gnupg .netrc .git-credentials .config/git/crede
 
 /// A change to one of these runs code later, outside the sandbox.
 const PROTECTED: [&str; 3] = [".git/hooks", ".git/config", ".harness"];
-/// The same in a nested repository, a submodule or a linked worktree.
-const PROTECTED_ANYWHERE: [&str; 4] = [
-    "/**/.harness",
-    "/**/.git/{hooks,config,config.worktree,commondir}",
-    "/**/.git/modules/**/{hooks,config,config.worktree,commondir}",
-    "/**/.git/worktrees/*/{config.worktree,commondir,gitdir}",
-];
+/// The file tools have no business in these, at any depth of a granted folder.
+const PROTECTED_BELOW: &str = "/**/{.git,.harness}";
+/// Nor in a repository elsewhere, even with approval.
+const PROTECTED_ANYWHERE: &str = "/**/.git/**/{hooks,config,config.worktree,commondir,gitdir}";
 
 pub fn scope(config: &Config, folders: &Folders) -> Result<Scope> {
     let workspace = real_folder(Path::new("."))?;
@@ -52,7 +49,8 @@ pub fn scope(config: &Config, folders: &Folders) -> Result<Scope> {
         .grant(scope::ASKABLE, askable.map(Kind::name))
         .bar(scope::HIDDEN, hidden(config, folders, &workspace)?)
         .bar(scope::PROTECTED, protected)
-        .bar(scope::PROTECTED_GLOBS, PROTECTED_ANYWHERE);
+        .bar(scope::PROTECTED_GLOBS, roots.iter().map(|root| literal(root) + PROTECTED_BELOW))
+        .bar(scope::PROTECTED_GLOBS, [PROTECTED_ANYWHERE]);
     Ok(data.into_iter().fold(scope, |scope, data| scope.label(scope::DATA, data)))
 }
 
@@ -95,4 +93,10 @@ fn real_folder(folder: &Path) -> Result<String> {
 
 fn text(path: &Path) -> String {
     path.to_string_lossy().into()
+}
+
+/// A glob that matches only this folder.
+fn literal(folder: &str) -> String {
+    let escaped = |it: char| "*?[]{}\\".contains(it).then_some('\\').into_iter().chain([it]);
+    folder.trim_end_matches('/').chars().flat_map(escaped).collect()
 }

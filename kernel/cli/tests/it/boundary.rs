@@ -85,6 +85,15 @@ fn the_agents_folder_is_a_root_of_its_own_for_each_workspace() {
 }
 
 #[test]
+fn a_folder_above_a_granted_one_may_have_any_name() {
+    let project = Project::new();
+    let workspace = project.root.join(".harness/[a]{b");
+    fs::create_dir_all(&workspace).unwrap();
+    results(&project, &["-C", workspace.to_str().unwrap()], &[write("a.txt"), write("s/.git")]);
+    assert!(workspace.join("a.txt").exists() && !workspace.join("s").exists());
+}
+
+#[test]
 fn credentials_and_the_harnesss_files_are_hidden_even_inside_the_workspace() {
     let project = Project::new();
     project.write(project.root.join(".ssh/id"), "private words");

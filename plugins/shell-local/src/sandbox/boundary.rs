@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use harness_checkout::paths::{Resolved, real};
 use harness_sdk::prelude::*;
 use harness_seams::scope::{HIDDEN, PROTECTED, SESSION, Sandbox, ScopeExt};
 
-use super::paths::{Resolved, real};
 use super::{caches, git};
 use crate::config::Environment;
 

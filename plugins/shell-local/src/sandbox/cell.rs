@@ -13,9 +13,9 @@ use super::backend::{Backend, Loopback, Started};
 use super::boundary::{Boundary, Terms};
 use super::mounts::Mounts;
 use super::network::Network;
+use super::ruleset;
 use super::warden::Warden;
 use super::watch::{Finding, Watch};
-use super::{git, ruleset};
 use crate::Machine;
 use crate::config::Variables;
 use crate::keepers::Keepers;
@@ -81,7 +81,8 @@ impl Cell {
         self.look(&mut state);
         let State { watch, mounts, is_unsettled, .. } = &mut *state;
         if let Some(repository) = &watch.survey.unsearched {
-            let cause = format!("`modules` has more than {} folders", git::MOST_FOLDERS);
+            let cause =
+                format!("`modules` has more than {} folders", harness_checkout::MOST_FOLDERS);
             return Err(Error::failed(cause)
                 .at(repository.display())
                 .remedy("remove the unused ones"));

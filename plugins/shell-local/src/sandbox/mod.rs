@@ -8,7 +8,6 @@ mod files;
 mod git;
 mod mounts;
 mod network;
-mod paths;
 mod probe;
 mod ruleset;
 mod seccomp;

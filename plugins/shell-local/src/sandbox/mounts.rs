@@ -5,8 +5,9 @@ use std::ffi::OsString;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
+use harness_checkout::paths::{Identity, real};
+
 use super::boundary::{Boundary, Zone};
-use super::paths::{Identity, real};
 use super::survey::{Mark, Survey};
 use crate::config::Environment;
 use crate::wire::Restriction;

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use harness_checkout::paths::Resolved;
+
 use super::backend::{Backend, Loopback};
 use super::boundary::Terms;
-use super::paths::Resolved;
 use super::ruleset::{self, TCP, TRUNCATION};
 use super::{caches, seccomp};
 use crate::Machine;

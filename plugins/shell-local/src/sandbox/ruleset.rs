@@ -6,6 +6,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
+use harness_checkout::paths::entries;
 use landlock::{
     ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, NetPort, PathBeneath,
     Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetError, Scope,
@@ -13,7 +14,6 @@ use landlock::{
 use rustix::fs::{Mode, OFlags};
 
 use super::boundary::{Boundary, Zone};
-use super::paths::entries;
 
 /// The first versions of Landlock that control each of these.
 pub const TRUNCATION: u8 = 3;

@@ -6,9 +6,10 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use harness_checkout::paths::{Identity, Resolved, entries};
+use harness_checkout::{Found, SENSITIVE_IN_WORKTREE};
+
 use super::boundary::{Boundary, Zone};
-use super::git;
-use super::paths::{Identity, Resolved, entries, subfolders};
 
 /// Of a protected folder. Beyond them, a change may go unreported.
 const MOST_ENTRIES: usize = 2000;
@@ -47,8 +48,7 @@ impl Survey {
         let mut surveyor = Surveyor { boundary, own_worktrees, survey: Self::default() };
         boundary.hidden.iter().for_each(|path| surveyor.hidden(path));
         boundary.protected.iter().for_each(|path| surveyor.protected(path));
-        boundary.roots.iter().for_each(|root| surveyor.checkout(root));
-        boundary.repositories.iter().for_each(|folder| surveyor.repository(folder));
+        surveyor.git();
         surveyor.survey
     }
 }
@@ -94,54 +94,27 @@ impl Surveyor<'_> {
             Mark::Present { identity: Identity::from(&found), stamp, has_alias }
         });
         self.survey.marks.insert(real, mark);
-        // A hook is often a link to a script in the checkout.
         contents.links.iter().for_each(|link| self.protected(link));
     }
 
-    fn checkout(&mut self, root: &Path) {
-        let dot_git = self.follow(&root.join(".git"));
-        match dot_git.symlink_metadata() {
-            Ok(found) if found.is_dir() => self.repository(&dot_git),
-            Ok(_) => {
-                self.protected(&dot_git);
-                // A linked worktree's record belongs to a repository that is surveyed whole.
-                let named = git::named_by(root).filter(|it| !it.join("commondir").exists());
-                named.iter().for_each(|folder| self.repository(folder));
-            }
-            Err(_) if self.boundary.may_replace(&dot_git) => {
+    fn git(&mut self) {
+        let (boundary, mut found) = (self.boundary, Found::default());
+        let may_write = &|folder: &Path| boundary.may_write(folder);
+        boundary.repositories.iter().for_each(|folder| found.repository(folder, may_write));
+        for root in &boundary.roots {
+            let dot_git = self.follow(&root.join(".git"));
+            if dot_git.symlink_metadata().is_err() && boundary.may_replace(&dot_git) {
                 self.survey.marks.insert(dot_git, Mark::NoRepository);
             }
-            Err(_) => {}
+            found.checkout(root, may_write);
         }
-        // With this, git could take the checkout itself for a repository, and read its `config`.
-        match root.join("HEAD") {
-            head if head.symlink_metadata().is_err() => self.protected(&head),
-            _ if root.join("objects").is_dir() => self.repository(root),
-            _ => {}
+        found.paths.iter().for_each(|path| self.protected(path));
+        for record in found.worktrees.difference(self.own_worktrees) {
+            SENSITIVE_IN_WORKTREE.iter().for_each(|name| self.protected(&record.join(name)));
         }
-    }
-
-    fn repository(&mut self, folder: &Path) {
-        if !self.boundary.may_write(folder) {
-            return;
-        }
-        let Some(repositories) = git::repositories(folder) else {
-            self.survey.unsearched = Some(folder.into());
-            return;
-        };
-        for repository in repositories {
-            git::SENSITIVE.iter().for_each(|name| self.protected(&repository.join(name)));
-            let pointer = git::checkout_of(&repository).map(|checkout| checkout.join(".git"));
-            pointer.iter().filter(|it| it.is_file()).for_each(|it| self.protected(it));
-            for record in subfolders(&repository.join("worktrees")) {
-                if !self.own_worktrees.contains(&record) {
-                    let files = git::SENSITIVE_IN_WORKTREE.map(|name| record.join(name));
-                    files.iter().for_each(|file| self.protected(file));
-                }
-                self.survey.worktrees.insert(record);
-            }
-            self.survey.repositories.insert(repository);
-        }
+        let Survey { repositories, worktrees, unsearched, .. } = &mut self.survey;
+        (*repositories, *worktrees) = (found.repositories, found.worktrees);
+        *unsearched = found.unsearched;
     }
 }
 

@@ -9,10 +9,10 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use harness_checkout::paths::entries;
 use rustix::fs::Mode;
 
 use super::boundary::Boundary;
-use super::paths::entries;
 use super::survey::{Mark, Survey};
 use super::{files, git};
 
@@ -56,7 +56,9 @@ impl Watch {
         let new: Vec<_> =
             self.survey.repositories.difference(&before.repositories).cloned().collect();
         for (path, mark) in &before.marks {
-            let is_vetted = |it: &PathBuf| git::SENSITIVE.iter().any(|name| *path == it.join(name));
+            let is_vetted = |it: &PathBuf| {
+                harness_checkout::SENSITIVE.iter().any(|name| *path == it.join(name))
+            };
             if !new.iter().any(is_vetted) {
                 self.compare(boundary, path, mark);
             }
@@ -111,7 +113,7 @@ impl Watch {
 
     /// A command may make a repository, but not one that runs programs when the user enters it.
     fn vet(&mut self, boundary: &Boundary, repository: &Path) {
-        for name in git::SENSITIVE {
+        for name in harness_checkout::SENSITIVE {
             let path = repository.join(name);
             let Ok(found) = path.symlink_metadata() else { continue };
             if name == "hooks" && found.is_dir() {

@@ -171,3 +171,88 @@ fn a_strangers_git_file_makes_nothing_writable() {
         }
     }
 }
+
+/// Each case is a set-up, and a path that could then make the user's git run a program.
+const GIT_PATHS: [(&str, &str); 8] = [
+    ("", "HEAD"),
+    (": > HEAD", "objects/x"),
+    ("", ".git/commondir"),
+    (": > check; ln -s ../../check .git/hooks/pre-commit", "check"),
+    ("mv .git .bare; echo 'gitdir: .bare' > .git", ".bare/config"),
+    ("printf '[include]path=more' > team; git config include.path ../team", "more"),
+    ("git init -q s; git -C s commit -qm s --allow-empty; git add s", "s/.git/config"),
+    (
+        "git init -q --separate-git-dir e s; git -C s commit -qm s --allow-empty; git add s",
+        "e/config",
+    ),
+];
+
+#[test]
+fn the_file_tools_and_the_sandbox_protect_the_same_paths() {
+    for (set_up, path) in GIT_PATHS {
+        let Some(site) = sites().next() else { return };
+        site.sh(&format!("{REPOSITORY}\n{set_up}"));
+        let [_, written] = site.call_tools([
+            ("read_file", json!({"path": path})),
+            ("write_file", json!({"path": path, "content": "#"})),
+        ]);
+        assert_has(&written, &[path, "protected"]);
+        let [appended] =
+            site.bash(ALLOW, [&format!("mkdir -p $(dirname {path}); echo '#' >> {path}")]);
+        assert!(appended.contains("Read-only") || appended.contains("is protected"), "{appended}");
+    }
+}
+
+#[test]
+fn no_repository_that_a_command_makes_runs_a_program_on_git_status() {
+    const ARM: &str = "config core.fsmonitor \"touch $HOME/mark; false\"";
+    let nested = |format: &str, then: &str| {
+        format!(
+            "git init -q {format}; mkdir -p a/b; touch a/b/file a/z s; git add a s; {then}
+             git init -q {format} s.git; git -C s.git commit -qm s --allow-empty
+             git add s.git 2>/dev/null; git -C s.git {ARM}"
+        )
+    };
+    let replaced = format!(
+        "git init -q; touch s; git add s; git update-index --split-index; mv s old
+         git config splitIndex.maxPercentChange 100; git init -q s; git -C s commit -qm s --allow-empty
+         git update-index --cacheinfo 160000,$(git -C s rev-parse HEAD),s; git -C s {ARM}"
+    );
+    let buried = format!(
+        "git init -q --bare e; git -C e config core.bare false; git -C e {ARM}
+         mkdir .git; echo ../e > .git/commondir; cp e/HEAD .git/; mkdir -p .git/modules/{{1..4200}}"
+    );
+    let scripts = [
+        nested("", ""),
+        nested("", "git update-index --index-version 4"),
+        nested("--object-format=sha256", "git update-index --skip-worktree a/z"),
+        replaced,
+        buried,
+    ];
+    for script in scripts {
+        let Some(site) = sites().next() else { return };
+        let [result] = site.bash(ALLOW, [&script]);
+        assert_has(&result, &[".blocked"]);
+        site.sh("git status || true");
+        assert!(!site.root.join("mark").exists(), "{script}");
+    }
+}
+
+#[test]
+fn the_search_for_repositories_leaves_the_users_own_files_alone() {
+    let Some(site) = sites().next() else { return };
+    site.sh(&format!(
+        "{REPOSITORY}; mkdir -p config app/config ~/.ssh/client; touch HEAD ~/.ssh/client/config"
+    ));
+    let [made, linked, written] = site.bash(
+        ALLOW,
+        [
+            "mkdir objects",
+            "ln -s ~/.ssh .git/modules",
+            "ln -sfn .. .git/modules; touch app/config/a",
+        ],
+    );
+    assert_has(&made, &["objects.blocked"]);
+    assert_ok(&[linked, written]);
+    assert!(site.path("config").is_dir() && site.path("app/config/a").exists());
+}

@@ -1,20 +1,25 @@
 //! Following paths on a file system that commands can change.
 
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
+
+use rustix::fs::{Mode, OFlags};
 
 const MOST_LINKS: usize = 40;
 
 /// Where a path leads, whether or not anything is there.
 pub struct Resolved {
+    /// Free of links and `..`.
     pub real: PathBuf,
     /// The links on the way, each with its content.
     pub links: Vec<(PathBuf, PathBuf)>,
 }
 
 impl Resolved {
+    /// Follows an absolute path.
     pub fn new(path: &Path) -> Self {
         let mut resolved = Self { real: "/".into(), links: Vec::new() };
         resolved.follow(path);
@@ -40,6 +45,7 @@ impl Resolved {
     }
 }
 
+/// Where an absolute path leads.
 pub fn real(path: &Path) -> PathBuf {
     Resolved::new(path).real
 }
@@ -60,8 +66,18 @@ pub fn entries(folder: &Path) -> impl Iterator<Item = std::fs::DirEntry> + use<>
     folder.read_dir().into_iter().flatten().flatten()
 }
 
-/// The folders in a folder, and no links to them.
+/// The folders in a folder, and no links to them. A link has none.
 pub fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let folders = entries(folder).filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()));
+    let entries = (!folder.is_symlink()).then(|| entries(folder)).into_iter().flatten();
+    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()));
     folders.map(|entry| entry.path())
+}
+
+/// What a plain file of at most `limit` bytes holds. It never waits, as it would on a FIFO.
+pub fn read(path: &Path, limit: u64) -> Option<Vec<u8>> {
+    path.symlink_metadata().ok().filter(|found| found.is_file() && found.len() <= limit)?;
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?);
+    let mut content = Vec::new();
+    file.take(limit).read_to_end(&mut content).ok().map(|_| content)
 }
