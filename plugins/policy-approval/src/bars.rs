@@ -20,8 +20,9 @@ pub async fn run(
 ) -> Result<Output> {
     let (files, mut bars) = (Files::new(&cx), Scope::default());
     let mut rules: Vec<&Rule> = policy.deny.iter().collect();
-    // A search can't stop to ask about each file, so it leaves out those that nobody approved.
-    if call.effect == Effect::Read && call.subject != "path" {
+    // Any read may be a search, which can't stop to ask about each file. So those that nobody
+    // approved are left out.
+    if call.effect == Effect::Read {
         let case = Case::new(&policy, &cx, &call).await;
         for rule in &policy.ask {
             if case.strongest(std::slice::from_ref(rule)).await.is_none() {

@@ -42,6 +42,24 @@ impl Command {
         }
     }
 
+    /// Whether a computed word could be the option by which it changes or removes its files.
+    pub fn may_hide_changes(&self) -> bool {
+        among("sed perl rsync tar", &self.program().unwrap_or_default())
+            && self.arguments().iter().any(Word::may_hide_option)
+    }
+
+    /// Whether it starts its command in another folder.
+    pub fn moves_away(&self) -> bool {
+        let has = |letter, long| has(self.arguments(), letter, long);
+        match &*self.program().unwrap_or_default() {
+            "env" => has(Some('C'), "--chdir"),
+            "sudo" => has(Some('D'), "--chdir"),
+            "uv" | "poetry" => has(None, "--directory"),
+            "find" => self.arguments().iter().any(|it| among("-execdir -okdir", &it.text())),
+            name => name == "chroot",
+        }
+    }
+
     /// The arguments that may name a file whose content it reads.
     pub fn opens(&self) -> &[Word] {
         match among(

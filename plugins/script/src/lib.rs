@@ -42,6 +42,8 @@ pub struct Script {
 /// Why a script may do more than it shows, mildest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Doubt {
+    /// An argument may make a program run another, or open a file of the caller's choice.
+    Steers,
     /// An ordinary construct, such as `$((n + 1))` or `find $x`, in which a crafted value could run
     /// a command.
     Evaluates,

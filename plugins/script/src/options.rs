@@ -11,6 +11,7 @@ pub struct Options {
 }
 
 /// What one option turned out to be.
+#[derive(Default)]
 pub struct Found {
     /// Its letters or its long name, each with its dashes.
     pub names: Vec<String>,
@@ -69,12 +70,49 @@ impl Options {
                 _ => operands.push(word),
             }
         }
-        let is_listed = |name: &String| {
-            let is_count = name.len() == 2 && name.ends_with(|it: char| it.is_ascii_digit());
-            crate::among(self.flags, if is_count { "-0" } else { name })
-                || crate::among(self.valued, name)
-        };
-        names.iter().all(is_listed).then_some((names, operands))
+        names.iter().all(|name| self.lists(name)).then_some((names, operands))
+    }
+
+    /// Every option that `words` may give, listed or not, with the word after it. `None` if a
+    /// computed word or a glob could give any other.
+    pub fn possible<'a>(&self, words: &'a [Word]) -> Option<Vec<(String, Option<&'a Word>)>> {
+        let (mut given, mut words) = (Vec::new(), words.iter().peekable());
+        // An unlisted option may take the next word, even a `--`, as its value.
+        let mut may_be_value = false;
+        while let Some(word) = words.next() {
+            let start = word.start();
+            if word.is_literal() && start == "--" && !may_be_value {
+                break;
+            }
+            let is_long = start.starts_with("--");
+            let found = start.starts_with('-').then(|| self.read(&start));
+            let Found { names, takes_next } = found.unwrap_or_default();
+            let is_listed = names.iter().all(|name| self.lists(name));
+            let has_value = match is_long {
+                true => start.contains('='),
+                false => names.last().is_some_and(|name| crate::among(self.valued, name)),
+            };
+            let is_open = !word.is_literal() && !has_value && !start.starts_with(|it| it != '-');
+            if word.splits() || is_open {
+                return None;
+            }
+            given.extend(names.into_iter().map(|name| (name, words.peek().copied())));
+            if takes_next && is_listed && !may_be_value && word.is_literal() {
+                let is_many = |it: &Word| it.splits() || it.is_glob() && it.may_hide_option();
+                if words.next().is_some_and(is_many) {
+                    return None;
+                }
+            } else {
+                may_be_value = takes_next || !(is_listed || is_long && has_value);
+            }
+        }
+        Some(given)
+    }
+
+    fn lists(&self, name: &str) -> bool {
+        let is_count = name.len() == 2 && name.ends_with(|it: char| it.is_ascii_digit());
+        crate::among(self.flags, if is_count { "-0" } else { name })
+            || crate::among(self.valued, name)
     }
 }
 

@@ -87,6 +87,10 @@ impl Walker {
                 let at = at.map_or(0, |at| at + 1);
                 self.code(words.get(at..=at).unwrap_or_default(), via(at))
             }
+            "su" | "script" => {
+                self.vet_options(Options { flags: "", valued: "" }, words);
+                Ok(())
+            }
             "find" => self.actions(words, "-exec -execdir -ok -okdir", index),
             "fd" | "fdfind" => self.actions(words, "-x -X --exec --exec-batch", index),
             "git" => {
@@ -112,8 +116,17 @@ impl Walker {
     ) -> Step {
         let two = format!("{program} {}", words.get(1).map(Word::text).unwrap_or_default());
         let wrapper = WRAPPERS.iter().find(|(name, ..)| *name == program || *name == two);
-        let Some(&(name, valued, operands)) = wrapper else { return Ok(()) };
-        let first = Options { flags: "", valued }.skip(words, name.split(' ').count());
+        let Some(&(name, valued, operands)) = wrapper else {
+            let may_wrap =
+                WRAPPERS.iter().any(|it| it.0.split_once(' ').unzip().0 == Some(program));
+            if may_wrap && words.get(1).is_some_and(|word| !word.is_literal()) {
+                self.doubt(Doubt::Steers, format!("what `{program}` is to do is computed"));
+            }
+            return Ok(());
+        };
+        let options = Options { flags: "", valued };
+        let first = options.skip(words, name.split(' ').count());
+        self.vet_options(options, words.get(..first + operands).unwrap_or(words));
         let own = &words[..first];
         if program == "env" && options::has(own, Some('S'), "--split-string") {
             self.doubt(Doubt::Opaque, "`env -S` splits a command of its own");
@@ -141,6 +154,13 @@ impl Walker {
         self.command(environment, inner, input)
     }
 
+    /// `words` are a program and what it may take for options.
+    fn vet_options(&mut self, options: Options, words: &[Word]) {
+        if options.possible(&words[1..]).is_none() {
+            self.doubt(Doubt::Steers, format!("the options of `{}` are computed", words[0]));
+        }
+    }
+
     fn shell(&mut self, words: &[Word], input: Option<&Word>, index: usize) -> Step {
         let options = Options { flags: "", valued: "-o -O --rcfile --init-file" };
         let mut at = options.skip(words, 1);
@@ -148,6 +168,7 @@ impl Walker {
             at = options.skip(words, at + 1 + usize::from(word.text().ends_with(['o', 'O'])));
         }
         at += usize::from(words.get(at).is_some_and(|word| word.text() == "-"));
+        self.vet_options(options, words.get(..=at).unwrap_or(words));
         let has = |letter| options::has(&words[1..at], Some(letter), "");
         let via = Via { command: index, word: at };
         match (words.get(at), input) {
@@ -267,7 +288,8 @@ impl Walker {
     /// The variable may have others, so the command stays in the list with an unknown program.
     pub fn follow_variables(&mut self) -> Step {
         let variables = self.script.variables.clone();
-        if self.script.doubt.is_some() && variables.iter().any(|(_, value)| holds_code(value)) {
+        let evaluates = self.script.doubt.as_ref().is_some_and(|(it, _)| *it >= Doubt::Evaluates);
+        if evaluates && variables.iter().any(|(_, value)| holds_code(value)) {
             return Err("it evaluates variables, and one of them holds a command".into());
         }
         let mut index = 0;

@@ -210,6 +210,17 @@ fn git_is_read_only_unless_the_repository_names_a_program() {
 }
 
 #[test]
+fn checking_out_a_name_changes_a_file_if_there_is_one_and_no_such_branch() {
+    let project =
+        with_rules("allow = ['bash(git *)']\ndeny = ['delete_file(a)', 'delete_file(b)']");
+    for file in ["a", "b", ".git/refs/heads/b"] {
+        project.write(file, "");
+    }
+    check(&project, "deny", &["git checkout a", "git checkout HEAD a"]);
+    check(&project, "allow", &["git checkout main", "git checkout b", "git checkout -b a main"]);
+}
+
+#[test]
 fn git_leaves_the_sandbox_by_a_wildcard_only_for_a_configured_remote() {
     let project = with_rules("allow = ['unsandboxed(git push *)', 'unsandboxed(git push ../b *)']");
     project.write(".git/config", "[remote \"fork\"]\n\turl = ../a\n");

@@ -147,8 +147,11 @@ impl Case<'_> {
 
     async fn mentions(&self, script: &Script) -> Vec<Mention> {
         let mut words: Vec<(Word, bool, bool)> = Vec::new();
+        let folders = self.files.folders(script);
         for command in &script.commands {
             let deletes = command.deletes();
+            let discarded = self.files.discarded(command, &folders).await;
+            words.extend(discarded.map(|word| (word.clone(), true, true)));
             words.extend(
                 command.opens().iter().filter_map(operand).map(|word| (word, false, false)),
             );
@@ -161,7 +164,7 @@ impl Case<'_> {
         let mut seen = HashSet::new();
         words
             .retain(|(word, changes, deletes)| seen.insert((word.to_string(), *changes, *deletes)));
-        let (folders, mut mentions) = (self.files.folders(script).known, Vec::new());
+        let (folders, mut mentions) = (folders.known, Vec::new());
         for (word, changes, deletes) in words {
             for folder in &folders {
                 let may_look = mentions.len() < MAX_LOOKUPS || !word.is_glob();

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use harness_script::{Command, Doubt, Reading, Redirect, Script};
+use harness_script::{Command, Reading, Redirect, Script};
 use harness_seams::claim::{Claim, Kind};
 use harness_seams::fs::Access;
 use harness_seams::tools::Effect;
@@ -10,8 +10,8 @@ use harness_seams::tools::Effect;
 use super::files::{Folders, destination};
 use super::forbidding::socket;
 use super::{Case, shown};
-use crate::rule::Family;
 use crate::rule::command::{is_harmless, is_harmless_setting};
+use crate::rule::{Family, Rule};
 
 const STREAMS: [&str; 6] =
     ["/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd/1", "/dev/fd/2"];
@@ -47,7 +47,7 @@ impl Case<'_> {
         let mut needs = Vec::new();
         for (index, (claim, script)) in self.claims.iter().zip(&self.scripts).enumerate() {
             let found = match claim.kind {
-                Kind::Command if claim.confined && !claim.beyond => confined(script),
+                Kind::Command if claim.confined && !claim.beyond => self.confined(script).await,
                 Kind::Command => self.unconfined(script, claim.beyond).await,
                 _ => self.crossing(claim).map(|why| (What::Claim, why)).into_iter().collect(),
             };
@@ -81,6 +81,18 @@ impl Case<'_> {
         })
     }
 
+    async fn confined(&self, script: &Script) -> Vec<(What, String)> {
+        let (folders, mut needs) = (self.files.folders(script), Vec::new());
+        for (index, command) in script.commands.iter().enumerate() {
+            if command.deletes() || self.files.discarded(command, &folders).await.is_some() {
+                needs.push((What::Command(index), format!("{} deletes", shown(command))));
+            }
+        }
+        let opaque = script.opacity().map(|why| format!("what it runs can't be told: {why}"));
+        needs.extend(opaque.map(|why| (What::Unclear, why)));
+        needs
+    }
+
     /// `leaves` is for a command that has a sandbox, and is to run outside it.
     async fn unconfined(&self, script: &Script, leaves: bool) -> Vec<(What, String)> {
         let place =
@@ -104,12 +116,13 @@ impl Case<'_> {
             if !self.is_read_only(script, command, &folders, leaves).await {
                 needs.push(to_run((index, command)));
             }
-            // A sandboxed command can make a repository, and git would run the hooks there.
-            if let Some(word) = command.git_remote().filter(|_| leaves)
-                && !self.files.is_remote(command.words.get(word)).await
-            {
-                let why = format!("{} may not be using a configured remote", shown(command));
-                needs.push((What::Spelled { command: index, word }, why));
+            let guards_changes =
+                |rule: &Rule| matches!(rule.family, Family::Write | Family::Delete);
+            if command.may_hide_changes() && self.policy.restrictions().any(guards_changes) {
+                needs.push(unclear(&format!("{} may change a guarded file", shown(command))));
+            }
+            if leaves && command.program().as_deref() == Some("git") {
+                needs.extend(self.other_repository(script, index, &folders).await);
             }
         }
         // Nothing leaves the sandbox on the strength of being read-only.
@@ -131,6 +144,35 @@ impl Case<'_> {
                 ))]
             };
             needs.extend(self.redirect(redirect, &folders, leaves).await.unwrap_or_else(unknown));
+        }
+        needs
+    }
+
+    /// A sandboxed command can make a repository, and git would obey the config and hooks there.
+    async fn other_repository(
+        &self,
+        script: &Script,
+        index: usize,
+        folders: &Folders,
+    ) -> Vec<(What, String)> {
+        let command = &script.commands[index];
+        let mut parents =
+            std::iter::successors(command.via, |via| script.commands[via.command].via);
+        let elsewhere = format!("{} may be using another repository or config", shown(command));
+        if !folders.is_complete
+            || folders.known.iter().any(|folder| folder != self.files.workspace())
+            || parents.any(|via| script.commands[via.command].moves_away())
+        {
+            return vec![(What::Unclear, elsewhere)];
+        }
+        let spelled = |word| What::Spelled { command: index, word };
+        let mut needs =
+            Vec::from_iter(command.git_steering().map(|end| (spelled(end - 1), elsewhere)));
+        if let Some(word) = command.git_remote()
+            && !self.files.is_remote(command.words.get(word)).await
+        {
+            let why = format!("{} may not be using a configured remote", shown(command));
+            needs.push((spelled(word), why));
         }
         needs
     }
@@ -240,16 +282,6 @@ impl Case<'_> {
         }
         true
     }
-}
-
-fn confined(script: &Script) -> Vec<(What, String)> {
-    let opaque = script.doubt.iter().filter(|(doubt, _)| *doubt == Doubt::Opaque);
-    let opaque =
-        opaque.map(|(_, why)| (What::Unclear, format!("what it runs can't be told: {why}")));
-    let deleting = script.commands.iter().enumerate().filter(|(_, command)| command.deletes());
-    let deleting =
-        deleting.map(|(index, it)| (What::Command(index), format!("{} deletes", shown(it))));
-    deleting.chain(opaque).collect()
 }
 
 /// Whether a variable is the script's own. Those that programs read are in capitals, but for a few.

@@ -1,10 +1,13 @@
 //! What git would do here. A repository's config can name programs that git then
 //! runs, and one that came in an archive brings its own config.
 
-use harness_script::Word;
-use harness_seams::fs::{List, MAX_BYTES, Read};
+use std::path::PathBuf;
 
-use super::Files;
+use harness_script::{Command, Word};
+use harness_sdk::prelude::*;
+use harness_seams::fs::{Kind, List, MAX_BYTES, Read, Stat};
+
+use super::files::{Files, Folders, destination};
 
 /// The settings that `git clone` and everyday use write, by section.
 const PLAIN: [(&str, &str); 8] = [
@@ -41,6 +44,33 @@ impl Files {
         }
     }
 
+    /// The file whose changes `git checkout NAME` would throw away.
+    pub(super) async fn discarded<'a>(
+        &self,
+        command: &'a Command,
+        folders: &Folders,
+    ) -> Option<&'a Word> {
+        let (word, entered) = command.git_checkout()?;
+        let entered = entered.into_iter().map(|it| destination(std::slice::from_ref(it)));
+        let (Some(name), Some(entered)) = (word.literal(), entered.collect::<Option<PathBuf>>())
+        else {
+            return looks_like_file(word).then_some(word);
+        };
+        let stat = async |path: PathBuf| self.fs.stat(Stat::new(path.to_string_lossy())).await;
+        let mut is_known = folders.is_complete;
+        for folder in folders.known.iter().map(|folder| folder.join(&entered)) {
+            match stat(folder.join(&name)).await {
+                // Git prefers a branch to a file of the same name.
+                Ok(_) => match stat(folder.join(".git/refs/heads").join(&name)).await {
+                    Ok(branch) if branch.kind == Kind::File => {}
+                    _ => return Some(word),
+                },
+                Err(error) => is_known &= error.is(code::NOT_FOUND),
+            }
+        }
+        (!is_known && looks_like_file(word)).then_some(word)
+    }
+
     async fn inspect(&self) -> Option<bool> {
         let names = async |folder: &str| {
             let listing = self.fs.list(List::new(folder)).await.ok()?;
@@ -70,6 +100,13 @@ impl Files {
                 && is_plain_config(std::str::from_utf8(&config).ok()?),
         )
     }
+}
+
+/// `src/a.rs`, but not `fix/a`, `v1.2` or `1.x`.
+fn looks_like_file(word: &Word) -> bool {
+    word.end().rsplit_once('.').is_some_and(|(_, ending)| {
+        ending != "x" && ending.starts_with(char::is_alphabetic) && !ending.contains('/')
+    })
 }
 
 fn is_plain_config(config: &str) -> bool {

@@ -11,13 +11,14 @@ use crate::rule::network::Address;
 use crate::rule::path;
 use crate::rule::wild::Wild;
 
-/// Commands that do much the same whatever follows them. Any other is remembered word for word,
-/// since to an unknown program an argument may be code.
+/// Commands to which no argument gives a new power: they run the project's code anyway, or have no
+/// option that writes a file or runs a program, or such options raise a doubt. Any other is
+/// remembered word for word.
 const ROUTINES: &[(&str, &str)] = &[
-    ("cargo", "build check clippy doc fetch fmt metadata nextest test tree"),
+    ("cargo", "build check clippy doc nextest test"),
     ("git", "add blame commit diff fetch log pull push show status"),
-    ("go", "build fmt test vet"),
-    ("npm", "ci ls outdated test"),
+    ("go", "test"),
+    ("npm", "ci test"),
     ("pnpm", "build lint test"),
     ("yarn", "build lint test"),
     ("dotnet", "build test"),
@@ -25,10 +26,10 @@ const ROUTINES: &[(&str, &str)] = &[
     ("gh issue", "list view"),
     ("gh run", "list view"),
     ("docker", "images logs ps"),
-    ("python -m", "mypy pytest unittest"),
-    ("python3 -m", "mypy pytest unittest"),
-    ("uv run", "mypy pytest ruff"),
-    ("", "eslint jest mypy pytest ruff tsc vitest"),
+    ("python -m", "pytest unittest"),
+    ("python3 -m", "pytest unittest"),
+    ("uv run", "pytest"),
+    ("", "eslint jest pytest vitest"),
 ];
 
 impl Case<'_> {
@@ -42,14 +43,14 @@ impl Case<'_> {
             }),
             What::Claim => self.for_claim(claim?),
             What::Redirect(opened) => self.for_claim(opened),
-            What::Command(index) => {
+            What::Command(index) | What::Spelled { command: index, .. } => {
                 let name = if claim?.beyond { "unsandboxed" } else { "bash" };
                 Some(format!(
                     "{name}({})",
                     for_command(&self.scripts[need.claim].commands[*index])?
                 ))
             }
-            What::Spelled { .. } | What::Unclear => None,
+            What::Unclear => None,
         }
     }
 

@@ -5,6 +5,7 @@
 mod commands;
 mod forms;
 mod generated;
+mod options;
 mod saving;
 
 use harness_sdk::prelude::*;
