@@ -114,6 +114,7 @@ impl Report {
 #[derive(Default)]
 pub struct Confinement {
     /// If there are any, it makes namespaces of its own, in which all but these are read-only.
+    /// The last is the temp folder.
     pub isolated_folders: Vec<OsString>,
     /// Root keeps the right to open what belongs to other users, and no other.
     pub overrides_modes: bool,

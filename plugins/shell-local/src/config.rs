@@ -28,7 +28,7 @@ const SECRETS: [&str; 16] = [
 ];
 
 /// Tells programs that nobody is there to page, edit or type a password.
-const UNATTENDED: [(&str, &str); 16] = [
+const UNATTENDED: [(&str, &str); 18] = [
     ("TERM", "dumb"),
     ("PAGER", "cat"),
     ("GIT_PAGER", "cat"),
@@ -46,6 +46,9 @@ const UNATTENDED: [(&str, &str); 16] = [
     ("GCM_INTERACTIVE", "never"),
     ("SSH_ASKPASS_REQUIRE", "never"),
     ("DEBIAN_FRONTEND", "noninteractive"),
+    // A look for a newer version would make a local job ask for the network.
+    ("npm_config_update_notifier", "false"),
+    ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
 ];
 
 /// Names the user's terminal, on which gpg would ask for a passphrase.

@@ -10,7 +10,7 @@ use harness_seams::shell::Exit;
 /// Of a command that seems to have succeeded, only these are searched.
 const LAST_LINES: usize = 5;
 /// What programs print when a sandbox stops them, in lower case, and the surest first.
-const FILE_SYMPTOMS: [&str; 10] = [
+const FILE_SYMPTOMS: [&str; 11] = [
     "read-only file system",
     "permission denied",
     "operation not permitted",
@@ -18,6 +18,7 @@ const FILE_SYMPTOMS: [&str; 10] = [
     "invalid cross-device link",
     "unable to create",
     "could not read username",
+    "out of pty devices",
     "erofs",
     "eacces",
     "eperm",
@@ -33,6 +34,22 @@ const NETWORK_SYMPTOMS: [&str; 9] = [
     "failed to connect to bus",
     "connection to your authentication agent",
 ];
+
+/// Failures that mislead: what the output holds, and what may really have happened.
+const PUZZLES: [(&[&str], &str); 4] = [
+    (&["empty reply from server"], NO_LISTENER),
+    (&["remote end closed connection"], NO_LISTENER),
+    (
+        &["index.lock", "read-only file system"],
+        "The repository may lie outside the workspace. Use `unsandboxed`, or ask the user to start \
+         the harness at the repository's top, or to give that with `--add-dir`.",
+    ),
+    (
+        &["/tmp/", "no such file"],
+        "The sandbox's /tmp may not be the one that the file tools and the user see.",
+    ),
+];
+const NO_LISTENER: &str = "HTTP goes through the sandbox's proxy, so this is also how a local port with no listener looks.";
 
 pub fn notes(scope: &Scope, exit: &Exit, output: &str) -> Vec<String> {
     let mut notes: Vec<_> = exit.blocked.iter().map(|it| format!("Sandbox: {it}")).collect();
@@ -72,6 +89,16 @@ fn unexplained(exit: &Exit) -> impl Iterator<Item = String> {
 
 fn suspicion(scope: &Scope, exit: &Exit, output: &str) -> Option<String> {
     let output = output.to_ascii_lowercase();
+    // A workspace in /tmp is the same for all.
+    let rest = scope
+        .writable()
+        .iter()
+        .fold(output.clone(), |it, root| it.replace(&root.to_ascii_lowercase(), ""));
+    let fits = |(signs, _): &&(&[&str], _)| signs.iter().all(|sign| rest.contains(sign));
+    let may_write = !scope.writable().is_empty();
+    if let Some((_, cause)) = PUZZLES.iter().find(fits).filter(|_| may_write && !exit.succeeded()) {
+        return Some((*cause).into());
+    }
     // A pipe often hides a failure. But a file that is only shown may have any words in it.
     let ending = output.lines().rev().take(LAST_LINES).collect::<Vec<_>>().join("\n");
     let (output, files) = match exit.succeeded() {

@@ -42,6 +42,10 @@ pub async fn advise<T>(fs: &Fs, path: &str, outcome: Result<T>) -> Result<T> {
             Err(error.remedy("use `list_dir` to see what it holds"))
         }
         Err(error) if error.is(code::NOT_FOUND) => Err(error.remedy(match near(fs, path).await {
+            near if near.is_empty() && path.starts_with("/tmp/") => {
+                "check the path; what a sandboxed command wrote to /tmp, only a command can read"
+                    .into()
+            }
             near if near.is_empty() => "find the right path with `glob` or `list_dir`".into(),
             near => format!("did you mean {}?", near.join(" or ")),
         })),

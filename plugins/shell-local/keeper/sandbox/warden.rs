@@ -84,7 +84,16 @@ fn freeze_all_but(folders: &[OsString]) -> io::Result<()> {
     copies
         .iter()
         .zip(folders)
-        .try_for_each(|(copy, at)| linux::attach_mounts(copy.as_fd(), at.as_ref()))
+        .try_for_each(|(copy, at)| linux::attach_mounts(copy.as_fd(), at.as_ref()))?;
+    // Semaphores need it. Landlock's rule for the temp folder holds wherever that is mounted.
+    let shared_memory = Path::new("/dev/shm");
+    let is_needed = folders.iter().any(|folder| Path::new(folder).starts_with(shared_memory));
+    match folders.last().filter(|_| !is_needed && shared_memory.is_dir()) {
+        Some(temp) => {
+            linux::attach_mounts(linux::copy_mounts(temp.as_ref())?.as_fd(), shared_memory)
+        }
+        None => Ok(()),
+    }
 }
 
 fn answer(mut link: &UnixStream, keepers: &mut Children) -> io::Result<()> {

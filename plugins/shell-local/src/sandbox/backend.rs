@@ -76,7 +76,8 @@ impl Backend {
                 self.loopback != Loopback::Own,
                 "Commands can change the modes and times of the user's files anywhere.",
             ),
-            (is_landlock, "/tmp, /dev/shm and terminals can't be written; $TMPDIR can."),
+            (is_landlock, "/tmp and terminals can't be written; $TMPDIR can."),
+            (self.loopback != Loopback::Own, "/dev/shm can't be written."),
             (
                 is_landlock && self.landlock < SIGNALS,
                 "Commands can signal the user's other processes.",

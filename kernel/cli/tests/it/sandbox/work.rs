@@ -7,7 +7,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::network::serve;
-use super::{ALLOW, DENY, OK, ORDINARY, Site, assert_ok, call, give, sites};
+use super::{ALLOW, Backend, DENY, OK, ORDINARY, Site, assert_ok, call, give, sites, sites_with};
 use crate::support::{CommandExt, assert_has};
 
 /// A folder that every user can read, and that no site gives away.
@@ -185,5 +185,34 @@ fn a_rule_lets_git_push_leave_the_sandbox() {
         assert_has(&status, &["main...origin/main"]);
         assert_ok(&[pushed, status]);
         assert!(!site.root.join("mark").exists());
+    }
+}
+
+#[test]
+fn shared_memory_is_the_sessions_own() {
+    for site in sites().filter(|site| site.backend != Backend::BareLandlock) {
+        let file = format!("/dev/shm/harness-test-{}", std::process::id());
+        let [_, read] = site.bash(DENY, [&format!("echo one > {file}"), &format!("cat {file}")]);
+        assert_eq!(read, format!("one\n{OK}"));
+        assert!(!std::path::Path::new(&file).exists());
+    }
+}
+
+#[test]
+fn a_failure_that_misleads_is_explained() {
+    for mut site in sites_with(|backend| backend == Backend::Bubblewrap) {
+        site.sh("git init -q; mkdir sub; : > sub/file");
+        site.project.workspace.push("sub");
+        let commands = [
+            "git add file",
+            "cat /tmp/from-a-file-tool",
+            "cat $PWD/absent",
+            "echo 'curl: (52) Empty reply from server'; exit 52",
+        ];
+        let [git, temp, plain, curl] = site.bash(DENY, commands);
+        assert_has(&git, &["--add-dir"]);
+        assert_has(&temp, &["file tools"]);
+        assert!(!plain.contains("sandbox"), "{plain}");
+        assert_has(&curl, &["no listener"]);
     }
 }
