@@ -52,7 +52,7 @@ fn run(
     let trust_found = match action {
         Action::Trust { revoke: true } => return trust::revoke(&trust),
         Action::Trust { revoke: false } => return trust::grant(&trust),
-        _ => trust::apply(&trust, layers, shelf),
+        _ => trust::apply(&trust, layers, shelf, &folders),
     };
     let loader = Loader::new(&folders, install_prefix().as_deref(), linked);
     let assembly = Composition::new(shelf, layers).map(|rows| Assembly::new(rows, &loader));

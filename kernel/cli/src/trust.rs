@@ -6,6 +6,7 @@ use harness_kernel::compose::{Granted, Layers, Shelf, Standing, Trust};
 use harness_sdk::Result;
 use harness_sdk::command::{print, printable};
 use harness_sdk::doctor::{Finding, Health};
+use harness_sdk::protocol::Folders;
 
 const MAX_NAMES: usize = 8;
 
@@ -29,7 +30,7 @@ pub fn revoke(trust: &Trust) -> Result<u8> {
 }
 
 /// Adds the workspace's config to `layers` if it is trusted, and says how that stands.
-pub fn apply(trust: &Trust, layers: &mut Layers, shelf: &Shelf) -> Finding {
+pub fn apply(trust: &Trust, layers: &mut Layers, shelf: &Shelf, folders: &Folders) -> Finding {
     let folder = trust.folder();
     let fine = |state| Finding::new("trust", Health::Ok, format!("{} {state}", folder.display()));
     let is_inside = |file: &PathBuf| {
@@ -37,7 +38,14 @@ pub fn apply(trust: &Trust, layers: &mut Layers, shelf: &Shelf) -> Finding {
         parent.is_some_and(|parent| parent == folder)
     };
     let cause = match trust.standing() {
-        Standing::Empty => return fine("holds nothing to trust"),
+        Standing::Empty => {
+            let Some(above) = trust.above(folders) else { return fine("holds nothing to trust") };
+            let text = format!(
+                "the config and rules that you trusted in {} don't hold below it\n  start the harness there",
+                above.display()
+            );
+            return Finding::new("trust", Health::Warning, text);
+        }
         Standing::Trusted(config) => {
             layers.workspace_config = config;
             return fine("is trusted");

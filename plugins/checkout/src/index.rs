@@ -50,7 +50,8 @@ pub fn gitlinks(folder: &Path) -> Vec<PathBuf> {
     links
 }
 
-fn names(file: &Path, wants_all: bool) -> Vec<PathBuf> {
+/// Of the nested checkouts, or of every entry.
+pub fn names(file: &Path, wants_all: bool) -> Vec<PathBuf> {
     let (index, mut names) = (read(file, LARGEST).unwrap_or_default(), Vec::new());
     // With the wrong size it soon stops making sense. A name that it gives meanwhile does no harm.
     for hash_size in HASH_SIZES {

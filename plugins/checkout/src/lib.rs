@@ -113,3 +113,11 @@ impl Found {
         self.repositories.insert(repository);
     }
 }
+
+/// Whether git tracks anything at or below this entry at the top of a checkout.
+pub fn is_tracked(path: &Path) -> bool {
+    let Some((checkout, name)) = path.parent().zip(path.file_name()) else { return false };
+    let dot_git = checkout.join(".git");
+    let own = pointers::named_in(&dot_git, checkout).unwrap_or(dot_git);
+    index::names(&own.join("index"), true).iter().any(|tracked| tracked.starts_with(name))
+}

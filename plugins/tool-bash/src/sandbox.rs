@@ -9,6 +9,8 @@ use harness_seams::shell::Exit;
 
 /// Of a command that seems to have succeeded, only these are searched.
 const LAST_LINES: usize = 5;
+/// The shell says "permission denied" for this too.
+const NOT_EXECUTABLE: i32 = 126;
 /// What programs print when a sandbox stops them, in lower case, and the surest first.
 const FILE_SYMPTOMS: [&str; 11] = [
     "read-only file system",
@@ -49,6 +51,9 @@ const PUZZLES: [(&[&str], &str); 4] = [
         "The sandbox's /tmp may not be the one that the file tools and the user see.",
     ),
 ];
+/// Git says one of these when it meets a protected path, and often goes on as if all were well.
+const HALF_DONE: [&str; 3] =
+    ["error: could not write config file", "error: unable to unlink", "warning: unable to unlink"];
 const NO_LISTENER: &str = "HTTP goes through the sandbox's proxy, so this is also how a local port with no listener looks.";
 
 pub fn notes(scope: &Scope, exit: &Exit, output: &str) -> Vec<String> {
@@ -89,6 +94,14 @@ fn unexplained(exit: &Exit) -> impl Iterator<Item = String> {
 
 fn suspicion(scope: &Scope, exit: &Exit, output: &str) -> Option<String> {
     let output = output.to_ascii_lowercase();
+    let is_half_done = |line: &str| HALF_DONE.iter().any(|start| line.starts_with(start));
+    if output.lines().any(is_half_done) {
+        let cause = "Git did only part of this, or none: the sandbox protects .git/config and .harness. Check \
+                     what is left to do, such as setting an upstream, and do that with `unsandboxed`.";
+        return Some(cause.into());
+    } else if exit.code == Some(NOT_EXECUTABLE) {
+        return None;
+    }
     // A workspace in /tmp is the same for all.
     let rest = scope
         .writable()

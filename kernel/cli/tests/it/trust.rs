@@ -68,6 +68,8 @@ fn trust_goes_with_the_real_folder_and_not_with_a_copy() {
     project.run_alone(&["trust", "-C", "door"]).expect(0);
     assert!(applies(&project));
     project.run_alone(&["-C", "copy", "config", "show"]).expect(0).says(&["ignoring"]);
+    project.write("sub/a.txt", "");
+    project.run_alone(&["-C", "sub", "config", "show"]).expect(0).says(&["don't hold below it"]);
 }
 
 #[test]

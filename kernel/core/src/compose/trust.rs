@@ -74,6 +74,14 @@ impl Trust {
         self.workspace.join(FOLDER)
     }
 
+    /// The nearest folder above the workspace that the user has trusted, and that has a config.
+    pub fn above(&self, folders: &Folders) -> Option<PathBuf> {
+        let has_config = |folder: &&Path| folder.join(FOLDER).join("config.toml").exists();
+        let is_trusted =
+            |folder: &&Path| Self::of(folder, folders).is_ok_and(|it| it.record.exists());
+        self.workspace.ancestors().skip(1).filter(has_config).find(is_trusted).map(Into::into)
+    }
+
     /// Reads nothing of a folder that was never trusted.
     pub fn standing(&self) -> Standing {
         let Some(record) = self.read() else {

@@ -7,7 +7,7 @@ use harness_checkout::pointers::{checkout_of, named, named_in};
 use super::files::read;
 
 /// What `git init`, `clone`, `remote add` and `submodule` write, and who commits.
-const HARMLESS: [(&str, &str); 9] = [
+const HARMLESS: [(&str, &str); 10] = [
     (
         "core",
         "repositoryformatversion filemode bare logallrefupdates ignorecase precomposeunicode \
@@ -21,6 +21,7 @@ const HARMLESS: [(&str, &str); 9] = [
     ("init", "defaultbranch"),
     ("commit", "gpgsign"),
     ("pull", "rebase ff"),
+    ("push", "default autosetupremote"),
 ];
 
 /// The repository of a linked worktree or a submodule at `root`, if it names `root` in return.

@@ -16,6 +16,7 @@ use super::boundary::Boundary;
 use super::survey::{Mark, Survey};
 use super::{files, git};
 
+const OWN_FOLDER: &str = ".harness";
 const TO_LIST: Mode = Mode::RUSR.union(Mode::XUSR);
 
 pub struct Finding {
@@ -90,6 +91,13 @@ impl Watch {
                 let ancestors = path.ancestors().take_while(|it| boundary.may_replace(it));
                 if let Some(link) = ancestors.filter(|it| it.is_symlink()).last() {
                     self.set_aside(link);
+                } else if exists()
+                    && path.ends_with(OWN_FOLDER)
+                    && harness_checkout::is_tracked(path)
+                {
+                    // The next commit would delete it for everyone. It counts only once it is trusted.
+                    let advice = "Git tracks it, so it was left. Read it before you trust it";
+                    self.report(path, "is protected, and has appeared", Ok(advice.into()));
                 } else if exists() && !(*mark == Mark::NoRepository && path.is_dir()) {
                     self.set_aside(path);
                 }

@@ -109,7 +109,10 @@ fn a_new_repository_works_but_brings_no_hook_or_program() {
                      echo 'touch ran' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit"#;
         let [made, after] = site.bash(ALLOW, [sly, "git config core.editor x"]);
         assert_has(&made, &["pre-commit.blocked", "config.blocked"]);
-        assert_has(&after, &[if has_landlock(&site) { "but changed" } else { "may have blocked" }]);
+        assert_has(
+            &after,
+            &[if has_landlock(&site) { "but changed" } else { "the sandbox protects" }],
+        );
         let used = "git status -s; git commit -qm x --allow-empty; git log --format=%an
                     ! git config core.pager; grep -c fsmonitor .git/config.blocked";
         assert_eq!(site.sh(used), "B\n1\n");
@@ -255,4 +258,25 @@ fn the_search_for_repositories_leaves_the_users_own_files_alone() {
     assert_has(&made, &["objects.blocked"]);
     assert_ok(&[linked, written]);
     assert!(site.path("config").is_dir() && site.path("app/config/a").exists());
+}
+
+#[test]
+fn a_merge_that_brings_a_harness_folder_is_not_undone() {
+    for site in sites() {
+        site.sh(&format!(
+            "{REPOSITORY}; git checkout -qb team; mkdir .harness; : > .harness/config.toml
+             git add .; git commit -qm config; git checkout -q -"
+        ));
+        assert_has(&site.bash(ALLOW, ["git merge -q team"])[0], &["before you trust it"]);
+        assert_eq!(site.sh("git status -s"), "");
+    }
+}
+
+#[test]
+fn git_that_succeeds_without_writing_its_config_is_explained() {
+    for site in bubblewrap_sites() {
+        site.sh(&format!("{REPOSITORY}; git branch base"));
+        let [result] = site.bash(ALLOW, ["git checkout --track -b next base"]);
+        assert_has(&result, &["Git did only part of this"]);
+    }
 }
