@@ -51,14 +51,14 @@ fn describe(scope: &Scope) -> String {
     for folder in scope.readable().iter().filter(|folder| *folder != workspace) {
         text += &match scope.labels.get(scope::DATA) == Some(folder) {
             // By its name, so that the prompt is the same on every machine.
-            true => format!("\nYour own folder, for notes and scratch files, is ${DATA_VARIABLE}."),
+            true => format!(
+                "\nKeep notes and scratch files in your own folder, ${DATA_VARIABLE}, not in /tmp."
+            ),
             false => format!("\nAlso within reach: {folder}"),
         };
     }
     if scope.writable().is_empty() {
         text += "\nEverything is read-only.";
-    } else if scope.sandbox().is_ok_and(|mode| mode != Sandbox::Off) {
-        text += "\nAvoid /tmp: commands and the file tools don't share it.";
     }
     text
 }
