@@ -38,9 +38,12 @@ static int serve(struct sockaddr_in address) {
     getsockname(listener, (void *)&address, &size);
     dprintf(1, "%d\n", ntohs(address.sin_port));
     if (fork()) return 0;
-    for (char request[4096];;) {
-        int client = accept(listener, NULL, NULL);
-        if (read(client, request, sizeof request) > 0) dprintf(client, "HTTP/1.0 200 OK\r\n\r\nserved\n");
+    for (;;) {
+        int client = accept(listener, NULL, NULL), line_ends = 0;
+        /* All of the request: closing with a part unread would reset the connection. */
+        for (char byte; line_ends < 2 && read(client, &byte, 1) == 1;)
+            line_ends = byte == '\n' ? line_ends + 1 : byte == '\r' ? line_ends : 0;
+        if (line_ends == 2) dprintf(client, "HTTP/1.0 200 OK\r\n\r\nserved\n");
         close(client);
     }
 }
