@@ -107,12 +107,14 @@ fn recall_does_not_fall() {
     assert!(found >= 24);
 }
 
-/// Prints what would be flagged in the text files below `$CORPUS`.
+/// Prints what would be flagged in the text files below `$CORPUS`. Without that, it reads the
+/// kernel's source, in which nothing may be.
 #[test]
-#[ignore = "a measurement, which needs a folder of real files"]
 fn survey() {
+    let corpus = std::env::var_os("CORPUS").map(PathBuf::from);
+    let kernel = concat!(env!("CARGO_MANIFEST_DIR"), "/../../kernel/core/src");
     let (rules, mut files, mut flagged) = (Rules::new(&[]), 0, 0);
-    let mut pending = vec![PathBuf::from(std::env::var_os("CORPUS").unwrap())];
+    let mut pending = vec![corpus.clone().unwrap_or(kernel.into())];
     while let Some(path) = pending.pop() {
         if let Ok(entries) = path.read_dir() {
             let below = entries.map(|entry| entry.unwrap().path()).filter(|it| !it.is_symlink());
@@ -126,6 +128,6 @@ fn survey() {
             }
         }
     }
-    assert!(files > 0);
+    assert!(files > 0 && (corpus.is_some() || flagged == 0));
     println!("{flagged} of {files} files are flagged");
 }

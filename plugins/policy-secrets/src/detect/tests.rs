@@ -149,12 +149,14 @@ fn any_text_gives_finds_that_hold_whole_characters_and_no_line_end() {
     }
 }
 
-/// Prints what would be masked in the text files below `$CORPUS`.
+/// Prints what would be masked in the text files below `$CORPUS`. Without that, it reads the
+/// kernel's source, in which nothing may be.
 #[test]
-#[ignore = "a measurement, which needs a folder of real files"]
 fn survey() {
+    let corpus = std::env::var_os("CORPUS").map(PathBuf::from);
+    let kernel = concat!(env!("CARGO_MANIFEST_DIR"), "/../../kernel/core/src");
     let detector = Detector::new(&[], false).unwrap();
-    let mut pending = vec![PathBuf::from(std::env::var_os("CORPUS").unwrap())];
+    let mut pending = vec![corpus.clone().unwrap_or(kernel.into())];
     let (mut files, mut bytes, mut flagged) = (0, 0, 0);
     while let Some(path) = pending.pop() {
         if path.is_symlink() || path.ends_with("target") || path.ends_with(".git") {
@@ -169,6 +171,6 @@ fn survey() {
             println!("{} ({}): {lead:?} {:.50}", path.display(), finds.len(), &text[range.clone()]);
         }
     }
-    assert!(files > 0);
+    assert!(files > 0 && (corpus.is_some() || flagged == 0));
     println!("{flagged} of {files} files ({bytes} bytes) have a mask");
 }
