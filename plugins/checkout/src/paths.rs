@@ -1,12 +1,13 @@
 //! Following paths on a file system that commands can change.
 
 use std::fs::{File, Metadata};
-use std::io::Read;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{Mode, OFlags, openat};
 
 const MOST_LINKS: usize = 40;
 
@@ -16,12 +17,14 @@ pub struct Resolved {
     pub real: PathBuf,
     /// The links on the way, each with its content.
     pub links: Vec<(PathBuf, PathBuf)>,
+    /// There were too many to follow them all, as in a loop.
+    pub is_endless: bool,
 }
 
 impl Resolved {
     /// Follows an absolute path.
     pub fn new(path: &Path) -> Self {
-        let mut resolved = Self { real: "/".into(), links: Vec::new() };
+        let mut resolved = Self { real: "/".into(), links: Vec::new(), is_endless: false };
         resolved.follow(path);
         resolved
     }
@@ -33,10 +36,13 @@ impl Resolved {
                 Component::CurDir => {}
                 _ => self.real.push(component),
             }
-            if self.links.len() < MOST_LINKS
-                && matches!(component, Component::Normal(_))
+            if matches!(component, Component::Normal(_))
                 && let Ok(target) = self.real.read_link()
             {
+                if self.links.len() == MOST_LINKS {
+                    self.is_endless = true;
+                    continue;
+                }
                 self.links.push((self.real.clone(), target.clone()));
                 self.real.pop();
                 self.follow(&target);
@@ -48,6 +54,19 @@ impl Resolved {
 /// Where an absolute path leads.
 pub fn real(path: &Path) -> PathBuf {
     Resolved::new(path).real
+}
+
+/// Opens a folder by a way that has no link in it.
+pub fn descend(from: impl AsFd, way: &Path) -> io::Result<OwnedFd> {
+    // Passing through a folder needs no right to list it.
+    #[cfg(target_os = "linux")]
+    const PURPOSE: OFlags = OFlags::PATH;
+    #[cfg(not(target_os = "linux"))]
+    const PURPOSE: OFlags = OFlags::RDONLY;
+    let flags = PURPOSE | OFlags::CLOEXEC | OFlags::DIRECTORY | OFlags::NOFOLLOW;
+    let mut names = way.iter();
+    let first = openat(from, names.next().unwrap_or(".".as_ref()), flags, Mode::empty())?;
+    Ok(names.try_fold(first, |at, name| openat(at, name, flags, Mode::empty()))?)
 }
 
 /// Tells a file from one that has taken its place, and perhaps its inode number.

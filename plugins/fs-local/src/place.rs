@@ -7,9 +7,10 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
+use harness_checkout::paths::{self, Resolved};
 use harness_sdk::prelude::*;
 use harness_seams::fs::{Access, Kind};
 use harness_seams::scope::{DATA, DATA_VARIABLE, ScopeExt};
@@ -19,7 +20,6 @@ use crate::errors::{OnPath, invalid};
 use crate::judge::Request;
 
 const MAX_PATH_BYTES: usize = 4096;
-const MAX_LINKS: usize = 40;
 
 /// Flags for every open: never wait for the other end of a FIFO, nor gain a terminal.
 pub const QUIETLY: OFlags = OFlags::CLOEXEC.union(OFlags::NONBLOCK).union(OFlags::NOCTTY);
@@ -72,18 +72,7 @@ impl Place {
 /// Opens a folder by a way that has no link in it. Even a link that stays inside the granted
 /// folder could lead to what is barred there.
 pub fn descend(from: impl AsFd, way: &Path) -> io::Result<Dir> {
-    // Passing through a folder needs no right to list it.
-    #[cfg(target_os = "linux")]
-    const PURPOSE: OFlags = OFlags::PATH;
-    #[cfg(not(target_os = "linux"))]
-    const PURPOSE: OFlags = OFlags::RDONLY;
-    let flags = PURPOSE | OFlags::CLOEXEC | OFlags::DIRECTORY | OFlags::NOFOLLOW;
-    let mut names = way.iter();
-    let first =
-        rustix::fs::openat(from, names.next().unwrap_or(".".as_ref()), flags, Mode::empty());
-    let last =
-        names.try_fold(first?, |at, name| rustix::fs::openat(at, name, flags, Mode::empty()));
-    Ok(Dir::from_std_file(last?.into()))
+    Ok(Dir::from_std_file(paths::descend(from, way)?.into()))
 }
 
 /// `path` joined to the workspace, with its links and `..` still in it.
@@ -118,28 +107,12 @@ pub fn absolute(scope: &Scope, path: &str) -> Result<PathBuf> {
 /// Follows every link of an absolute path. Parts that are missing or hidden stay as they are, so
 /// that a new file and a dangling link have a real path too.
 pub fn real_path(path: &Path) -> Result<PathBuf> {
-    fn follow(real: &mut PathBuf, path: &Path, links_left: &mut usize) -> Option<()> {
-        for part in path.components() {
-            match part {
-                Component::CurDir => {}
-                Component::ParentDir => _ = real.pop(),
-                Component::RootDir | Component::Prefix(_) => real.push(part),
-                Component::Normal(name) => {
-                    real.push(name);
-                    if let Ok(target) = real.read_link() {
-                        *links_left = links_left.checked_sub(1)?;
-                        real.pop();
-                        follow(real, &target, links_left)?;
-                    }
-                }
-            }
-        }
-        Some(())
+    let Resolved { real, is_endless, .. } = Resolved::new(path);
+    if is_endless {
+        let cause = format!("the links of `{}` form a loop", path.display());
+        return Err(invalid(cause, "remove one of them"));
     }
-    let (mut real, mut links_left) = (PathBuf::new(), MAX_LINKS);
-    follow(&mut real, path, &mut links_left).map(|()| real).ok_or_else(|| {
-        invalid(format!("the links of `{}` form a loop", path.display()), "remove one of them")
-    })
+    Ok(real)
 }
 
 /// The same, except that a link at the end of `path` is not followed.

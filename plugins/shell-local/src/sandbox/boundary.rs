@@ -136,7 +136,7 @@ impl Boundary {
         let precious = path.iter().chain(self.zones.keys()).cloned().chain(home.map(real));
         let precious: Vec<_> = precious.chain([real(&std::env::temp_dir())]).collect();
         for cache in caches::all(environment) {
-            let Resolved { real: folder, links } = Resolved::new(&cache.folder);
+            let Resolved { real: folder, links, .. } = Resolved::new(&cache.folder);
             let is_safe = self.zone(&folder) == Zone::Readable
                 && !precious.iter().any(|it| it.starts_with(&folder))
                 && !links.iter().any(|(link, _)| self.may_replace(link));

@@ -9,21 +9,15 @@ use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
+use harness_checkout::paths::descend;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, chmod, fstat, openat, renameat, statat, symlinkat};
 use rustix::io::Errno;
 
 const LONGEST_TEXT: u64 = 1 << 20;
 
-fn open_folder(folder: &Path) -> io::Result<OwnedFd> {
-    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let root = openat(CWD, "/", flags, Mode::empty())?;
-    let step = |folder, name| openat(folder, name, flags, Mode::empty());
-    Ok(folder.iter().skip(1).try_fold(root, step)?)
-}
-
 fn open_parent(path: &Path) -> io::Result<(OwnedFd, &OsStr)> {
     let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
-    Ok((open_folder(parent)?, name))
+    Ok((descend(CWD, parent)?, name))
 }
 
 /// What a plain file of up to 1 MiB holds.
@@ -60,7 +54,7 @@ pub fn set_aside(path: &Path) -> io::Result<PathBuf> {
 
 /// Gives the owner back these rights to a folder, if a command has taken them away.
 pub fn unlock(folder: &Path, rights: Mode) -> io::Result<()> {
-    let handle = open_folder(folder)?;
+    let handle = descend(CWD, folder)?;
     let mode = Mode::from_raw_mode(fstat(&handle)?.st_mode);
     if !mode.contains(rights) {
         chmod(format!("/proc/self/fd/{}", handle.as_raw_fd()), mode | rights)?;

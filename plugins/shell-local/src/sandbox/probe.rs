@@ -51,7 +51,7 @@ fn find_bubblewrap(machine: &Machine, terms: &Terms) -> Option<PathBuf> {
     let is_safe = |path: &Path| !suspect.iter().any(|folder| path.starts_with(folder));
     let path = std::env::var_os("PATH")?;
     std::env::split_paths(&path).filter(|folder| folder.is_absolute()).find_map(|folder| {
-        let Resolved { real, links } = Resolved::new(&folder.join("bwrap"));
+        let Resolved { real, links, .. } = Resolved::new(&folder.join("bwrap"));
         (real.is_file() && is_safe(&real) && links.iter().all(|it| is_safe(&it.0))).then_some(real)
     })
 }

@@ -62,7 +62,7 @@ struct Surveyor<'a> {
 impl Surveyor<'_> {
     /// Marks the links on the way that a command could turn elsewhere.
     fn follow(&mut self, path: &Path) -> PathBuf {
-        let Resolved { real, links } = Resolved::new(path);
+        let Resolved { real, links, .. } = Resolved::new(path);
         let links = links.into_iter().filter(|(link, _)| self.boundary.may_replace(link));
         self.survey.marks.extend(links.map(|(link, target)| (link, Mark::Link(target))));
         real
