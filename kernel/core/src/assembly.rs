@@ -30,7 +30,7 @@ pub struct Part<'a> {
 impl Part<'_> {
     /// Where its plugin is.
     pub fn source(&self) -> Result<Source> {
-        self.loader.find(&self.spec.plugin)
+        self.loader.source_of(&self.spec)
     }
 
     /// What its plugin says of itself.

@@ -13,6 +13,8 @@ use harness_abi::Plugin;
 use harness_sdk::protocol::{Folders, Manifest};
 use harness_sdk::{Error, Result};
 
+use crate::compose::RowSpec;
+
 pub use harness_abi::abi_stable::library::LibHeader;
 pub use library::{check_layouts, open_linked};
 
@@ -27,6 +29,25 @@ pub enum Source {
     Library(PathBuf),
     /// In the program itself.
     Linked(&'static LibHeader),
+}
+
+impl Source {
+    /// The files that hold its code, as far as they are known.
+    pub fn files(&self) -> Vec<PathBuf> {
+        match self {
+            Self::Library(path) => vec![path.clone()],
+            Self::Linked(_) => Vec::new(),
+        }
+    }
+
+    /// Differs whenever the code may, or the way in which it runs.
+    pub fn fingerprint(&self) -> String {
+        let stamps: Vec<_> = self.files().iter().map(|file| cache::stamp(file).ok()).collect();
+        match self {
+            Self::Linked(header) => format!("{:p}", *header),
+            _ => format!("{self} {stamps:?}"),
+        }
+    }
 }
 
 impl fmt::Display for Source {
@@ -48,10 +69,12 @@ pub struct Loaded {
 
 /// Searches `$HARNESS_PLUGIN_PATH`, the user's `plugins/`, the install folder, and then the
 /// linked-in set.
+#[derive(Clone)]
 pub struct Loader {
     search: Vec<PathBuf>,
     install: Option<PathBuf>,
     linked: Vec<Linked>,
+    launcher: Option<PathBuf>,
     cache: PathBuf,
 }
 
@@ -68,13 +91,26 @@ impl Loader {
             search: search.collect(),
             install,
             linked: linked.to_vec(),
+            launcher: None,
             cache: folders.cache.clone(),
         }
+    }
+
+    /// Names the launcher's executable, without which no row can be isolated.
+    #[must_use]
+    pub fn launcher(mut self, program: Option<PathBuf>) -> Self {
+        self.launcher = program;
+        self
     }
 
     /// Whether `plugin` is a library's path and not a name.
     pub fn is_path(plugin: &str) -> bool {
         plugin.contains(std::path::is_separator) || plugin.ends_with(DLL_SUFFIX)
+    }
+
+    /// Where a row's plugin is, and how it is to run.
+    pub fn source_of(&self, row: &RowSpec) -> Result<Source> {
+        self.find(&row.plugin)
     }
 
     /// Finds a plugin by its name or its library's path.

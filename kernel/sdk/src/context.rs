@@ -103,6 +103,11 @@ impl Context {
         receive(encode(request).map(|request| self.send(service, method, request)))
     }
 
+    /// This call as the boundary has it, for a plugin that forwards envelopes without reading them.
+    pub fn raw(&self) -> &abi::CallContext {
+        &self.call
+    }
+
     pub(crate) fn send(&self, target: &str, method: &str, request: Envelope) -> FfiFuture<Reply> {
         self.plugin.host.call(self.call.clone(), target, method, request)
     }

@@ -33,6 +33,8 @@ pub mod code {
     pub const TIMEOUT: &str = "timeout";
     /// No running plugin can take the call.
     pub const UNAVAILABLE: &str = "unavailable";
+    /// The provider was lost during the call, which may have taken effect. Never repeat it unasked.
+    pub const UNKNOWN_OUTCOME: &str = "unknown_outcome";
     /// The provider lacks this method or ability.
     pub const UNSUPPORTED: &str = "unsupported";
 }

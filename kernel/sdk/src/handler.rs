@@ -8,8 +8,9 @@ use harness_abi::{self as abi, Envelope, FfiFuture, Reply};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::codec::{attach, decode, detach, encode};
+use crate::protocol::{Entry, kind};
 use crate::service::{Answer, serve};
-use crate::{Context, Error, Payload, Result};
+use crate::{Context, Error, Payload, Result, Service};
 
 /// An async function from `I` to `O`, made by [`Context::handler`].
 pub struct Handler<I, O> {
@@ -27,7 +28,13 @@ impl<I: Payload, O: Payload> Handler<I, O> {
         receive(encode(input).map(|request| self.raw.call(cx.call.clone(), "", request)))
     }
 
-    pub(crate) fn into_raw(self) -> abi::Handler {
+    /// Gives types to a handler of the boundary. An envelope that does not fit them fails its call.
+    pub fn from_raw(raw: abi::Handler) -> Self {
+        Self { raw, signature: PhantomData }
+    }
+
+    /// The handler as the boundary has it.
+    pub fn into_raw(self) -> abi::Handler {
         self.raw
     }
 }
@@ -52,6 +59,21 @@ impl Context {
             serve(request, |input| function(cx, input))
         }));
         Handler { raw, signature: PhantomData }
+    }
+
+    /// Provides `S` by passing each call on unread, with its method's name. So methods and fields
+    /// that are newer than this plugin get through.
+    pub fn forward<S: Service, R>(
+        &self,
+        to: impl Fn(Context, String, Envelope) -> R + Send + Sync + 'static,
+    ) -> Result<()>
+    where
+        R: Future<Output = Result<Envelope>> + Send + 'static,
+    {
+        let raw = self.raw_handler(Box::new(move |cx, method, request| {
+            to(cx, method.into(), request).boxed()
+        }));
+        self.register_handler(kind::SERVICE, &Entry::new(S::NAME), raw).map(drop)
     }
 
     pub(crate) fn raw_handler(&self, function: RawFunction) -> abi::Handler {

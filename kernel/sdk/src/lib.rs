@@ -49,6 +49,7 @@ mod error;
 mod guard;
 mod handler;
 pub mod hook;
+pub mod host;
 mod list;
 mod logs;
 mod plugin;

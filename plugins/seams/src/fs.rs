@@ -34,6 +34,10 @@ service! {
         fn glob(Glob) -> Found<String>;
         /// Finds lines, in the text files that `glob` would find.
         fn grep(Grep) -> Found<FileMatches>;
+    } optional {
+        /// Says where work happens in this world, so that a scope can be made for it. It needs no
+        /// scope itself. A provider whose world is not `local` must have it.
+        fn site(Survey) -> Site;
     }
 }
 
@@ -94,6 +98,33 @@ record! {
     pub struct Info {
         /// Where it acts: `local` for this machine. `fs` and `shell` must agree on it.
         world: String,
+    }
+
+    /// Asks where work happens.
+    #[derive(Clone, Default)]
+    pub struct Survey {} optional {
+        /// The workspace. The default is the folder that the provider was given, or started in.
+        root: String,
+        /// Further folders to find: absolute, or relative to the workspace. Each must exist.
+        folders: Vec<String>,
+        /// Make the agent's own folder for this workspace, if it is not there.
+        with_data: bool,
+    }
+
+    /// Where work happens, by real paths.
+    #[derive(Clone, PartialEq)]
+    pub struct Site {
+        /// The workspace.
+        root: String,
+    } optional {
+        /// The further folders, in the order asked.
+        folders: Vec<String>,
+        /// The agent's own folder, if that was asked for and could be made.
+        data: Option<String>,
+        /// The user's home folder.
+        home: Option<String>,
+        /// The harness's own folders there, which the agent must not reach.
+        own: Vec<String>,
     }
 
     /// Asks where a path leads. Nothing need exist there.

@@ -19,6 +19,10 @@ pub const SESSION: &str = "session";
 pub const WRITER: &str = "writer";
 /// Label: the absolute folder where relative paths and commands start.
 pub const WORKSPACE: &str = "workspace";
+/// Label: the machine that [`WORKSPACE`] is on, as `fs` and `shell` name it. Unset on this one.
+pub const WORLD: &str = "world";
+/// Label: the user's home folder in that world.
+pub const HOME: &str = "home";
 /// Label: the agent's own folder for this workspace. It is among the granted ones.
 pub const DATA: &str = "data";
 /// The variable that gives [`DATA`] to a command. After a `$`, it also begins a path for `fs`.

@@ -194,6 +194,8 @@ record! {
         requires: Vec<String>,
         /// Asked for each snapshot: answers with the reason to hide it, or with `None`.
         hide: Option<Handler<(), Option<String>>>,
+        /// How many seconds a call may run, in place of the registry's limit. 0 means no limit.
+        timeout_s: Option<u64>,
     }
 
     /// A call whose arguments fit the tool's schema.

@@ -12,7 +12,7 @@ const LAUNCHER: &str = "harness";
 /// It also holds the plugins that exist only for tests.
 const TESTKIT: &str = "kernel/testkit";
 /// What a plugin may use from `kernel/`.
-const PUBLIC: [&str; 2] = ["harness-sdk", "harness-schema"];
+const PUBLIC: [&str; 3] = ["harness-sdk", "harness-schema", "harness-pipe"];
 const AGENT_WORDS: [&str; 5] = ["model", "tool", "prompt", "session", "llm"];
 /// The launcher's list of plugins.
 const LINKED: &str = "kernel/cli/src/linked.rs";

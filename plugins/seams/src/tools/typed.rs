@@ -81,6 +81,7 @@ pub struct Tool<C> {
     effect: Effect,
     subject: String,
     requires: Vec<String>,
+    timeout_s: Option<u64>,
     run: Bind<C, ToolUse, Output>,
     claims: Option<Bind<C, ToolUse, Vec<Claim>>>,
     hide: Option<Bind<C, (), Option<String>>>,
@@ -103,6 +104,7 @@ impl<C: Send + Sync + 'static> Tool<C> {
             effect: Effect::default(),
             subject: String::new(),
             requires: Vec::new(),
+            timeout_s: None,
             run,
             claims: None,
             hide: None,
@@ -146,6 +148,13 @@ impl<C: Send + Sync + 'static> Tool<C> {
         self
     }
 
+    /// Lets a call run this many seconds, in place of the registry's limit. 0 means no limit.
+    #[must_use]
+    pub fn timeout_s(mut self, seconds: u64) -> Self {
+        self.timeout_s = Some(seconds);
+        self
+    }
+
     /// Hides it whenever that other tool is hidden or absent.
     #[must_use]
     pub fn requires(mut self, tool: &str) -> Self {
@@ -169,6 +178,7 @@ impl<C> Addition<C> for Tool<C> {
         let mut entry = ToolEntry::new(self.spec, (self.run)(cx, shared.clone()));
         entry.claims = self.claims.map(|bind| bind(cx, shared.clone()));
         entry.hide = self.hide.map(|bind| bind(cx, shared.clone()));
+        entry.timeout_s = self.timeout_s;
         let entry = entry.effect(self.effect).subject(self.subject).requires(self.requires);
         cx.contribute::<Catalog>(&entry).map(drop)
     }
