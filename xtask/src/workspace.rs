@@ -27,7 +27,7 @@ pub struct Package {
     pub name: String,
     /// Its version.
     pub version: String,
-    /// It builds a shared library, and not only for tests.
+    /// It builds a shared library, and is no fixture or example.
     pub is_plugin: bool,
     /// It is built only on demand.
     pub is_heavy: bool,
@@ -64,11 +64,12 @@ impl Workspace {
 impl Package {
     fn read(package: &Value) -> Self {
         let mut crate_types = items(&package["targets"]).flat_map(|target| items(&target["kind"]));
-        let is_fixture = text(&package["manifest_path"]).contains("/kernel/testkit/fixtures/");
+        let parent = Path::new(text(&package["manifest_path"])).ancestors().nth(2);
+        let is_stock = parent.is_some_and(|folder| folder.ends_with("plugins"));
         Self {
             name: text(&package["name"]).into(),
             version: text(&package["version"]).into(),
-            is_plugin: crate_types.any(|kind| kind == "cdylib") && !is_fixture,
+            is_plugin: crate_types.any(|kind| kind == "cdylib") && is_stock,
             is_heavy: package["metadata"]["harness"]["heavy"] == true,
             has_default_features: package["features"].get("default").is_some(),
         }

@@ -3,12 +3,16 @@
 //!
 //! Listeners run in order of `priority`, lowest first, then in row order. 0 is the usual choice.
 
+mod listener;
+
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use futures::FutureExt;
 use harness_abi as abi;
 use parking_lot::Mutex;
+
+pub use listener::Listener;
 
 use crate::carry::Unknown;
 use crate::codec::encode;

@@ -27,8 +27,7 @@
 //!
 //! plugin! {
 //!     name: "greeter-polite",
-//!     provides: [Greeter],
-//!     start: async |cx: Context, _| cx.provide::<Greeter>(Arc::new(Polite)),
+//!     adds: [Greeter::served_by(|_| Polite)],
 //! }
 //! # fn main() {}
 //! ```
@@ -75,7 +74,7 @@ pub use plugin::{Addition, Definition, NoConfig};
 pub use registration::Registration;
 pub use scope::Scope;
 pub use secret::Secret;
-pub use service::Service;
+pub use service::{Provision, Service};
 pub use stream::Stream;
 
 /// The names that nearly every plugin uses.
@@ -89,9 +88,9 @@ pub mod prelude {
     pub use serde_json::{self, Value, json};
     pub use tracing;
 
-    pub use crate::hook::Next;
+    pub use crate::hook::{Listener, Next};
     pub use crate::{Addition as _, Blob, Blobs, Context, Error, Handler, Result, Scope, Stream};
-    pub use crate::{code, plugin, record, service};
+    pub use crate::{NoConfig, Secret, code, plugin, record, service};
 }
 
 /// What the macros expand to. Not for direct use.

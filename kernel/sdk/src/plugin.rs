@@ -18,7 +18,7 @@ use crate::protocol::{Contract, Manifest, Setup};
 use crate::runtime::{self, Runtime};
 use crate::{Context, Error, Result, Service};
 
-/// Declares this crate's plugin and exports it. Only `name` is required; keep this order.
+/// Declares this crate's plugin and exports it. Only `name` is required, and any order will do.
 ///
 /// | Key | Value |
 /// |---|---|
@@ -30,25 +30,68 @@ use crate::{Context, Error, Result, Service};
 /// | `runtime` | `tokio`, if its code calls tokio or a crate built on it |
 /// | `exclusive` | `true`, if it must stop before its replacement can start |
 /// | `lazy` | `true`, if it only provides services, and may load when one is first called |
-/// | `adds` | things that register themselves: see [`Addition`] |
+/// | `adds` | things that register themselves, such as a [`Listener`](crate::hook::Listener) or a [`Provision`](crate::Provision) |
 /// | `start` | an `async fn(Context, Arc<Config>) -> Result<()>` |
 ///
-/// The version and description come from `Cargo.toml`. The static `PLUGIN` that this defines is
-/// how a program links the plugin in.
+/// `adds` and `start` run in the order written. The version and description come from
+/// `Cargo.toml`. The static `PLUGIN` that this defines is how a program links the plugin in.
 #[macro_export]
 macro_rules! plugin {
-    (
-        name: $name:literal,
-        $(config: $config:ty,)?
-        $(provides: [$($provided:ty),* $(,)?],)?
-        $(needs: [$($needed:ty),* $(,)?],)?
-        $(uses: [$($used:ty),* $(,)?],)?
-        $(runtime: $runtime:ident,)?
-        $(exclusive: $exclusive:literal,)?
-        $(lazy: $lazy:literal,)?
-        $(adds: [$($addition:expr),* $(,)?],)?
-        $(start: $start:expr,)?
-    ) => {
+    ($($keys:tt)*) => { $crate::__plugin! { [] [] [] $($keys)* } };
+}
+
+/// Takes one key at a time into `[name] [config] [calls on the definition]`.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __plugin {
+    ([] $config:tt $calls:tt name: $name:literal $(, $($rest:tt)*)?) => {
+        $crate::__plugin! { [$name] $config $calls $($($rest)*)? }
+    };
+    ($name:tt [] $calls:tt config: $config:ty $(, $($rest:tt)*)?) => {
+        $crate::__plugin! { $name [$config] $calls $($($rest)*)? }
+    };
+    ($name:tt $config:tt $calls:tt provides: [$($each:ty),* $(,)?] $(, $($rest:tt)*)?) => {
+        $crate::__plugin! { @then [$(.provides::<$each>())*] $name $config $calls $($($rest)*)? }
+    };
+    ($name:tt $config:tt $calls:tt needs: [$($each:ty),* $(,)?] $(, $($rest:tt)*)?) => {
+        $crate::__plugin! { @then [$(.needs::<$each>())*] $name $config $calls $($($rest)*)? }
+    };
+    ($name:tt $config:tt $calls:tt uses: [$($each:ty),* $(,)?] $(, $($rest:tt)*)?) => {
+        $crate::__plugin! { @then [$(.uses::<$each>())*] $name $config $calls $($($rest)*)? }
+    };
+    ($name:tt $config:tt $calls:tt runtime: tokio $(, $($rest:tt)*)?) => {
+        $crate::__plugin! { @then [.tokio()] $name $config $calls $($($rest)*)? }
+    };
+    ($name:tt $config:tt $calls:tt exclusive: $exclusive:literal $(, $($rest:tt)*)?) => {
+        $crate::__plugin! { @then [.exclusive($exclusive)] $name $config $calls $($($rest)*)? }
+    };
+    ($name:tt $config:tt $calls:tt lazy: $lazy:literal $(, $($rest:tt)*)?) => {
+        $crate::__plugin! { @then [.lazy($lazy)] $name $config $calls $($($rest)*)? }
+    };
+    ($name:tt $config:tt $calls:tt adds: [$($each:expr),* $(,)?] $(, $($rest:tt)*)?) => {
+        $crate::__plugin! { @then [$(.adds(|| $each))*] $name $config $calls $($($rest)*)? }
+    };
+    ($name:tt $config:tt $calls:tt start: $start:expr $(, $($rest:tt)*)?) => {
+        $crate::__plugin! { @then [.start($start)] $name $config $calls $($($rest)*)? }
+    };
+    (@then [$($new:tt)*] $name:tt $config:tt [$($calls:tt)*] $($rest:tt)*) => {
+        $crate::__plugin! { $name $config [$($calls)* $($new)*] $($rest)* }
+    };
+    ($name:tt $config:tt $calls:tt $key:tt $($rest:tt)*) => {
+        compile_error!(concat!(
+            "`plugin!` can't read the entry that begins with `", stringify!($key), "`\n",
+            "its entries, with commas between them, are:\n",
+            "  name: \"my-plugin\", config: Type,\n",
+            "  provides: [Service], needs: [Service], uses: [Service],\n",
+            "  runtime: tokio, exclusive: true, lazy: true,\n",
+            "  adds: [addition], start: function",
+        ));
+    };
+    ([] $config:tt $calls:tt) => {
+        compile_error!("`plugin!` needs a name: add `name: \"my-plugin\",`");
+    };
+    ($name:tt [] $calls:tt) => { $crate::__plugin! { $name [$crate::NoConfig] $calls } };
+    ([$name:literal] [$config:ty] [$($calls:tt)*]) => {
         /// This plugin's entry in its library, or in a program that links it.
         #[unsafe(export_name = concat!("harness_plugin_", env!("CARGO_CRATE_NAME")))]
         pub static PLUGIN: $crate::abi::abi_stable::library::LibHeader = {
@@ -57,16 +100,9 @@ macro_rules! plugin {
                 $crate::abi::Failure,
             > {
                 $crate::__private::open($name, || {
-                    $crate::Definition::<$crate::plugin!(@config $($config)?)>::new($name)
+                    $crate::Definition::<$config>::new($name)
                         .about(env!("CARGO_PKG_VERSION"), env!("CARGO_PKG_DESCRIPTION"))
-                        $($(.provides::<$provided>())*)?
-                        $($(.needs::<$needed>())*)?
-                        $($(.uses::<$used>())*)?
-                        $(.$runtime())?
-                        $(.exclusive($exclusive))?
-                        $(.lazy($lazy))?
-                        $($(.adds(|| $addition))*)?
-                        $(.start($start))?
+                        $($calls)*
                         .build()
                 })
             }
@@ -78,8 +114,6 @@ macro_rules! plugin {
             $crate::abi::header::<__Library>()
         };
     };
-    (@config) => { $crate::NoConfig };
-    (@config $config:ty) => { $config };
 }
 
 /// This plugin takes no config.
@@ -87,9 +121,19 @@ macro_rules! plugin {
 pub struct NoConfig {}
 
 /// Something that knows how to register itself, for the `adds` of [`plugin!`](crate::plugin!).
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` can't be added to a plugin whose config is `{C}`",
+    note = "each function in `adds` must name the plugin's config type, as in `Call<{C}>` or `Arc<{C}>`",
+    note = "a plugin without `config: Type` has the config `NoConfig`"
+)]
 pub trait Addition<C> {
     /// Registers it. `shared` is the plugin's config, or any other state if `start` calls this.
     fn add(self, cx: &Context, shared: &Arc<C>) -> Result<()>;
+
+    /// The service that it registers, if any, for the manifest's `provides`.
+    fn provides() -> Option<Contract> {
+        None
+    }
 }
 
 type Step<C> = Box<dyn Fn(Context, Arc<C>) -> BoxFuture<'static, Result<()>> + Send + Sync>;
@@ -118,8 +162,13 @@ impl<C: DeserializeOwned + JsonSchema + Send + Sync + 'static> Definition<C> {
 
     /// It registers `S`.
     #[must_use]
-    pub fn provides<S: Service>(mut self) -> Self {
-        self.manifest.provides.push(Contract::new(S::NAME, S::VERSION));
+    pub fn provides<S: Service>(self) -> Self {
+        self.declare(Some(Contract::new(S::NAME, S::VERSION)))
+    }
+
+    fn declare(mut self, provided: Option<Contract>) -> Self {
+        let provides = &mut self.manifest.provides;
+        provides.extend(provided.filter(|contract| !provides.contains(contract)));
         self
     }
 
@@ -161,7 +210,8 @@ impl<C: DeserializeOwned + JsonSchema + Send + Sync + 'static> Definition<C> {
     /// Registers what `make` returns, at each start.
     #[must_use]
     pub fn adds<A: Addition<C>>(self, make: impl Fn() -> A + Send + Sync + 'static) -> Self {
-        self.start(move |cx, config| std::future::ready(make().add(&cx, &config)))
+        self.declare(A::provides())
+            .start(move |cx, config| std::future::ready(make().add(&cx, &config)))
     }
 
     /// Runs `start` at each start.

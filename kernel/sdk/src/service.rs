@@ -7,8 +7,8 @@ use futures::future::BoxFuture;
 use harness_abi::Envelope;
 
 use crate::codec::{decode, encode};
-use crate::protocol::{Entry, kind};
-use crate::{Context, Error, Payload, Result, code};
+use crate::protocol::{Contract, Entry, kind};
+use crate::{Addition, Context, Error, Payload, Result, code};
 
 /// A reply on its way.
 pub type Answer = BoxFuture<'static, Result<Envelope>>;
@@ -48,6 +48,29 @@ impl Context {
             S::dispatch(provider.clone(), cx, method, request)
         }));
         self.register_handler(kind::SERVICE, &Entry::new(S::NAME), handler).map(drop)
+    }
+}
+
+/// A provider of `S`, for the `adds` of [`plugin!`](crate::plugin!). Each service's `served_by`
+/// makes one. It puts `S` in the manifest's `provides`.
+pub struct Provision<S: Service, C>(Make<C, S::Provider>);
+
+type Make<C, P> = Box<dyn FnOnce(Arc<C>) -> Arc<P>>;
+
+impl<S: Service, C> Provision<S, C> {
+    /// `make` gets the plugin's config.
+    pub fn new(make: impl FnOnce(Arc<C>) -> Arc<S::Provider> + 'static) -> Self {
+        Self(Box::new(make))
+    }
+}
+
+impl<S: Service, C> Addition<C> for Provision<S, C> {
+    fn add(self, cx: &Context, config: &Arc<C>) -> Result<()> {
+        cx.provide::<S>((self.0)(config.clone()))
+    }
+
+    fn provides() -> Option<Contract> {
+        Some(Contract::new(S::NAME, S::VERSION))
     }
 }
 
@@ -104,6 +127,17 @@ macro_rules! service {
                 self.0.call($name, stringify!($method), &request).await
             }
         )*}
+
+        #[allow(dead_code)]
+        impl $client {
+            /// For the `adds` of `plugin!`: provides this service with what `make` builds from
+            /// the config. If that can fail, call `Context::provide` from `start`.
+            pub fn served_by<C, P: $provider>(
+                make: impl FnOnce(::std::sync::Arc<C>) -> P + 'static,
+            ) -> $crate::Provision<Self, C> {
+                $crate::Provision::<Self, C>::new(|config| ::std::sync::Arc::new(make(config)))
+            }
+        }
 
         impl $crate::Service for $client {
             const NAME: &'static str = $name;

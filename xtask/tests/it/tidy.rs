@@ -11,6 +11,8 @@ use crate::toy::Toy;
 const LAUNCHER: &str = "harness";
 /// It also holds the plugins that exist only for tests.
 const TESTKIT: &str = "kernel/testkit";
+/// What the manual shows. They keep to what a plugin may use, but are not shipped.
+const EXAMPLES: &str = "examples";
 /// What a plugin may use from `kernel/`.
 const PUBLIC: [&str; 3] = ["harness-sdk", "harness-schema", "harness-pipe"];
 const AGENT_WORDS: [&str; 5] = ["model", "tool", "prompt", "session", "llm"];
@@ -37,7 +39,7 @@ fn faults(root: &Path) -> Vec<String> {
     let mut faults = audit.aborts();
     for package in audit.packages.iter().filter(|package| !package.folder.starts_with(TESTKIT)) {
         faults.extend(audit.dependencies(package));
-        if package.is_plugin {
+        if package.is_plugin && !package.folder.starts_with(EXAMPLES) {
             faults.extend(audit.shape(package));
         } else if package.folder.starts_with("kernel") {
             faults.extend(audit.agent_words(package));
@@ -68,9 +70,9 @@ impl<'a> Audit<'a> {
     fn dependencies(&self, from: &Package) -> Vec<String> {
         let broken = list(&from.json["dependencies"]).iter().filter_map(|dependency| {
             let to = self.find(dependency["name"].as_str()?)?;
-            let allowed = if to.folder.starts_with(TESTKIT) {
+            let allowed = if to.folder.starts_with(TESTKIT) || to.folder.starts_with(EXAMPLES) {
                 dependency["kind"] == "dev"
-            } else if from.folder.starts_with("plugins") {
+            } else if from.folder.starts_with("plugins") || from.is_plugin {
                 PUBLIC.contains(&to.name) || (to.folder.starts_with("plugins") && !to.is_plugin)
             } else if from.folder.starts_with("kernel") {
                 let is_linked = from.name == LAUNCHER && dependency["optional"] == true;

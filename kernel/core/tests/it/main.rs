@@ -5,6 +5,7 @@
 mod boot;
 mod calls;
 mod compose;
+mod declaring;
 mod hooks;
 mod layouts;
 mod lifecycle;
