@@ -6,6 +6,7 @@ mod doctor;
 mod grammar;
 mod launch;
 mod report;
+mod serve;
 mod trust;
 
 use std::ffi::OsString;
@@ -28,6 +29,9 @@ const MAX_WORKERS: usize = 4;
 pub fn main(linked: &[Linked]) -> ExitCode {
     report::install_log();
     let words: Vec<OsString> = std::env::args_os().collect();
+    if let Some(status) = serve::intercept(&words, linked) {
+        return status.into();
+    }
     let prepared = user_folders().and_then(|folders| {
         let shelf = Shelf::new(STOCK, &folders.config);
         Ok((Arguments::parse(&words, &shelf)?, shelf, folders))
@@ -54,7 +58,8 @@ fn run(
         Action::Trust { revoke: false } => return trust::grant(&trust),
         _ => trust::apply(&trust, layers, shelf, &folders),
     };
-    let loader = Loader::new(&folders, install_prefix().as_deref(), linked);
+    let loader = Loader::new(&folders, install_prefix().as_deref(), linked)
+        .launcher(std::env::current_exe().ok());
     let assembly = Composition::new(shelf, layers).map(|rows| Assembly::new(rows, &loader));
     // After the config is read, so that paths on the command line mean what the user saw.
     std::env::set_current_dir(workspace).map_err(|error| {

@@ -3,20 +3,24 @@
 mod cache;
 mod inspect;
 mod library;
+mod process;
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use harness_abi::Plugin;
 use harness_sdk::protocol::{Folders, Manifest};
 use harness_sdk::{Error, Result};
 
 use crate::compose::RowSpec;
+use process::{Form, PATIENCE};
 
 pub use harness_abi::abi_stable::library::LibHeader;
 pub use library::{check_layouts, open_linked};
+pub use process::{Command, Program, serve};
 
 /// A plugin that is linked into the program: its name, and its crate's `PLUGIN`.
 pub type Linked = (&'static str, &'static LibHeader);
@@ -29,6 +33,8 @@ pub enum Source {
     Library(PathBuf),
     /// In the program itself.
     Linked(&'static LibHeader),
+    /// In a process of its own.
+    Process(Program),
 }
 
 impl Source {
@@ -37,6 +43,7 @@ impl Source {
         match self {
             Self::Library(path) => vec![path.clone()],
             Self::Linked(_) => Vec::new(),
+            Self::Process(program) => program.files(),
         }
     }
 
@@ -45,7 +52,8 @@ impl Source {
         let stamps: Vec<_> = self.files().iter().map(|file| cache::stamp(file).ok()).collect();
         match self {
             Self::Linked(header) => format!("{:p}", *header),
-            _ => format!("{self} {stamps:?}"),
+            Self::Library(_) => format!("{self} {stamps:?}"),
+            Self::Process(program) => format!("{self} {stamps:?} {:?}", program.manner()),
         }
     }
 }
@@ -55,6 +63,7 @@ impl fmt::Display for Source {
         match self {
             Self::Library(path) => path.display().fmt(out),
             Self::Linked(_) => out.write_str("linked"),
+            Self::Process(program) => program.fmt(out),
         }
     }
 }
@@ -110,7 +119,13 @@ impl Loader {
 
     /// Where a row's plugin is, and how it is to run.
     pub fn source_of(&self, row: &RowSpec) -> Result<Source> {
-        self.find(&row.plugin)
+        let form = match (&row.command, &row.isolated) {
+            (Some(command), _) => Form::Command(command.clone()),
+            (None, Some(_)) => self.isolated(&row.plugin)?,
+            (None, None) => return self.find(&row.plugin),
+        };
+        let patience = row.patience_s.as_ref().map_or(PATIENCE, |it| Duration::from_secs(it.0));
+        Ok(Source::Process(Program { form, patience: Some(patience).filter(|it| !it.is_zero()) }))
     }
 
     /// Finds a plugin by its name or its library's path.
@@ -133,10 +148,12 @@ impl Loader {
             .ok_or_else(|| self.not_found(plugin, &files[0]))
     }
 
-    /// Reads a plugin's manifest. That loads its library, unless it is lazy and was seen before.
+    /// Reads a plugin's manifest. That starts its process, or loads its library unless it is lazy
+    /// and was seen before.
     pub fn load(&self, source: &Source) -> Result<Loaded> {
         let path = match source {
             Source::Linked(header) => return Loaded::of(open_linked(header)?),
+            Source::Process(program) => return program.load(),
             Source::Library(path) => path.clone(),
         };
         let is_installed =
@@ -152,6 +169,16 @@ impl Loader {
             entry.write(&loaded.manifest);
         }
         Ok(loaded)
+    }
+
+    fn isolated(&self, plugin: &str) -> Result<Form> {
+        let code = Box::new(self.find(plugin)?);
+        let name = if let Source::Library(_) = *code { code.to_string() } else { plugin.into() };
+        let launcher = self.launcher.clone().ok_or_else(|| {
+            Error::config("`isolate` needs the `harness` program, which this host has not named")
+                .remedy("name it to the loader, or remove `isolate`")
+        })?;
+        Ok(Form::Isolated { launcher, name, code })
     }
 
     fn not_found(&self, plugin: &str, file: &str) -> Error {

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod catalog;
+mod deadline;
 mod limit;
 mod permission;
 mod pipeline;
@@ -17,6 +18,7 @@ use harness_seams::scope::{PERMITS, permitting};
 use harness_seams::session::Session;
 use harness_seams::tools::{Offered, Snapshot, Standing, ToolEntry, ToolUse, Tools, ToolsProvider};
 
+use deadline::Deadlines;
 use permission::Checks;
 use pipeline::Pipeline;
 
@@ -32,6 +34,9 @@ struct Config {
     /// How many milliseconds a call's claims, policies and guards may take, or a predicate on a tool.
     #[schemars(range(min = 1, max = 3_600_000))]
     check_timeout_ms: u64,
+    /// How many seconds a call may run, unless its tool sets a limit of its own. 0 means no limit.
+    #[schemars(range(max = 31_536_000))]
+    timeout_s: u64,
     /// A result longer than this many bytes is cut, whichever tool gave it.
     #[schemars(range(min = 1000))]
     max_result_bytes: usize,
@@ -43,6 +48,7 @@ impl Default for Config {
             disabled: Vec::new(),
             guards: Vec::new(),
             check_timeout_ms: 15_000,
+            timeout_s: 300,
             max_result_bytes: 200_000,
         }
     }
@@ -54,7 +60,7 @@ impl Config {
     }
 }
 
-struct Registry(Arc<Config>);
+struct Registry(Arc<Config>, Arc<Deadlines>);
 
 #[async_trait]
 impl ToolsProvider for Registry {
@@ -66,7 +72,8 @@ impl ToolsProvider for Registry {
         let hidden = hidden.into_iter().map(|each| each.tool.spec.name).collect();
         let specs = Blob::from_json(&tools.iter().map(|tool| &tool.spec).collect::<Vec<_>>())?;
         let offered: Vec<Offered> = tools.iter().map(catalog::offer).collect();
-        let pipeline = Arc::new(Pipeline { tools, hidden, config: self.0.clone() });
+        let pipeline =
+            Arc::new(Pipeline { tools, hidden, config: self.0.clone(), deadlines: self.1.clone() });
         let execute = cx.handler(move |cx, call| {
             let pipeline = pipeline.clone();
             async move { pipeline.run(&cx, call).await }
@@ -75,7 +82,7 @@ impl ToolsProvider for Registry {
     }
 
     async fn permit(&self, cx: Context, call: ToolUse) -> Result<()> {
-        let scope = cx.scope();
+        let (scope, _paused) = (cx.scope(), self.1.pause(&cx, &call));
         Checks::new(without_permits(&cx, &scope)?, scope, self.0.clone()).permit(call).await
     }
 
@@ -95,5 +102,5 @@ plugin! {
     provides: [Tools],
     needs: [Session],
     uses: [Approval],
-    start: async |cx: Context, config| cx.provide::<Tools>(Arc::new(Registry(config))),
+    start: async |cx: Context, config| cx.provide::<Tools>(Arc::new(Registry(config, Arc::default()))),
 }

@@ -89,7 +89,11 @@ impl Checks {
             async move { claiming.await.unwrap_or(Ok(Vec::new())) }
         });
         claims.await.map_err(|error| match error.code.as_str() {
-            code::PANIC | code::TIMEOUT | code::UNAVAILABLE | code::UNSUPPORTED => blame(error),
+            code::PANIC
+            | code::TIMEOUT
+            | code::UNKNOWN_OUTCOME
+            | code::UNAVAILABLE
+            | code::UNSUPPORTED => blame(error),
             _ => error,
         })
     }

@@ -11,6 +11,7 @@ use harness_seams::tools::{
     Effect, Execute, Finished, Output, PostExecute, Status, ToolEntry, ToolUse,
 };
 
+use crate::deadline::Deadlines;
 use crate::permission::{Checks, Cleared};
 use crate::{Config, arguments, catalog, without_permits};
 
@@ -20,6 +21,7 @@ pub struct Pipeline {
     /// The names of those that were left out.
     pub hidden: Vec<String>,
     pub config: Arc<Config>,
+    pub deadlines: Arc<Deadlines>,
 }
 
 impl Pipeline {
@@ -54,7 +56,11 @@ impl Pipeline {
         };
         let output = match announce(cx, &cleared).await {
             Ok(()) => {
-                inspect(cx, &cleared.call, execute(cx, tool, &cleared.call, lineage).await).await
+                let (call, limit) =
+                    (&cleared.call, tool.timeout_s.unwrap_or(self.config.timeout_s));
+                let work = async |cx| execute(&cx, tool, call, lineage).await;
+                let ran = self.deadlines.run(cx.clone(), call, limit, work).await;
+                inspect(cx, call, ran.map_err(admit_doubt)).await
             }
             Err(output) => output,
         };
@@ -117,6 +123,13 @@ fn execute(
             }
         }
     })
+}
+
+/// The model must not take a lost call for one that did nothing.
+fn admit_doubt(error: Error) -> Error {
+    let is_unsaid =
+        error.is(code::UNKNOWN_OUTCOME) && !error.message.to_lowercase().contains("outcome");
+    if is_unsaid { error.context("The call was cut off, outcome unknown") } else { error }
 }
 
 fn never_ran() -> Output {

@@ -15,6 +15,7 @@ mod injection;
 mod libraries;
 mod media;
 mod output_schema;
+mod processes;
 mod providers;
 mod pty;
 mod retry;

@@ -35,6 +35,11 @@ struct Form {
 #[expect(dead_code)]
 struct RowForm {
     r#use: Option<String>,
+    #[schemars(length(min = 1))]
+    command: Option<Vec<String>>,
+    isolate: Option<bool>,
+    #[schemars(range(max = 86_400))]
+    patience_s: Option<u64>,
     enabled: Option<bool>,
     required: Option<bool>,
     optional: Option<bool>,

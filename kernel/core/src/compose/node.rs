@@ -194,7 +194,7 @@ impl Node {
 
     /// Gives untyped text the type that the schema wants. Text that can't have it stays text, for
     /// the schema check to explain.
-    fn typed(&self, schema: &Value, path: &[&str]) -> Self {
+    pub(super) fn typed(&self, schema: &Value, path: &[&str]) -> Self {
         let wanted = describe(schema, path);
         match &self.shape {
             Shape::Text(text) => {

@@ -1,12 +1,14 @@
 //! Lays one layer's rows over those below.
 
+use std::path::PathBuf;
+
 use harness_sdk::{Error, Result};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::document::Document;
 use super::node::{Node, Origin, Shape};
 use super::{CommandDeclaration, Setting};
-use crate::load::Loader;
+use crate::load::{Command, Loader};
 
 /// A row as the layers left it.
 #[derive(Clone, Debug)]
@@ -14,8 +16,14 @@ use crate::load::Loader;
 pub struct RowSpec {
     /// Its id.
     pub id: String,
-    /// Its plugin's name, or its library's path.
+    /// Its plugin's name, its library's path, or its command as text.
     pub plugin: String,
+    /// The program that is its plugin, if that is no library.
+    pub command: Option<Command>,
+    /// Where its library was put in a process of its own, if it is.
+    pub isolated: Option<Origin>,
+    /// How long its process may stay silent, and where that was set.
+    pub patience_s: Option<(u64, Origin)>,
     /// Where that was chosen.
     pub origin: Origin,
     /// Where it was switched off, if it is.
@@ -40,12 +48,11 @@ impl RowSpec {
 
     fn patch(&mut self, patch: &Node, may_add: bool) -> Result<()> {
         let enabled = switch(patch, "enabled")?;
-        if let Some(node) = patch.get("use") {
-            let before = self.plugin.clone();
-            self.choose(node);
-            if self.plugin != before {
-                self.refuse_if_required(&node.origin)?;
+        if let Some((plugin, command, origin)) = choice(patch)? {
+            if (&plugin, &command) != (&self.plugin, &self.command) {
+                self.refuse_if_required(origin)?;
             }
+            self.choose(plugin, command, origin);
         } else if !self.exists && enabled.map_or(may_add, |(on, _)| on) {
             (self.exists, self.origin) = (true, patch.origin.clone());
         }
@@ -63,6 +70,10 @@ impl RowSpec {
         set(&mut self.disabled, enabled, false);
         set(&mut self.required, required, true);
         set(&mut self.optional, optional, true);
+        set(&mut self.isolated, switch(patch, "isolate")?, true);
+        if let Some(node) = patch.get("patience_s") {
+            self.patience_s = Some((seconds(node)?, node.origin.clone()));
+        }
         if self.required.is_some() {
             (self.disabled, self.optional) = (None, None);
         }
@@ -77,20 +88,66 @@ impl RowSpec {
             .remedy(format!("remove this, or lift the requirement at {since}")))
     }
 
-    fn choose(&mut self, node: &Node) {
-        let name = node.text().unwrap_or_default();
-        let plugin = if Loader::is_path(name) {
-            let path = node.origin.resolve(name);
-            std::path::absolute(&path).unwrap_or(path).display().to_string()
-        } else {
-            name.into()
-        };
+    fn choose(&mut self, plugin: String, command: Option<Command>, origin: &Origin) {
         if self.exists && plugin != self.plugin {
             // The old keys were meant for the old plugin.
             self.config.clear();
         }
-        (self.exists, self.plugin, self.origin) = (true, plugin, node.origin.clone());
+        (self.plugin, self.command) = (plugin, command);
+        (self.exists, self.origin) = (true, origin.clone());
     }
+}
+
+/// The plugin that `patch` names by `use` or `command`, and where.
+pub(super) fn choice(patch: &Node) -> Result<Option<(String, Option<Command>, &Origin)>> {
+    match (patch.get("use"), patch.get("command")) {
+        (None, None) => Ok(None),
+        (Some(node), None) => {
+            let plugin = plugin_at(node.text().unwrap_or_default(), &node.origin);
+            Ok(Some((plugin, None, &node.origin)))
+        }
+        (None, Some(node)) => {
+            let command = command(node)?;
+            Ok(Some((command.to_string(), Some(command), &node.origin)))
+        }
+        (Some(_), Some(node)) => Err(Error::config("a row has either `use` or `command`")
+            .at(&node.origin)
+            .remedy("keep `use` for a library, or `command` for a program")),
+    }
+}
+
+fn plugin_at(name: &str, origin: &Origin) -> String {
+    if Loader::is_path(name) { absolute(name, origin).display().to_string() } else { name.into() }
+}
+
+fn absolute(path: &str, origin: &Origin) -> PathBuf {
+    let path = origin.resolve(path);
+    std::path::absolute(&path).unwrap_or(path)
+}
+
+fn command(node: &Node) -> Result<Command> {
+    let list = node.typed(&json!({"type": "array", "items": {"type": "string"}}), &[]);
+    let word = |item: &Node| match item.text()? {
+        word if word.starts_with("~/") => Some(absolute(word, &node.origin).display().to_string()),
+        word => Some(word.to_owned()),
+    };
+    let words: Option<Vec<String>> = list.items().iter().map(word).collect();
+    let words = words.filter(|words| words.first().is_some_and(|first| !first.is_empty()));
+    let words = words.ok_or_else(|| {
+        Error::config("`command` must list a program and its arguments")
+            .at(&node.origin)
+            .remedy(r#"write it as ["python3", "weather.py"]"#)
+    })?;
+    Ok(Command { words, folder: absolute(".", &node.origin).components().collect() })
+}
+
+fn seconds(node: &Node) -> Result<u64> {
+    let given = node.text().map_or_else(|| node.to_json().as_u64(), |text| text.parse().ok());
+    given.filter(|seconds| *seconds <= 86_400).ok_or_else(|| {
+        Error::config("`patience_s` must be a whole number of seconds, up to a day")
+            .at(&node.origin)
+            .remedy("0 waits for ever")
+    })
 }
 
 fn switch<'a>(patch: &'a Node, key: &str) -> Result<Option<(bool, &'a Origin)>> {
@@ -120,7 +177,7 @@ impl Rows {
         let row = self.row(id, origin);
         if !row.exists {
             let plugin = command.plugin.as_ref().unwrap_or(id);
-            row.choose(&Node::new(Shape::Text(plugin.clone()), origin));
+            row.choose(plugin_at(plugin, origin), None, origin);
         }
     }
 
@@ -138,6 +195,9 @@ impl Rows {
             self.0.push(RowSpec {
                 id: id.into(),
                 plugin: id.into(),
+                command: None,
+                isolated: None,
+                patience_s: None,
                 origin: origin.clone(),
                 disabled: None,
                 required: None,

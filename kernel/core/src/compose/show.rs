@@ -29,8 +29,17 @@ const COMMENT_COLUMN: usize = 44;
 /// changed are shown as comments.
 pub fn show(row: &RowSpec, schema: &Value) -> String {
     let mut out = format!("[plugins.{}]\n", key(&row.id));
-    line(&mut out, "use", &Value::from(&*row.plugin).to_string(), &row.origin);
+    match &row.command {
+        Some(it) => {
+            line(&mut out, "command", &literal(&it.words.clone().into(), false), &row.origin)
+        }
+        None => line(&mut out, "use", &Value::from(&*row.plugin).to_string(), &row.origin),
+    }
+    if let Some((seconds, origin)) = &row.patience_s {
+        line(&mut out, "patience_s", &seconds.to_string(), origin);
+    }
     let switches = [
+        ("isolate", "true", &row.isolated),
         ("enabled", "false", &row.disabled),
         ("required", "true", &row.required),
         ("optional", "true", &row.optional),

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{ErrorKind, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use harness_sdk::{Error, Result};
 use sha2::{Digest, Sha256};
 
 use super::{FOLDER, Pinned};
 use crate::compose::document::{Document, Role};
-use crate::compose::text;
+use crate::compose::{Node, rows, text};
 use crate::load::Loader;
 
 /// They are all read at every start.
@@ -33,12 +33,11 @@ impl Survey {
         survey.visit(workspace, &workspace.join(FOLDER))?;
         let Some(config) = &survey.config else { return Ok(survey) };
         match Document::checked(&config.text, &config.path, Role::Config) {
-            // The agent can write the workspace, and a library there would run outside any sandbox.
+            // The agent can write the workspace, and code there would run outside any sandbox.
             Ok(document) => {
-                let uses = document.section("plugins").iter().filter_map(|(_, row)| row.get("use"));
-                for node in uses {
-                    if let Some(path) = node.to_json().as_str().filter(|it| Loader::is_path(it)) {
-                        survey.visit(workspace, &node.origin.resolve(path))?;
+                for (_, row) in document.section("plugins") {
+                    for file in code_of(row) {
+                        survey.visit(workspace, &file)?;
                     }
                 }
             }
@@ -89,6 +88,15 @@ impl Survey {
             }
         }
         Ok(())
+    }
+}
+
+/// The library that a row names by its path, or the files among the words of its command.
+fn code_of(row: &Node) -> Vec<PathBuf> {
+    match rows::choice(row) {
+        Ok(Some((_, Some(command), _))) => command.files(),
+        Ok(Some((plugin, None, _))) if Loader::is_path(&plugin) => vec![plugin.into()],
+        _ => Vec::new(),
     }
 }
 
