@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use globset::{GlobBuilder, GlobSet};
 use harness_checkout::Found;
+use harness_checkout::paths::Resolved;
 use harness_sdk::prelude::*;
 use harness_seams::scope::{HIDDEN, HIDDEN_GLOBS, PROTECTED, PROTECTED_GLOBS, ScopeExt};
 use parking_lot::Mutex;
@@ -70,7 +71,10 @@ pub fn is_protected(scope: &Scope, real: &Path) -> Result<bool> {
     let mut paths = with_real_paths(scope.barred(PROTECTED));
     paths.extend(git.paths.iter().flat_map(|path| entry_and_target(path)));
     let is_root = scope.writable().iter().any(|root| Path::new(root).starts_with(real));
-    Ok(paths.iter().any(|path| lies_in(real, path) || !is_root && lies_in(path, real))
+    // With a link on the way to it gone, another file could take a protected one's name.
+    let mut links = scope.barred(PROTECTED).iter().flat_map(|it| Resolved::new(it.as_ref()).links);
+    Ok(real.is_symlink() && links.any(|(link, _)| lies_in(real, &link))
+        || paths.iter().any(|path| lies_in(real, path) || !is_root && lies_in(path, real))
         || matches_at_or_above(&*GLOBS.get(scope.barred(PROTECTED_GLOBS), compile)?, real))
 }
 

@@ -13,7 +13,7 @@ mod write;
 use harness_sdk::prelude::*;
 use harness_seams::fs::{
     Chunk, FileMatches, Found, Fs, FsProvider, Glob, Grep, Info, List, Listing, Metadata, Read,
-    Remove, Removed, Resolve, Resolved, Stat, Write, Written,
+    Remove, Removed, Resolve, Resolved, Site, Stat, Survey, Write, Written,
 };
 
 plugin! {
@@ -61,6 +61,10 @@ impl FsProvider for Local {
 
     async fn grep(&self, cx: Context, request: Grep) -> Result<Found<FileMatches>> {
         run(cx, request, search::grep).await
+    }
+
+    async fn site(&self, cx: Context, request: Survey) -> Result<Site> {
+        run(cx, request, |cx, survey| harness_site::find(survey, cx.folders())).await
     }
 }
 

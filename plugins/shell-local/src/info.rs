@@ -6,12 +6,17 @@ use std::path::Path;
 use harness_seams::scope::Sandbox;
 use harness_seams::shell::{Info, LOCAL};
 
+/// What costs nothing to find out.
+pub fn outline(shell: &Path) -> Info {
+    Info::new(LOCAL, OS, ARCH, shell.to_string_lossy())
+}
+
 pub fn describe(shell: &Path, backend: Option<&str>) -> Info {
     let uname = rustix::system::uname();
     let kernel = [uname.sysname(), uname.release()].map(|part| part.to_string_lossy()).join(" ");
     let cpus = std::thread::available_parallelism().ok();
     let confining = backend.iter().flat_map(|_| [Sandbox::ReadOnly, Sandbox::Workspace]);
-    Info::new(LOCAL, OS, ARCH, shell.to_string_lossy())
+    outline(shell)
         .enforces(confining.chain([Sandbox::Off]).collect::<Vec<_>>())
         .sandbox(backend.unwrap_or_default())
         .os_version(distribution().map_or(kernel.clone(), |name| format!("{name}, {kernel}")))

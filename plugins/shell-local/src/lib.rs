@@ -21,7 +21,7 @@ use std::time::Duration;
 
 use harness_sdk::prelude::*;
 use harness_seams::claim::Kind;
-use harness_seams::scope::{Sandbox, ScopeExt};
+use harness_seams::scope::{SANDBOX, Sandbox, ScopeExt};
 use harness_seams::secrets;
 use harness_seams::shell::{Info, Run, Running, Shell, ShellProvider};
 
@@ -87,6 +87,10 @@ impl ShellProvider for LocalShell {
     async fn info(&self, cx: Context, (): ()) -> Result<Info> {
         if let Some(info) = self.info.get() {
             return Ok(info.clone());
+        }
+        // Trying out a sandbox takes a process, and is wasted on a caller who may run nothing.
+        if cx.scope().grants.get(SANDBOX).is_some_and(Vec::is_empty) {
+            return Ok(info::outline(&self.interpreter.program));
         }
         let (backend, gaps) = self.blocking(&cx, |all, scope| Ok(all.describe(scope))).await?;
         let info = info::describe(&self.interpreter.program, backend).sandbox_gaps(gaps);

@@ -1,19 +1,30 @@
 //! Says where the agent works and what it may reach.
 
 mod boundary;
+mod reloaded;
+mod worlds;
 
-use std::path::PathBuf;
+use std::collections::HashMap;
+use std::path::Path;
 
+use futures::lock::Mutex;
 use harness_sdk::doctor::{Finding, Health};
+use harness_sdk::host::{Booted, Host};
 use harness_sdk::prelude::*;
+use harness_seams::agent::AgentTurn;
+use harness_seams::fs::Fs;
 use harness_seams::prompt::{Section, Sections};
 use harness_seams::scope::{self, DATA_VARIABLE, Sandbox, ScopeExt, Workspace, WorkspaceProvider};
+use harness_seams::shell::{LOCAL, Shell};
+
+/// Before any listener that would act in the workspace.
+const FIRST: i32 = -1000;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 struct Config {
     /// Further folders that the agent may read and change. Relative ones start at the workspace.
-    add_dirs: Vec<PathBuf>,
+    add_dirs: Vec<String>,
     /// How far commands are to be confined. `read-only` also stops the file tools from writing.
     sandbox: Sandbox,
     /// Further files and folders that neither the file tools nor a sandboxed command may read.
@@ -23,31 +34,73 @@ struct Config {
     reveal: Vec<String>,
     /// Further files and folders that neither the file tools nor a sandboxed command may change.
     #[schemars(extend("x-accumulate" = true))]
-    protect: Vec<PathBuf>,
+    protect: Vec<String>,
 }
 
-struct Fixed(Scope);
+struct Boundary {
+    config: Arc<Config>,
+    /// By world. Folders are found once: a command may later put a link in the place of one.
+    scopes: Mutex<HashMap<String, Scope>>,
+}
 
 #[async_trait]
-impl WorkspaceProvider for Fixed {
-    async fn scope(&self, _: Context, (): ()) -> Result<Scope> {
-        Ok(self.0.clone())
+impl WorkspaceProvider for Boundary {
+    async fn scope(&self, cx: Context, (): ()) -> Result<Scope> {
+        let world = worlds::agreed(&cx).await?;
+        let scope = self.on(&cx, &world).await?;
+        match world == LOCAL {
+            true => reloaded::protect(&cx, scope).await,
+            false => Ok(scope.label(scope::WORLD, world)),
+        }
+    }
+}
+
+impl Boundary {
+    async fn on(&self, cx: &Context, world: &str) -> Result<Scope> {
+        let mut scopes = self.scopes.lock().await;
+        if let Some(scope) = scopes.get(world) {
+            return Ok(scope.clone());
+        }
+        let survey = boundary::survey(&self.config);
+        let site = match world {
+            LOCAL => harness_site::find(&survey, cx.folders())?,
+            _ => cx.service::<Fs>().site(survey).await.map_err(|error| {
+                error.context(format_args!("cannot find the workspace on `{world}`"))
+            })?,
+        };
+        Ok(scopes.entry(world.into()).or_insert(boundary::scope(&self.config, &site)).clone())
+    }
+
+    /// A reload may have given `fs` another root.
+    async fn booted(self: Arc<Self>, cx: Context) -> Result<Option<bool>> {
+        self.scopes.lock().await.retain(|world, _| world == LOCAL);
+        worlds::agreed(&cx).await.map(|_| None)
     }
 }
 
 async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
-    let scope = boundary::scope(&config, cx.folders())?;
+    boundary::check(&config)?;
+    let boundary = Arc::new(Boundary { config, scopes: Mutex::default() });
+    cx.provide::<Workspace>(boundary.clone())?;
+    cx.answer::<Booted, _>(0, move |cx, ()| boundary.clone().booted(cx))?;
+    cx.wrap::<AgentTurn, _>(FIRST, async |cx, turn, next| {
+        worlds::admit(&cx).await?;
+        next.run(&turn).await
+    })?;
     let compute = cx.handler(async |cx: Context, _| Ok(describe(&cx.scope())));
     cx.contribute::<Sections>(&Section::new("").order(100).compute(compute))?;
-    let found = report(&scope);
-    cx.diagnose(move |_| std::future::ready(Ok(found.clone())))?;
-    cx.provide::<Workspace>(Arc::new(Fixed(scope)))
+    cx.diagnose(async |cx: Context| Ok(report(&cx.service::<Workspace>().scope(()).await?)))
 }
 
 /// From the turn's own scope, which may be narrower than the configured one.
 fn describe(scope: &Scope) -> String {
     let Ok(workspace) = scope.workspace() else { return String::new() };
     let mut text = format!("The workspace is {workspace}. Give paths relative to it.");
+    if let Some(world) = scope.labels.get(scope::WORLD) {
+        text += &format!(
+            "\nIt is on another machine, `{world}`. Files and commands are there, not on the user's."
+        );
+    }
     for folder in scope.readable().iter().filter(|folder| *folder != workspace) {
         text += &match scope.labels.get(scope::DATA) == Some(folder) {
             // By its name, so that the prompt is the same on every machine.
@@ -65,15 +118,17 @@ fn describe(scope: &Scope) -> String {
 
 fn report(scope: &Scope) -> Vec<Finding> {
     let verb = if scope.writable().is_empty() { "read" } else { "read and change" };
+    let place = scope.labels.get(scope::WORLD).map(|world| format!(" on `{world}`"));
     let text = format!(
-        "the agent may {verb} {}\nhidden: {} places for credentials and the harness's own files\n\
+        "the agent may {verb} {}{}\nhidden: {} places for credentials and the harness's own files\n\
          protected: {}",
         scope.readable().join(", "),
+        place.unwrap_or_default(),
         scope.barred(scope::HIDDEN).len(),
         scope.barred(scope::PROTECTED).join(", ")
     );
-    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
-    let holds_home = |root: &&String| home.as_ref().is_some_and(|home| home.starts_with(root));
+    let home = scope.labels.get(scope::HOME).map(Path::new);
+    let holds_home = |root: &&String| home.is_some_and(|home| home.starts_with(root));
     let wide = scope.writable().iter().filter(holds_home).map(|root| {
         let text = format!(
             "{root} holds your home folder, so the agent can change your shell's start-up files\n\
@@ -88,5 +143,6 @@ plugin! {
     name: "workspace",
     config: Config,
     provides: [Workspace],
+    uses: [Fs, Host, Shell],
     start: start,
 }

@@ -128,7 +128,7 @@ fn a_lazy_plugin_is_loaded_at_its_first_use() {
     server.wait_for(2);
     let loaded = fs::read_to_string(format!("/proc/{}/maps", run.child().id())).unwrap();
     assert_has(&loaded, &["libharness_fs_local.so", "libharness_tool_bash.so"]);
-    assert!(!loaded.contains("libharness_shell_local.so"));
+    assert!(!loaded.contains("libharness_media.so"));
 }
 
 #[test]
