@@ -67,6 +67,28 @@ fn a_call_that_never_answers_times_out() {
 }
 
 #[test]
+fn waiting_for_permission_does_not_count_against_the_time_limit() {
+    let both = Reply::calls([("ask", json!({})), ("idle", json!({}))]);
+    let server = ModelServer::start([both, Reply::text("done")]);
+    isolated("patience").run(&server, &["--set", "tools.timeout_s=1", "go"]).expect(0);
+    let results = server.requests()[1].results();
+    assert_eq!(results[0], "permitted");
+    assert_has(&results[1], &["`idle` ran for 2 s"]);
+}
+
+#[test]
+fn a_plugin_that_cannot_come_back_fails_its_calls_and_the_turn_goes_on() {
+    let project = Project::new();
+    let (launcher, library) =
+        (env!("CARGO_BIN_EXE_harness-thin"), built_library("harness-fixture-probe"));
+    let once = format!("mkdir once || exit 9\nexec {launcher:?} plugins serve {library:?}");
+    script(&project, &once);
+    let (results, stderr) = turn(&project, &["crash", "pid"], &["--set", "odd.listen=crashes"]);
+    assert_has(&results[1], &["`odd` can't be called", "exited with status 9"]);
+    assert_has(&stderr, &["restarts in 100ms", "restarts in 3.2s", "| mkdir:"]);
+}
+
+#[test]
 fn a_policy_that_crashes_denies() {
     let project = isolated("fragile-policy");
     let write = || ("write_file", json!({"path": "a.txt", "content": "x"}));
