@@ -7,6 +7,7 @@ pub static PLUGINS: &[Linked] = &[
     ("approval", &harness_approval::PLUGIN),
     ("artifacts-files", &harness_artifacts_files::PLUGIN),
     ("cmd-gc", &harness_cmd_gc::PLUGIN),
+    ("cmd-plugins", &harness_cmd_plugins::PLUGIN),
     ("cmd-replay", &harness_cmd_replay::PLUGIN),
     ("cmd-sessions", &harness_cmd_sessions::PLUGIN),
     ("cmd-tools", &harness_cmd_tools::PLUGIN),

@@ -1,0 +1,71 @@
+//! Checks out one revision of a repository.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::Command;
+
+use harness_sdk::prelude::*;
+
+use crate::child::{self, Options};
+
+/// Set in a git hook, where they would point every command at the user's own repository.
+const AMBIENT: [&str; 5] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"];
+
+/// `SCHEME://…`, or `[USER@]HOST:PATH`, but not a transport helper's `NAME::…`.
+pub fn is_url(word: &str) -> bool {
+    word.split_once(':').is_some_and(|(before, after)| {
+        let is_plain = |each: char| each.is_alphanumeric() || "@.-_+".contains(each);
+        before.starts_with(char::is_alphanumeric)
+            && before.chars().all(is_plain)
+            && !after.starts_with(':')
+    })
+}
+
+pub fn is_bare(folder: &Path) -> bool {
+    folder.join("HEAD").is_file() && folder.join("objects").is_dir()
+}
+
+/// A token can be either half of the login.
+pub fn without_login(url: &str) -> String {
+    let Some((scheme, rest)) = url.split_once("://") else { return url.into() };
+    let login = rest.split('/').next().and_then(|authority| authority.rfind('@'));
+    match login.filter(|_| scheme != "ssh") {
+        Some(at) => format!("{scheme}://{}", &rest[at + 1..]),
+        None => url.into(),
+    }
+}
+
+/// Makes the folder `to`, and gives the commit.
+pub fn check_out(cx: &Context, url: &str, rev: Option<&str>, to: &Path) -> Result<String> {
+    let git = |folder: &Path, words: &[&dyn AsRef<OsStr>]| {
+        let mut command = Command::new("git");
+        command.current_dir(folder).args(["-c", "protocol.ext.allow=never"]).args(words);
+        for name in AMBIENT {
+            command.env_remove(name);
+        }
+        let if_missing = "install git, or download the source and add its folder";
+        child::run(cx, &mut command, Options { if_missing, asks: true, ..Options::default() })?
+            .output()
+    };
+    git(
+        Path::new("."),
+        &[&"clone", &"--quiet", &"--no-checkout", &"--origin=origin", &"--", &url, &to],
+    )?;
+    let rev = rev.unwrap_or("HEAD");
+    let resolve = |prefix| {
+        let name = format!("{prefix}{rev}^{{commit}}");
+        git(to, &[&"rev-parse", &"--verify", &"--quiet", &"--end-of-options", &name])
+    };
+    let commit = resolve("").or_else(|_| resolve("origin/")).map_err(|error| match error {
+        error if error.is(code::CANCELLED) => error,
+        _ => Error::config(format!("it has no revision `{rev}`"))
+            .remedy("give `--rev` a branch, a tag or a commit"),
+    })?;
+    let commit = commit.trim();
+    git(to, &[&"checkout", &"--quiet", &"--detach", &commit])?;
+    if to.join(".gitmodules").exists() {
+        git(to, &[&"submodule", &"--quiet", &"update", &"--init", &"--recursive"])?;
+    }
+    Ok(commit.into())
+}
