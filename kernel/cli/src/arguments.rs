@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use clap::ArgMatches;
 use clap::parser::ValueSource;
 use harness_kernel::compose::{Flag, Layers, Origin, Setting, Shelf};
-use harness_sdk::Result;
 use harness_sdk::command::{Invocation, MAIN};
+use harness_sdk::{Error, Result};
 use serde_json::{Map, Value};
 
 use crate::grammar::{self, DEFAULT_PROFILE, POSITIONALS};
@@ -23,6 +23,7 @@ pub struct Arguments {
 pub enum Action {
     ShowConfig,
     ListPlugins { json: bool },
+    Inspect { target: String, json: bool },
     Doctor { json: bool },
     Trust { revoke: bool },
     Run { name: String, only: Option<String>, invocation: Invocation },
@@ -48,9 +49,7 @@ impl Arguments {
         for flag in
             declarations.flags.iter().chain(command.iter().flat_map(|command| &command.flags))
         {
-            let Some(value) = value_of(flag, matches).or_else(|| value_of(flag, &root)) else {
-                continue;
-            };
+            let Some(value) = value_of(flag, &levels) else { continue };
             on_failure =
                 on_failure.or_else(|| serde_json::from_str(flag.on_failure.as_ref()?).ok());
             match &flag.sets {
@@ -58,7 +57,7 @@ impl Arguments {
                 None => drop(invocation.flags.insert(flag.name.clone(), value)),
             }
         }
-        for assignment in texts(matches, "set").unwrap_or_default() {
+        for assignment in all_texts(&levels, "set").unwrap_or_default() {
             settings.push(Setting::parse(&assignment, &Origin::named("--set"))?);
         }
 
@@ -66,6 +65,14 @@ impl Arguments {
         let action = match name.as_str() {
             "config show" => Action::ShowConfig,
             "plugins list" => Action::ListPlugins { json },
+            "plugins inspect" => Action::Inspect { target: invocation.arguments.concat(), json },
+            // The launcher has already taken every form of it that works.
+            "plugins serve" => {
+                return Err(Error::config(
+                    "`plugins serve` reads no config, and takes no other flag",
+                )
+                .remedy("write `harness plugins serve NAME|PATH [--fd N]`, in that order"));
+            }
             "doctor" => Action::Doctor { json },
             "trust" => Action::Trust { revoke: is_given(matches, "revoke") },
             _ => {
@@ -77,10 +84,11 @@ impl Arguments {
                 }
             }
         };
+        let files = levels.iter().filter_map(|(_, matches)| matches.get_many("config"));
         let layers = Layers {
             profile: matches.get_one("profile").cloned().unwrap_or_else(|| DEFAULT_PROFILE.into()),
             workspace_config: None,
-            files: matches.get_many("config").into_iter().flatten().cloned().collect(),
+            files: files.flatten().cloned().collect(),
             environment: environment(),
             settings,
             command: command.cloned(),
@@ -119,8 +127,14 @@ fn texts(matches: &ArgMatches, id: &str) -> Option<Vec<String>> {
     is_given(matches, id).then(values)
 }
 
-fn value_of(flag: &Flag, matches: &ArgMatches) -> Option<Value> {
-    let mut texts = texts(matches, &flag.name)?;
+/// Those before a subcommand, and those after it.
+fn all_texts(levels: &[(&str, &ArgMatches)], id: &str) -> Option<Vec<String>> {
+    let given = levels.iter().filter_map(|(_, matches)| texts(matches, id));
+    given.reduce(|earlier, later| [earlier, later].concat())
+}
+
+fn value_of(flag: &Flag, levels: &[(&str, &ArgMatches)]) -> Option<Value> {
+    let mut texts = all_texts(levels, &flag.name)?;
     for text in texts.iter_mut().filter(|_| flag.path) {
         if let Ok(path) = std::path::absolute(&text) {
             *text = path.display().to_string();

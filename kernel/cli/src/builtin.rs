@@ -1,14 +1,16 @@
 //! Two commands that must work when a boot would fail, and so can't be plugins.
 
+use std::sync::Arc;
+
 use harness_kernel::compose::show;
-use harness_kernel::{Assembly, Kernel, Part, State};
+use harness_kernel::{Assembly, Kernel, Part, State, Supervisor};
 use harness_sdk::command::{columns, print, printable};
-use harness_sdk::protocol::{Folders, Manifest};
+use harness_sdk::protocol::Manifest;
 use harness_sdk::{Error, Result};
 use serde_json::{Value, json};
 
 /// `config show`. What would stop a boot is a warning here.
-pub fn show_config(assembly: &Assembly<'_>) -> Result<u8> {
+pub fn show_config(assembly: &Assembly) -> Result<u8> {
     let rows = assembly.parts.iter().map(|part| {
         show(&part.spec, manifest(part).map_or(&Value::Null, |manifest| &manifest.config))
     });
@@ -18,13 +20,12 @@ pub fn show_config(assembly: &Assembly<'_>) -> Result<u8> {
 }
 
 /// `plugins list`. It starts whatever can start, so that the states are real.
-pub async fn list_plugins(assembly: &Assembly<'_>, folders: Folders, as_json: bool) -> Result<u8> {
+pub async fn list_plugins(host: &Supervisor, assembly: &Assembly, as_json: bool) -> Result<u8> {
     assembly.fault.iter().for_each(|error| tracing::warn!("{error}"));
-    let kernel = Kernel::new(folders).await?;
-    let started = start_what_can(assembly, &kernel).await?.into_iter();
+    let started = start(assembly, &assembly.chosen(None)?, host.kernel()).await?.into_iter();
     let entries: Vec<_> =
         started.map(|(part, error)| (describe(part, error.as_ref()), error)).collect();
-    kernel.shutdown().await;
+    host.check().await.unwrap_or_else(|error| tracing::warn!("{error}"));
 
     if as_json {
         let list: Vec<_> = entries.into_iter().map(|(entry, _)| entry).collect();
@@ -38,13 +39,13 @@ pub async fn list_plugins(assembly: &Assembly<'_>, folders: Folders, as_json: bo
     Ok(0)
 }
 
-/// Each row, and why it failed if it did.
-pub async fn start_what_can<'a, 'b>(
-    assembly: &'a Assembly<'b>,
+/// Starts those of `chosen` that can. Gives each row, and why it failed if it did.
+pub async fn start<'a>(
+    assembly: &'a Assembly,
+    chosen: &[&Arc<Part>],
     kernel: &Kernel,
-) -> Result<Vec<(&'a Part<'b>, Option<Error>)>> {
-    let enabled = assembly.parts.iter().filter(|part| part.spec.disabled.is_none());
-    let mut rows: Vec<_> = enabled.filter_map(|part| part.row().ok()).collect();
+) -> Result<Vec<(&'a Part, Option<Error>)>> {
+    let mut rows: Vec<_> = chosen.iter().filter_map(|part| part.row().ok()).collect();
     rows.iter_mut().for_each(|row| row.optional = true);
     kernel.boot(rows).await?;
     kernel.wake_all().await;
@@ -52,15 +53,15 @@ pub async fn start_what_can<'a, 'b>(
     for part in &assembly.parts {
         let error = match kernel.state(&part.spec.id).await {
             Some(State::Failed(error)) => Some(assembly.explain(error)),
-            None if part.spec.disabled.is_none() => part.row().err(),
+            None if chosen.iter().any(|each| Arc::ptr_eq(each, part)) => part.row().err(),
             _ => None,
         };
-        started.push((part, error));
+        started.push((&**part, error));
     }
     Ok(started)
 }
 
-fn describe(part: &Part<'_>, error: Option<&Error>) -> Value {
+fn describe(part: &Part, error: Option<&Error>) -> Value {
     let manifest = manifest(part);
     let state = match (&part.spec.disabled, error) {
         (Some(_), _) => "disabled",
@@ -81,6 +82,6 @@ fn describe(part: &Part<'_>, error: Option<&Error>) -> Value {
 }
 
 /// A disabled row's library is left unloaded: loading it may be the trouble.
-fn manifest<'a>(part: &'a Part<'_>) -> Option<&'a Manifest> {
+fn manifest(part: &Part) -> Option<&Manifest> {
     part.spec.disabled.is_none().then(|| part.manifest().ok()).flatten()
 }

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use harness_kernel::{Assembly, Kernel};
+use harness_kernel::{Assembly, Recipe, Supervisor};
 use harness_sdk::command::{print, printable};
 use harness_sdk::doctor::{Checks, Finding, Health};
 use harness_sdk::protocol::Folders;
 use harness_sdk::{Context, Error, Result};
 use serde_json::json;
 
-use crate::builtin::start_what_can;
+use crate::builtin::start;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -20,7 +20,12 @@ pub struct Known {
     pub trust: Finding,
 }
 
-pub async fn run(assembly: Result<Assembly<'_>>, known: Known, json: bool) -> Result<u8> {
+pub async fn run(
+    assembly: Result<Assembly>,
+    recipe: Recipe,
+    known: Known,
+    json: bool,
+) -> Result<u8> {
     let Known { profile, folders, trust } = known;
     let version = format!("{}, profile `{profile}`", env!("CARGO_PKG_VERSION"));
     let [config, data, cache] =
@@ -32,20 +37,22 @@ pub async fn run(assembly: Result<Assembly<'_>>, known: Known, json: bool) -> Re
         trust,
     ];
     match assembly {
-        Ok(assembly) => findings.extend(examine(&assembly, folders).await?),
+        Ok(assembly) => {
+            let examine = async |host: &Supervisor| examine(host, &assembly).await;
+            findings.extend(crate::supervise(recipe, &assembly, folders, examine).await?);
+        }
         Err(error) => findings.push(Finding::new("config", Health::Error, error.to_string())),
     }
     print(&if json { format!("{:#}\n", json!(findings)) } else { table(&findings) })?;
     Ok(findings.iter().any(|finding| finding.health == Health::Error).into())
 }
 
-async fn examine(assembly: &Assembly<'_>, folders: Folders) -> Result<Vec<Finding>> {
-    let kernel = Kernel::new(folders).await?;
-    let started = start_what_can(assembly, &kernel).await?;
-    let fault = assembly.fault.iter();
+async fn examine(host: &Supervisor, assembly: &Assembly) -> Result<Vec<Finding>> {
+    let started = start(assembly, &assembly.chosen(None)?, host.kernel()).await?;
+    let fault = assembly.fault.clone().into_iter().chain(host.check().await.err());
     let mut findings: Vec<_> =
         fault.map(|error| Finding::new("config", Health::Error, error.to_string())).collect();
-    let is_active = |(part, error): &&(&harness_kernel::Part<'_>, Option<Error>)| {
+    let is_active = |(part, error): &&(&harness_kernel::Part, Option<Error>)| {
         part.spec.disabled.is_none() && error.is_none()
     };
     let active = started.iter().filter(is_active).count();
@@ -55,9 +62,7 @@ async fn examine(assembly: &Assembly<'_>, folders: Folders) -> Result<Vec<Findin
         findings
             .extend(error.iter().map(|error| Finding::new("plugins", health, error.to_string())));
     }
-    let checked = checks(kernel.context()).await;
-    kernel.shutdown().await;
-    findings.extend(checked?);
+    findings.extend(checks(host.kernel().context()).await?);
     Ok(findings)
 }
 

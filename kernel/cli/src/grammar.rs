@@ -13,14 +13,25 @@ pub fn build(declarations: &Declarations, profiles: &[String]) -> Result<Command
     let mut root = launcher(profiles);
     for flag in &declarations.flags {
         check_free(flag, &root)?;
-        root = root.arg(argument(flag).global(true));
+        root = root.arg(argument(flag).global(!flag.repeat || flag.value.is_none()));
     }
     let globals = root.clone();
     for declared in &declarations.commands {
         let words: Vec<&str> = declared.name.split(' ').filter(|_| declared.name != MAIN).collect();
         root = nest(root, &words, &mut |command| fill(command, declared, &globals))?;
     }
-    Ok(root)
+    let is_list = |flag: &&Arg| matches!(flag.get_action(), ArgAction::Append);
+    let lists: Vec<_> = globals.get_arguments().filter(is_list).cloned().collect();
+    Ok(repeated(&lists, root))
+}
+
+/// Gives `flags` to every subcommand. With clap's globals, a value that follows a subcommand would
+/// hide those before it.
+fn repeated(flags: &[Arg], mut command: Command) -> Command {
+    for child in command.get_subcommands_mut() {
+        *child = repeated(flags, std::mem::take(child).args(flags));
+    }
+    command
 }
 
 fn launcher(profiles: &[String]) -> Command {
@@ -31,6 +42,15 @@ fn launcher(profiles: &[String]) -> Command {
     let json = Arg::new("json").long("json").action(ArgAction::SetTrue).help("Print a JSON array");
     let show = Command::new("show").about("Print the composed rows, and where each value was set");
     let list = Command::new("list").about("Start the profile's plugins and list them").arg(&json);
+    let target = |value| Arg::new(POSITIONALS).value_name(value).required(true);
+    let inspect = Command::new("inspect")
+        .about("Print a plugin's manifest and config keys, and what it registers")
+        .args([target("ROW|NAME|PATH"), json.clone().help("Print a JSON object")]);
+    let descriptor = Arg::new("fd").long("fd").value_name("N");
+    let serve = Command::new("serve")
+        .about("Run one library plugin as a process plugin, as `isolate` does")
+        .arg(target("NAME|PATH"))
+        .arg(descriptor.help("Talk on this socket [default: standard input and output]"));
     let doctor = Command::new("doctor").about("Say what is in force, and what is wrong").arg(json);
     let revoke = Arg::new("revoke").long("revoke").action(ArgAction::SetTrue).help("Take it back");
     let trust = Command::new("trust").about("Let this workspace's .harness folder take effect");
@@ -52,12 +72,18 @@ fn launcher(profiles: &[String]) -> Command {
             option("config", "FILE")
                 .short('c')
                 .value_parser(path)
+                .global(false)
                 .action(ArgAction::Append)
                 .help("Lay this config file over the others"),
-            option("set", "ROW.KEY=VALUE").action(ArgAction::Append).help("Set one config value"),
+            option("set", "ROW.KEY=VALUE")
+                .action(ArgAction::Append)
+                .global(false)
+                .help("Set one config value"),
         ])
         .subcommand(group("config").about("Inspect the configuration").subcommand(show))
-        .subcommand(group("plugins").about("Inspect the plugins").subcommand(list))
+        .subcommand(
+            group("plugins").about("Inspect the plugins").subcommands([list, inspect, serve]),
+        )
         .subcommands([doctor, trust.arg(revoke)])
 }
 

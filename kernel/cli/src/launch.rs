@@ -1,10 +1,9 @@
-//! Boots the kernel, runs one plugin's command until it ends or is signalled, and shuts down.
+//! Boots the rows, and runs one plugin's command until it ends or is signalled.
 
 use std::time::Duration;
 
-use harness_kernel::{Assembly, Kernel};
+use harness_kernel::Supervisor;
 use harness_sdk::command::{Commands, Invocation, MAIN};
-use harness_sdk::protocol::Folders;
 use harness_sdk::{Canceller, Context, Error, Result};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
@@ -17,31 +16,32 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const SIGXFSZ: i32 = 25;
 
 pub async fn run(
-    assembly: &Assembly<'_>,
-    folders: Folders,
+    host: &Supervisor,
     name: &str,
     only: Option<&str>,
     invocation: &Invocation,
 ) -> Result<u8> {
-    let kernel = Kernel::new(folders).await?;
-    let (cx, canceller) = kernel.context().cancellable()?;
+    let (cx, canceller) = host.kernel().context().cancellable()?;
     cancel_on_signal(canceller)?;
     // Handled, it makes a write past the file-size limit fail, and no longer kills the process.
     drop(signal(SignalKind::from_raw(SIGXFSZ))?);
-    let status = async {
-        cx.unless_cancelled(assembly.boot(&kernel, only)).await??;
-        invoke(&cx, name, invocation).await
-    };
-    let status = status.await;
-    kernel.shutdown().await;
-    status
+    cx.unless_cancelled(host.boot(only)).await??;
+    invoke(host, &cx, name, invocation).await
 }
 
-async fn invoke(cx: &Context, name: &str, invocation: &Invocation) -> Result<u8> {
+async fn invoke(
+    host: &Supervisor,
+    cx: &Context,
+    name: &str,
+    invocation: &Invocation,
+) -> Result<u8> {
     let mut commands = cx.list::<Commands>().await?;
     commands.retain(|command| command.item.name == name);
     match commands.as_slice() {
-        [only] => only.item.run.call(cx, invocation).await,
+        [only] => {
+            host.pin(&only.row);
+            only.item.run.call(cx, invocation).await
+        }
         [] if name == MAIN => Err(Error::config("this profile has nothing to run")
             .remedy("enable a front end's row, or name a subcommand: see `harness --help`")),
         [] => Err(Error::config(format!("no running plugin has the command `{name}`"))

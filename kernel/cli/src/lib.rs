@@ -4,6 +4,8 @@ mod arguments;
 mod builtin;
 mod doctor;
 mod grammar;
+mod inspect;
+mod keys;
 mod launch;
 mod report;
 mod serve;
@@ -15,7 +17,7 @@ use std::process::ExitCode;
 
 use harness_kernel::compose::{Composition, Shelf, Stock, Trust};
 use harness_kernel::load::{Linked, Loader};
-use harness_kernel::{Assembly, user_folders};
+use harness_kernel::{Assembly, Recipe, Supervisor, user_folders};
 use harness_sdk::doctor::Health;
 use harness_sdk::protocol::Folders;
 use harness_sdk::{Error, Result};
@@ -58,29 +60,53 @@ fn run(
         Action::Trust { revoke: false } => return trust::grant(&trust),
         _ => trust::apply(&trust, layers, shelf, &folders),
     };
-    let loader = Loader::new(&folders, install_prefix().as_deref(), linked)
-        .launcher(std::env::current_exe().ok());
+    if let Action::Inspect { target, .. } = action {
+        *target = inspect::choose_row(target, shelf, layers)?;
+    }
+    let program = std::env::current_exe().ok();
+    let loader =
+        Loader::new(&folders, install_prefix().as_deref(), linked).launcher(program.clone());
     let assembly = Composition::new(shelf, layers).map(|rows| Assembly::new(rows, &loader));
+    let profile = layers.profile.clone();
+    let recipe = Recipe::new(STOCK, &folders.config, std::mem::take(layers), loader);
+    let recipe = recipe.program(program).trust(trust);
     // After the config is read, so that paths on the command line mean what the user saw.
     std::env::set_current_dir(workspace).map_err(|error| {
         Error::config(format!("cannot work in {}: {error}", workspace.display()))
             .remedy("give `--workspace` a folder that exists")
     })?;
     if let Action::Doctor { json } = action {
-        let known = doctor::Known { profile: layers.profile.clone(), folders, trust: trust_found };
-        return block_on(doctor::run(assembly, known, *json));
+        let known = doctor::Known { profile, folders, trust: trust_found };
+        return block_on(doctor::run(assembly, recipe, known, *json));
     }
     if trust_found.health != Health::Ok {
         tracing::warn!("{}", trust_found.text);
     }
     let assembly = assembly?;
-    match action {
-        Action::ListPlugins { json } => block_on(builtin::list_plugins(&assembly, folders, *json)),
-        Action::Run { name, only, invocation } => {
-            block_on(launch::run(&assembly, folders, name, only.as_deref(), invocation))
-        }
-        _ => builtin::show_config(&assembly),
+    if let Action::ShowConfig = action {
+        return builtin::show_config(&assembly);
     }
+    block_on(supervise(recipe, &assembly, folders, async |host| match action {
+        Action::ListPlugins { json } => builtin::list_plugins(host, &assembly, *json).await,
+        Action::Inspect { target, json } => inspect::run(host, &assembly, target, *json).await,
+        Action::Run { name, only, invocation } => {
+            launch::run(host, name, only.as_deref(), invocation).await
+        }
+        Action::ShowConfig | Action::Doctor { .. } | Action::Trust { .. } => Ok(0),
+    }))
+}
+
+/// Whatever `work` starts is stopped afterwards.
+async fn supervise<T>(
+    recipe: Recipe,
+    assembly: &Assembly,
+    folders: Folders,
+    work: impl AsyncFnOnce(&Supervisor) -> Result<T>,
+) -> Result<T> {
+    let host = Supervisor::new(recipe, assembly, folders).await?;
+    let outcome = work(&host).await;
+    host.shutdown().await;
+    outcome
 }
 
 fn block_on(work: impl Future<Output = Result<u8>>) -> Result<u8> {

@@ -1,10 +1,11 @@
 //! Joins composed rows to their plugins, checks their config, and boots them.
 
-use std::cell::OnceCell;
+use std::sync::{Arc, OnceLock};
 
 use harness_schema::Options;
 use harness_sdk::protocol::Manifest;
 use harness_sdk::{Error, Result};
+use serde_json::Value;
 
 use crate::compose::{Composition, RowSpec};
 use crate::load::{Loaded, Loader, Source};
@@ -12,25 +13,35 @@ use crate::runtime::first_problem;
 use crate::{Kernel, Row, State};
 
 /// The rows of a composition, each loaded when it is first looked at.
-pub struct Assembly<'a> {
+#[derive(Clone)]
+pub struct Assembly {
     /// In row order.
-    pub parts: Vec<Part<'a>>,
+    pub parts: Vec<Arc<Part>>,
     /// See [`Composition::fault`].
     pub fault: Option<Error>,
 }
 
 /// One row and its plugin.
-pub struct Part<'a> {
+pub struct Part {
     /// What the layers say.
     pub spec: RowSpec,
-    loader: &'a Loader,
-    loaded: OnceCell<Result<Loaded>>,
+    loader: Arc<Loader>,
+    /// With its fingerprint, which is taken before the load, so that no later change is missed.
+    source: OnceLock<Result<(Source, String)>>,
+    loaded: OnceLock<Arc<Result<Loaded>>>,
 }
 
-impl Part<'_> {
+/// All that decides how a row runs. Where it was written plays no part.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Form {
+    code: String,
+    config: Option<Value>,
+}
+
+impl Part {
     /// Where its plugin is.
     pub fn source(&self) -> Result<Source> {
-        self.loader.source_of(&self.spec)
+        self.found().as_ref().map(|(source, _)| source.clone()).map_err(Error::clone)
     }
 
     /// What its plugin says of itself.
@@ -56,8 +67,38 @@ impl Part<'_> {
         Ok(row)
     }
 
+    pub(crate) fn form(&self) -> Form {
+        let config = |manifest: &Manifest| self.spec.config(&manifest.config).to_json();
+        let code = self.fingerprint().unwrap_or(&self.spec.plugin).into();
+        Form { code, config: self.manifest().ok().map(config) }
+    }
+
+    /// Takes over the load of the first of `earlier` that is this row with this code.
+    pub(crate) fn inherit<'a>(&self, mut earlier: impl Iterator<Item = &'a Arc<Self>>) {
+        let loaded = earlier.find_map(|old| {
+            let loaded = old.loaded.get().filter(|_| old.spec.id == self.spec.id)?;
+            (old.fingerprint()? == self.fingerprint()?).then(|| loaded.clone())
+        });
+        if let Some(loaded) = loaded {
+            let _ = self.loaded.set(loaded);
+        }
+    }
+
+    fn fingerprint(&self) -> Option<&str> {
+        self.found().as_ref().ok().map(|(_, fingerprint)| fingerprint.as_str())
+    }
+
+    fn found(&self) -> &Result<(Source, String)> {
+        self.source.get_or_init(|| {
+            let source = self.loader.source_of(&self.spec)?;
+            let fingerprint = source.fingerprint();
+            Ok((source, fingerprint))
+        })
+    }
+
     fn loaded(&self) -> Result<&Loaded> {
-        let loaded = self.loaded.get_or_init(|| self.loader.load(&self.source()?));
+        let load = || Arc::new(self.source().and_then(|source| self.loader.load(&source)));
+        let loaded: &Result<Loaded> = self.loaded.get_or_init(load);
         let place = || format!("{}, row `{}`", self.spec.origin, self.spec.id);
         loaded.as_ref().map_err(|error| error.clone().at(place()))
     }
@@ -68,10 +109,14 @@ impl Part<'_> {
     }
 }
 
-impl<'a> Assembly<'a> {
+impl Assembly {
     /// Loads nothing yet.
-    pub fn new(composition: Composition, loader: &'a Loader) -> Self {
-        let part = |spec| Part { spec, loader, loaded: OnceCell::new() };
+    pub fn new(composition: Composition, loader: &Loader) -> Self {
+        let loader = Arc::new(loader.clone());
+        let part = |spec| {
+            let (source, loaded) = Default::default();
+            Arc::new(Part { spec, loader: loader.clone(), source, loaded })
+        };
         Self { parts: composition.rows.into_iter().map(part).collect(), fault: composition.fault }
     }
 
@@ -79,10 +124,7 @@ impl<'a> Assembly<'a> {
     /// is checked before anything starts.
     pub async fn boot(&self, kernel: &Kernel, only: Option<&str>) -> Result<()> {
         self.fault.clone().map_or(Ok(()), Err)?;
-        let parts = match only {
-            Some(id) => self.closure(id)?,
-            None => self.enabled().collect(),
-        };
+        let parts = self.chosen(only)?;
         let mut rows = Vec::new();
         for part in &parts {
             match part.row() {
@@ -132,12 +174,17 @@ impl<'a> Assembly<'a> {
         namesake.and_then(|part| part.row().err()).unwrap_or(error)
     }
 
-    fn enabled(&self) -> impl Iterator<Item = &Part<'a>> {
+    /// The rows that [`Assembly::boot`] would start.
+    pub fn chosen(&self, only: Option<&str>) -> Result<Vec<&Arc<Part>>> {
+        only.map_or_else(|| Ok(self.enabled().collect()), |id| self.closure(id))
+    }
+
+    pub(crate) fn enabled(&self) -> impl Iterator<Item = &Arc<Part>> {
         self.parts.iter().filter(|part| part.spec.disabled.is_none())
     }
 
-    fn closure(&self, id: &str) -> Result<Vec<&Part<'a>>> {
-        let mut chosen: Vec<&Part<'a>> = self.enabled().filter(|part| part.spec.id == id).collect();
+    fn closure(&self, id: &str) -> Result<Vec<&Arc<Part>>> {
+        let mut chosen: Vec<_> = self.enabled().filter(|part| part.spec.id == id).collect();
         let mut next = 0;
         while let Some(&part) = chosen.get(next) {
             let manifest = part.manifest()?;
@@ -146,15 +193,14 @@ impl<'a> Assembly<'a> {
                 let namesakes = self.enabled().filter(|part| part.spec.id == service.name);
                 let provider =
                     namesakes.chain(self.enabled()).find(|part| part.provides(&service.name));
-                chosen.extend(
-                    provider.filter(|new| !chosen.iter().any(|old| std::ptr::eq(*old, *new))),
-                );
+                chosen
+                    .extend(provider.filter(|new| !chosen.iter().any(|old| Arc::ptr_eq(old, new))));
             }
             next += 1;
         }
         Ok(self
             .enabled()
-            .filter(|part| chosen.iter().any(|each| std::ptr::eq(*each, *part)))
+            .filter(|part| chosen.iter().any(|each| Arc::ptr_eq(each, part)))
             .collect())
     }
 }

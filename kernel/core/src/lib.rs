@@ -5,13 +5,17 @@
 //! 1. [`compose`] reads layers of TOML into rows.
 //! 2. [`load`] finds each row's plugin, and [`Assembly`] checks the row's config against it.
 //! 3. [`Kernel`] starts the rows, swaps them and stops them.
+//!
+//! A [`Supervisor`] joins them for a program: it provides the `host` service, and reloads.
 
 mod assembly;
 pub mod compose;
 mod folders;
 pub mod load;
 mod runtime;
+mod supervisor;
 
 pub use assembly::{Assembly, Part};
 pub use folders::user_folders;
-pub use runtime::{Kernel, Row, State, root_context};
+pub use runtime::{Entry, Kernel, Row, State, root_context};
+pub use supervisor::{Recipe, Supervisor};

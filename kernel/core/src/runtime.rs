@@ -16,7 +16,8 @@ use parking_lot::RwLock;
 
 pub use context::root_context;
 pub use kernel::{Kernel, State};
-pub use plan::first_problem;
+pub use plan::{first_problem, orphans};
+pub use registered::Entry;
 pub use row::Row;
 
 /// What the kernel shares with every plugin's host handle.

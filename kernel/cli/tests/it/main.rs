@@ -12,6 +12,7 @@ mod files;
 mod front_end;
 mod gc;
 mod injection;
+mod inspect;
 mod libraries;
 mod media;
 mod output_schema;

@@ -69,6 +69,20 @@ impl Instance {
         self.activity.subscribe()
     }
 
+    pub fn is_busy(&self) -> bool {
+        !self.activity.is_closed()
+    }
+
+    /// Resolves once no call or stream is under way.
+    pub async fn idle(&self) {
+        self.activity.closed().await;
+    }
+
+    /// What it has registered, oldest first.
+    pub fn entries(&self) -> Vec<Arc<Registered>> {
+        self.ledger.lock().entries().cloned().collect()
+    }
+
     pub fn is_killed(&self) -> bool {
         self.killed.is_cancelled()
     }
@@ -202,7 +216,7 @@ impl Instance {
     /// Waits up to `deadline` for calls and streams to end, and then undoes everything, newest
     /// first. It must have been withdrawn from the registry.
     pub async fn dispose(&self, deadline: Duration) {
-        if tokio::time::timeout(deadline, self.activity.closed()).await.is_err() {
+        if tokio::time::timeout(deadline, self.idle()).await.is_err() {
             tracing::warn!("`{}` was still busy after {deadline:?}, and was cut off", self.row.id);
         }
         self.killed.cancel();

@@ -11,8 +11,9 @@ use harness_sdk::{Context, Definition, Error, NoConfig, Result, code};
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::instance::Instance;
 use super::slot::Slot;
-use super::{Core, Row, plan};
+use super::{Core, Entry, Row, plan};
 
 const DRAIN_ON_SWAP: Duration = Duration::from_secs(30);
 const DRAIN_ON_SHUTDOWN: Duration = Duration::from_secs(2);
@@ -108,9 +109,17 @@ impl Kernel {
     /// Replaces the row that has this id, or adds it. Dependents keep running, and no call is
     /// lost. If the new plugin fails to start, the old one goes on.
     pub async fn swap(&self, row: Row) -> Result<()> {
+        self.replace(&row.id.clone(), row).await
+    }
+
+    /// As [`Kernel::swap`], but `row` takes the place of the row `id`, whatever its own id is.
+    pub async fn replace(&self, id: &str, row: Row) -> Result<()> {
         let mut rows = self.rows.lock().await;
-        let old = rows.find(&row.id).cloned();
-        let others = rows.running.iter().map(|slot| &*slot.row).filter(|other| other.id != row.id);
+        if id != row.id && rows.find(&row.id).is_some() {
+            return Err(Error::config(format!("two rows have the id `{}`", row.id)));
+        }
+        let old = rows.find(id).cloned();
+        let others = rows.running.iter().map(|slot| &*slot.row).filter(|other| other.id != id);
         let mut proposed: Vec<&Row> = others.chain([&row]).collect();
         // Rows that lose a service are stopped below; any other problem refuses the swap.
         while let Some((index, error)) = plan::first_problem(&[], &proposed) {
@@ -119,7 +128,8 @@ impl Kernel {
             }
             proposed.remove(index);
         }
-        let kept: Vec<String> = proposed.iter().map(|row| row.id.clone()).collect();
+        let kept = proposed.iter().map(|row| row.id.clone());
+        let kept: Vec<String> = kept.chain([id.into()]).collect();
         let new = rows.slot(Arc::new(row));
         match &old {
             Some(old) if old.row.manifest.exclusive => {
@@ -129,6 +139,7 @@ impl Kernel {
         }
         let stopped =
             self.stop_where(&mut rows, self.drain, |slot| !kept.contains(&slot.row.id)).await;
+        rows.forget(id);
         rows.forget(&new.row.id);
         rows.waiting.extend(stopped);
         match old.filter(|old| !old.row.manifest.exclusive) {
@@ -171,12 +182,38 @@ impl Kernel {
         self.rows.lock().await.state(id)
     }
 
+    /// What the row with this id has registered, if it has started.
+    pub async fn entries(&self, id: &str) -> Option<Vec<Entry>> {
+        Some(self.instance(id).await?.entries().iter().map(|entry| entry.describe()).collect())
+    }
+
+    /// Whether the row is still serving a call or a stream after `patience`.
+    pub async fn is_busy(&self, id: &str, patience: Duration) -> bool {
+        let Some(instance) = self.instance(id).await else { return false };
+        match patience.is_zero() {
+            true => instance.is_busy(),
+            false => tokio::time::timeout(patience, instance.idle()).await.is_err(),
+        }
+    }
+
+    /// Fixes the order of rows that may start later, and so that of their listeners.
+    pub async fn reserve(&self, ids: &[&str]) {
+        let mut rows = self.rows.lock().await;
+        for id in ids {
+            rows.order_of(id);
+        }
+    }
+
     /// Stops every row, dependents first.
     pub async fn shutdown(&self) {
         let mut rows = self.rows.lock().await;
         self.stop(&self.own, DRAIN_ON_SHUTDOWN).await;
         self.stop_where(&mut rows, DRAIN_ON_SHUTDOWN, |_| true).await;
         rows.waiting.clear();
+    }
+
+    async fn instance(&self, id: &str) -> Option<Arc<Instance>> {
+        self.rows.lock().await.find(id)?.outcome()?.clone().ok()
     }
 
     /// Starts rows of `pending`, together where it can, until no more are ready.
@@ -253,11 +290,9 @@ impl Kernel {
     async fn stop_with_dependents(&self, rows: &mut Rows, id: &str) -> Vec<Arc<Row>> {
         let mut kept = rows.running_rows();
         kept.retain(|row| row.id != id);
-        while let Some(orphan) = kept.iter().position(|row| !plan::is_ready(row, &kept)) {
-            kept.remove(orphan);
-        }
-        let kept: Vec<String> = kept.iter().map(|row| row.id.clone()).collect();
-        self.stop_where(rows, self.drain, |slot| !kept.contains(&slot.row.id)).await
+        let doomed = plan::orphans(&kept).into_iter().map(|row| row.id.clone());
+        let doomed: Vec<String> = doomed.chain([id.into()]).collect();
+        self.stop_where(rows, self.drain, |slot| doomed.contains(&slot.row.id)).await
     }
 
     /// Stops the chosen rows, each before any that it needs, and returns them.

@@ -22,6 +22,15 @@ pub fn is_ready(row: &Row, running: &[&Row]) -> bool {
     row.manifest.needs.iter().all(|need| provided().any(|contract| contract == need))
 }
 
+/// Those of `rows` that lack a service, or need a row that does.
+pub fn orphans<'a>(rows: &[&'a Row]) -> Vec<&'a Row> {
+    let (mut kept, mut orphans) = (rows.to_vec(), Vec::new());
+    while let Some(at) = kept.iter().position(|row| !is_ready(row, &kept)) {
+        orphans.push(kept.remove(at));
+    }
+    orphans
+}
+
 fn double_claim(row: &Row, earlier: &[&Row]) -> Option<Error> {
     row.manifest.provides.iter().find_map(|service| {
         let (first, second) =

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use harness_abi::{CallContext, Envelope, Handler};
-use harness_sdk::protocol::{Entry, kind};
+use harness_sdk::protocol::{self, kind};
 use harness_sdk::{Error, Result, Scope, code};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 
@@ -31,9 +32,37 @@ pub enum What {
     Undo(Handler),
 }
 
+/// Describes one thing that a running plugin has registered.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Entry {
+    /// One of [`kind`].
+    pub kind: &'static str,
+    /// The service, hook or list.
+    pub name: String,
+    /// Lower comes first.
+    pub priority: i32,
+    /// What a contribution adds, with numbers in place of its handlers and blobs.
+    pub item: Value,
+}
+
 impl Registered {
+    pub fn describe(&self) -> Entry {
+        let kind = match self.what {
+            What::Service(_) => kind::SERVICE,
+            What::Waterfall(_) => kind::WATERFALL,
+            What::Serial(_) => kind::SERIAL,
+            What::Observer(_) => kind::EMIT,
+            What::Contribution { .. } => kind::CONTRIBUTION,
+            What::Undo(_) => kind::UNDO,
+        };
+        let head = self.listed().and_then(|it| serde_json::from_str::<Value>(&it.head).ok());
+        let item = head.map(|mut head| head["item"].take()).unwrap_or_default();
+        Entry { kind, name: self.name.clone(), priority: self.rank.0, item }
+    }
+
     pub fn read(owner: &Arc<Instance>, id: u64, kind: &str, mut what: Envelope) -> Result<Self> {
-        let Entry { name, priority, scope, .. } = serde_json::from_str(&what.head)?;
+        let protocol::Entry { name, priority, scope, .. } = serde_json::from_str(&what.head)?;
         let manifest = &owner.row.manifest;
         if manifest.lazy && ![kind::SERVICE, kind::UNDO].contains(&kind) {
             return Err(invalid(format!("a lazy plugin may register only services, not `{name}`"))
