@@ -1,7 +1,7 @@
-//! Boots plugins in a test, scripts a model server, and holds the adapters' conformance suite.
+//! Boots plugins in a test, scripts a model server, and holds the seams' conformance suites.
 
-pub mod adapter;
 mod bench;
+pub mod conformance;
 mod model_server;
 
 pub use bench::{Bench, Rig};

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking too")]
 
 mod boundary;
+mod conformance;
 mod files;
 mod search;
 
@@ -63,15 +64,6 @@ impl World {
 
     fn link(&self, relative: &str, target: impl AsRef<Path>) {
         std::os::unix::fs::symlink(target, self.path(relative)).unwrap();
-    }
-
-    fn fifo(&self, relative: &str) {
-        let made = std::process::Command::new("mkfifo").arg(self.path(relative)).status();
-        assert!(made.unwrap().success());
-    }
-
-    fn get(&self, relative: &str) -> String {
-        fs::read_to_string(self.path(relative)).unwrap()
     }
 
     fn names(&self, relative: &str) -> Vec<String> {

@@ -6,9 +6,14 @@ use harness_sdk::prelude::*;
 use harness_seams::llm::{Stop, Usage};
 use harness_seams::message::Message;
 use harness_testkit::Wire;
-use harness_testkit::adapter::{KEY, Played, Subject, sse};
+use harness_testkit::conformance::adapter::{KEY, Played, Subject, sse};
 
-harness_testkit::adapter_conformance!(harness_llm_anthropic::PLUGIN, Wire::Messages);
+#[tokio::test]
+async fn it_keeps_the_contract() {
+    harness_testkit::conformance::adapter::check(&harness_llm_anthropic::PLUGIN, Wire::Messages)
+        .await
+        .assert_passed();
+}
 
 async fn asked() -> Subject {
     let mut subject = Subject::start(&harness_llm_anthropic::PLUGIN, Wire::Messages).await;

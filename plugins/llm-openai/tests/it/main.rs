@@ -9,4 +9,12 @@ mod framing;
 mod requests;
 mod support;
 
-harness_testkit::adapter_conformance!(harness_llm_openai::PLUGIN, harness_testkit::Wire::Chat);
+#[tokio::test]
+async fn it_keeps_the_contract() {
+    harness_testkit::conformance::adapter::check(
+        &harness_llm_openai::PLUGIN,
+        harness_testkit::Wire::Chat,
+    )
+    .await
+    .assert_passed();
+}

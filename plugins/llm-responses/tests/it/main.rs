@@ -6,9 +6,14 @@ use harness_sdk::prelude::*;
 use harness_seams::llm::{Stop, error};
 use harness_seams::message::Message;
 use harness_testkit::Wire;
-use harness_testkit::adapter::{Played, Subject, sse};
+use harness_testkit::conformance::adapter::{Played, Subject, sse};
 
-harness_testkit::adapter_conformance!(harness_llm_responses::PLUGIN, Wire::Responses);
+#[tokio::test]
+async fn it_keeps_the_contract() {
+    harness_testkit::conformance::adapter::check(&harness_llm_responses::PLUGIN, Wire::Responses)
+        .await
+        .assert_passed();
+}
 
 async fn start() -> Subject {
     Subject::start(&harness_llm_responses::PLUGIN, Wire::Responses).await

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod commands;
+mod conformance;
 #[cfg(target_os = "linux")]
 mod processes;
 #[cfg(target_os = "linux")]
@@ -23,7 +24,6 @@ async fn boot() -> Bench {
 #[derive(Debug)]
 struct Ran {
     output: String,
-    stderr: String,
     exit: Exit,
 }
 
@@ -32,15 +32,13 @@ async fn start(cx: &Context, run: Run) -> Result<Stream<Event>> {
 }
 
 async fn finish(mut events: Stream<Event>) -> Result<Ran> {
-    let (mut output, mut stderr) = (Vec::new(), Vec::new());
+    let mut output = Vec::new();
     loop {
         match events.try_next().await?.unwrap() {
             Event::Output { bytes } => output.extend_from_slice(&bytes),
-            Event::Stderr { bytes } => stderr.extend_from_slice(&bytes),
             Event::Exit(exit) => {
                 assert!(events.next().await.is_none());
-                let (output, stderr) = (String::from_utf8(output)?, String::from_utf8(stderr)?);
-                return Ok(Ran { output, stderr, exit });
+                return Ok(Ran { output: String::from_utf8(output)?, exit });
             }
             other => panic!("{other:?}"),
         }

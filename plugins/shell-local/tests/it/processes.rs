@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use harness_seams::shell::{Run, Stop};
+use harness_seams::shell::Run;
 use harness_testkit::Bench;
 
 use crate::{boot, finish, run, sh, start};
@@ -57,21 +57,6 @@ async fn a_command_starts_clean() {
 }
 
 #[tokio::test]
-async fn a_cancel_ends_its_own_tree_and_no_other() {
-    let bench = boot().await;
-    let earlier = sh(&bench, "(setsid sleep 600 & echo $!)").await.output;
-    let (cx, canceller) = bench.cx().cancellable().unwrap();
-    let events = start(&cx, Run::new(format!("echo so far; {RUNAWAYS} wait"))).await.unwrap();
-    let pids = runaways(&bench).await;
-    canceller.cancel();
-    let ran = finish(events).await.unwrap();
-    assert!(ran.output.starts_with("so far\n"));
-    assert_eq!((ran.exit.stopped, ran.exit.left_running), (Some(Stop::Cancel), false));
-    assert!(!pids.iter().any(exists) && exists(&earlier));
-    bench.stop().await;
-}
-
-#[tokio::test]
 async fn term_comes_before_kill() {
     let bench = boot().await;
     let (cx, canceller) = bench.cx().cancellable().unwrap();
@@ -84,17 +69,7 @@ async fn term_comes_before_kill() {
 }
 
 #[tokio::test]
-async fn a_timeout_holds_even_if_nobody_reads() {
-    let bench = boot().await;
-    let command = Run::new("echo $$ > pid; mv pid ready; yes").timeout_ms(1000);
-    let events = start(bench.cx(), command).await.unwrap();
-    let pids = runaways(&bench).await;
-    until(|| !pids.iter().any(exists)).await;
-    assert_eq!(finish(events).await.unwrap().exit.stopped, Some(Stop::Timeout));
-}
-
-#[tokio::test]
-async fn dropping_the_events_ends_the_tree() {
+async fn no_process_gets_away_by_stopping_or_by_a_new_session() {
     let bench = boot().await;
     let events = start(bench.cx(), Run::new(format!("{RUNAWAYS} yes"))).await.unwrap();
     let pids = runaways(&bench).await;
@@ -115,9 +90,9 @@ async fn the_background_lasts_until_the_plugin_stops() {
 }
 
 #[tokio::test]
-async fn the_background_can_write_without_end_and_leaves_no_zombie() {
+async fn the_background_leaves_no_zombie() {
     let bench = boot().await;
-    let later = "until [ -e go ]; do sleep 0.01; done; head -c 9000000 /dev/zero && : > ready";
+    let later = "until [ -e go ]; do sleep 0.01; done; : > ready";
     let keeper = sh(&bench, &format!("({later}) & echo $PPID")).await.output;
     assert_eq!(sh(&bench, "touch go; echo next").await.output, "next\n");
     runaways(&bench).await;

@@ -6,8 +6,26 @@ use harness_seams::tools::ToolSpec;
 
 use super::answers::calling;
 use super::{Played, Subject};
+use crate::conformance::Case;
 use crate::model_server::wire::Said;
 use crate::{Request, Wire};
+
+pub const CASES: &[Case<Subject>] = cases! {
+    reasoning_goes_back_to_its_own_model_within_its_epoch:
+        "bound reasoning goes back only to its own model, within its epoch",
+    any_history_is_valid_and_extends_the_one_before:
+        "any history makes a valid request, which extends the one before",
+    media_is_sent_or_noted:
+        "media from the user and from tools is sent, or its absence is noted",
+    the_oldest_media_make_room:
+        "when there is too much media the oldest goes, and seldom",
+    a_model_without_tools_gets_text:
+        "a model without tools gets past calls and results as text",
+    a_schema_is_enforced_only_if_it_qualifies:
+        "an output schema is enforced only as far as the provider can",
+    headers_and_fields_can_be_replaced:
+        "the route's own headers and fields replace the adapter's",
+};
 
 fn result(result: ToolResult) -> Message {
     Message::new(Role::Tool, [Part::ToolResult(result)])
@@ -37,7 +55,7 @@ fn open_ended(request: &Request) -> Vec<u8> {
 }
 
 /// Chat completions' reasoning is not bound, so it outlives an epoch.
-pub async fn reasoning_goes_back_to_its_own_model_within_its_epoch(mut subject: Subject) {
+async fn reasoning_goes_back_to_its_own_model_within_its_epoch(mut subject: Subject) {
     offer_a_tool(&mut subject);
     subject.push(&Message::user("go"));
     for id in ["a", "b"] {
@@ -65,7 +83,7 @@ pub async fn reasoning_goes_back_to_its_own_model_within_its_epoch(mut subject: 
 }
 
 /// Histories with all that another protocol, a cancel or a compaction can leave behind.
-pub async fn any_history_is_valid_and_extends_the_one_before(mut subject: Subject) {
+async fn any_history_is_valid_and_extends_the_one_before(mut subject: Subject) {
     const TEXTS: [&str; 5] = ["", " \n", "hi", "\"]}", "漢 🙂"];
     offer_a_tool(&mut subject);
     let theirs = json!({ "signature": "theirs", "field": "reasoning", "item": { "id": "theirs" } });
@@ -109,7 +127,7 @@ pub async fn any_history_is_valid_and_extends_the_one_before(mut subject: Subjec
 }
 
 /// From the user and from tools, whether or not those failed.
-pub async fn media_is_sent_or_noted(mut subject: Subject) {
+async fn media_is_sent_or_noted(mut subject: Subject) {
     let pdf = Media::new("application/pdf", "PPPP").name("docs/p.pdf");
     subject.push(&Message::new(Role::User, [Part::Media(image("UUUU")), Part::Media(pdf)]));
     subject.step(&calling(&[("a", "{}"), ("b", "{}")])).await;
@@ -127,7 +145,7 @@ pub async fn media_is_sent_or_noted(mut subject: Subject) {
 }
 
 /// Seldom, since that rewrites the prefix, and along with the reasoning that was bound to it.
-pub async fn the_oldest_media_make_room(mut subject: Subject) {
+async fn the_oldest_media_make_room(mut subject: Subject) {
     subject.options = json!({ "max_media": 4, "max_media_bytes": 100 });
     for (data, expected) in [
         ("a", "a"),
@@ -146,7 +164,7 @@ pub async fn the_oldest_media_make_room(mut subject: Subject) {
 }
 
 /// Past calls and results too.
-pub async fn a_model_without_tools_gets_text(mut subject: Subject) {
+async fn a_model_without_tools_gets_text(mut subject: Subject) {
     offer_a_tool(&mut subject);
     subject.push(&Message::user("go"));
     subject.step(&Said { reasoning: "hm".into(), ..calling(&[("a", r#"{"x":1}"#)]) }).await;
@@ -162,7 +180,7 @@ pub async fn a_model_without_tools_gets_text(mut subject: Subject) {
 }
 
 /// And only as far as the provider can.
-pub async fn a_schema_is_enforced_only_if_it_qualifies(mut subject: Subject) {
+async fn a_schema_is_enforced_only_if_it_qualifies(mut subject: Subject) {
     let with = |x: Value, required: &[&str]| json!({ "type": "object", "properties": { "x": x }, "required": required, "additionalProperties": false });
     let strict = with(json!({ "type": "array", "items": { "type": "string" } }), &["x"]);
     let (place, lenient, loose) = match subject.wire {
@@ -193,7 +211,7 @@ pub async fn a_schema_is_enforced_only_if_it_qualifies(mut subject: Subject) {
 }
 
 /// A header's value is a secret.
-pub async fn headers_and_fields_can_be_replaced(mut subject: Subject) {
+async fn headers_and_fields_can_be_replaced(mut subject: Subject) {
     offer_a_tool(&mut subject);
     subject.push(&Message::user("go"));
     let key_header = if subject.wire == Wire::Messages { "X-Api-Key" } else { "Authorization" };

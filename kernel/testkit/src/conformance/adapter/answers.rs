@@ -6,7 +6,21 @@ use harness_seams::message::Text;
 
 use super::{Played, Subject};
 use crate::Wire;
+use crate::conformance::Case;
 use crate::model_server::wire::{Close, Said};
+
+pub const CASES: &[Case<Subject>] = cases! {
+    captures_survive_a_split_at_every_byte:
+        "a stream gives the same answer however its bytes are read",
+    a_capture_cut_before_its_terminal_marker_is_truncated:
+        "a stream that breaks off fails with `truncated`, and may be retried",
+    errors_are_sorted_wherever_they_come:
+        "errors get neutral codes: as a status, inside a stream, and in place of one",
+    stops_and_defects_are_told:
+        "faulty arguments are never repaired, and a stopped answer's last call is marked cut",
+    calls_get_ids_of_their_own:
+        "an id that is missing or in use is replaced, and endless calls are refused",
+};
 
 /// What llama.cpp sent, and the words on the line that ends an answer.
 struct Captures {
@@ -20,9 +34,9 @@ fn captures(wire: Wire) -> Captures {
     macro_rules! read {
         ($wire:literal, $marker:literal) => {
             Captures {
-                text: include_str!(concat!("../../captures/", $wire, "-text.sse")),
-                call: include_str!(concat!("../../captures/", $wire, "-tool-call.sse")),
-                overflow: include_str!(concat!("../../captures/", $wire, "-overflow-400.json")),
+                text: include_str!(concat!("../../../captures/", $wire, "-text.sse")),
+                call: include_str!(concat!("../../../captures/", $wire, "-tool-call.sse")),
+                overflow: include_str!(concat!("../../../captures/", $wire, "-overflow-400.json")),
                 marker: $marker,
             }
         };
@@ -39,8 +53,7 @@ pub(super) fn calling(calls: &[(&str, &str)]) -> Said {
     Said { calls: calls.collect(), ..Said::default() }
 }
 
-/// Real streams give the same answer however they are read.
-pub async fn captures_survive_a_split_at_every_byte(subject: Subject) {
+async fn captures_survive_a_split_at_every_byte(subject: Subject) {
     let Captures { text, call, .. } = captures(subject.wire);
     let answer = subject.check_splits(text.as_bytes()).await;
     assert_eq!(answer.message.text(), "The secret word in notes.txt is walnut.");
@@ -52,8 +65,7 @@ pub async fn captures_survive_a_split_at_every_byte(subject: Subject) {
     assert!(call.contains(&made.id) && made.defect.is_none() && answer.stop == Stop::End);
 }
 
-/// No part of a stream passes for all of it.
-pub async fn a_capture_cut_before_its_terminal_marker_is_truncated(subject: Subject) {
+async fn a_capture_cut_before_its_terminal_marker_is_truncated(subject: Subject) {
     let Captures { call, marker, .. } = captures(subject.wire);
     let start = call.find(marker).unwrap();
     let finished = start + call[start..].find('\n').unwrap();
@@ -65,8 +77,7 @@ pub async fn a_capture_cut_before_its_terminal_marker_is_truncated(subject: Subj
     }
 }
 
-/// As a status, inside a stream, and in place of one.
-pub async fn errors_are_sorted_wherever_they_come(subject: Subject) {
+async fn errors_are_sorted_wherever_they_come(subject: Subject) {
     let overflow = Played::refusal(400, captures(subject.wire).overflow);
     assert!(subject.answer(overflow).await.unwrap_err().is(OVERFLOW));
     for (theirs, message, code, retryable) in [
@@ -98,8 +109,7 @@ pub async fn errors_are_sorted_wherever_they_come(subject: Subject) {
     }
 }
 
-/// Faulty arguments are never repaired, and a stopped answer's last call never runs.
-pub async fn stops_and_defects_are_told(subject: Subject) {
+async fn stops_and_defects_are_told(subject: Subject) {
     let whole = r#"{"x":1}"#;
     for (arguments, close, stop, kept, cut) in [
         (whole, Close::Finished, Stop::End, whole, None),
@@ -122,8 +132,7 @@ pub async fn stops_and_defects_are_told(subject: Subject) {
     assert!(subject.hear(&no_room).await.unwrap_err().is(OVERFLOW));
 }
 
-/// An id that is missing or in use is replaced, and endless calls are refused.
-pub async fn calls_get_ids_of_their_own(mut subject: Subject) {
+async fn calls_get_ids_of_their_own(mut subject: Subject) {
     subject.push(&subject.hear(&calling(&[("a", "{}")])).await.unwrap().message);
     let said = calling(&[("a", "{}"), ("", "{}"), ("b", "{}"), ("b", "{}")]);
     let message = subject.hear(&said).await.unwrap().message;

@@ -1,10 +1,8 @@
-//! A model adapter over an `http` that plays back a response in exactly the reads that a test
-//! names, and the suite that every adapter must pass.
+//! The suite for model adapters, and an `http` that plays back a response in exactly the reads
+//! that a test names.
 
-#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking too")]
-
-pub mod answers;
-pub mod requests;
+mod answers;
+mod requests;
 
 use std::collections::VecDeque;
 
@@ -17,37 +15,15 @@ use harness_seams::llm::{Adapters, Completion, Dispatch, Event, Header, Request,
 use harness_seams::message::Message;
 use parking_lot::Mutex;
 
+use super::{Report, judge};
 use crate::model_server::wire::{Said, unnamed};
 use crate::model_server::{rules, strict};
 use crate::{Bench, Reply, Wire};
 
-/// Declares the conformance suite's tests for the adapter in this `PLUGIN`, which speaks this
-/// [`Wire`](crate::Wire).
-#[macro_export]
-macro_rules! adapter_conformance {
-    ($plugin:path, $wire:expr) => {
-        $crate::adapter_conformance! { $plugin, $wire,
-            answers::captures_survive_a_split_at_every_byte,
-            answers::a_capture_cut_before_its_terminal_marker_is_truncated,
-            answers::errors_are_sorted_wherever_they_come,
-            answers::stops_and_defects_are_told,
-            answers::calls_get_ids_of_their_own,
-            requests::reasoning_goes_back_to_its_own_model_within_its_epoch,
-            requests::any_history_is_valid_and_extends_the_one_before,
-            requests::media_is_sent_or_noted,
-            requests::the_oldest_media_make_room,
-            requests::a_model_without_tools_gets_text,
-            requests::a_schema_is_enforced_only_if_it_qualifies,
-            requests::headers_and_fields_can_be_replaced,
-        }
-    };
-    ($plugin:path, $wire:expr, $($module:ident::$case:ident,)*) => {$(
-        #[tokio::test]
-        async fn $case() {
-            let subject = $crate::adapter::Subject::start(&$plugin, $wire).await;
-            $crate::adapter::$module::$case(subject).await;
-        }
-    )*};
+/// Tests the adapter in this `PLUGIN`, which speaks `wire`.
+pub async fn check(plugin: &'static LibHeader, wire: Wire) -> Report {
+    let prepare = async |_| Ok(Subject::start(plugin, wire).await);
+    judge("llm/adapters", &[answers::CASES, requests::CASES], prepare).await
 }
 
 /// The key that every request has.
