@@ -71,6 +71,7 @@ use tokio::sync::mpsc;
 use crate::lines::{Inbox, Outbox};
 use crate::peer::Peer;
 use crate::proxy::Link;
+pub use crate::proxy::is_closed;
 
 /// The bounds that one side keeps. The defaults are the protocol's.
 #[derive(Clone, Copy, Debug)]
@@ -81,11 +82,18 @@ pub struct Limits {
     pub blob_cache: usize,
     /// How long the calls being served may go on once the pipe has closed.
     pub grace: Duration,
+    /// The credit that each stream in an answer starts with. It saves a round trip, but items are
+    /// then made before anybody asks for them.
+    pub credit: u16,
+    /// Closes the pipe when nothing has come for this long, and writes blank lines so that the
+    /// other side, which must have the same limit, does not.
+    pub silence: Option<Duration>,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { line: 64 << 20, blob_cache: 64 << 20, grace: Duration::from_secs(2) }
+        let grace = Duration::from_secs(2);
+        Self { line: 64 << 20, blob_cache: 64 << 20, grace, credit: 0, silence: None }
     }
 }
 
@@ -106,11 +114,11 @@ pub fn connect(
     let (link, mut events) = Link::new();
     let (lines, unwritten) = mpsc::unbounded_channel();
     let far = link.handler(0);
-    let mut inbox = Inbox::new(reader, limits.line);
+    let mut inbox = Inbox::new(reader, limits.line, limits.silence);
     let mut peer = Peer::new(link, Outbox::new(lines, limits.line), root, served, limits);
     let running = async move {
         let mut writing = Box::pin(async move {
-            let error = lines::write_all(writer, unwritten).await;
+            let error = lines::write_all(writer, unwritten, limits.silence).await;
             // A program that has ended may have left its last answers in the pipe.
             tokio::time::sleep(limits.grace).await;
             error

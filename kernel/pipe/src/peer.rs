@@ -23,7 +23,7 @@ pub(crate) struct Peer {
     link: Link,
     outbox: Outbox,
     root: CallContext,
-    blob_cache: usize,
+    limits: Limits,
     last_id: u64,
     blobs: Blobs,
     tasks: JoinSet<()>,
@@ -32,7 +32,13 @@ pub(crate) struct Peer {
     waiting: HashMap<u64, oneshot::Sender<Reply>>,
     /// By the other side's ids.
     held: HashMap<u64, Held>,
-    serving: HashMap<u64, AbortHandle>,
+    serving: HashMap<u64, Serving>,
+}
+
+struct Serving {
+    task: AbortHandle,
+    /// What each stream of the answer starts with.
+    credit: u32,
 }
 
 /// Kept until the other side releases it.
@@ -68,7 +74,7 @@ impl Peer {
             link,
             outbox,
             root,
-            blob_cache: limits.blob_cache,
+            limits,
             last_id: 0,
             blobs: Blobs::default(),
             tasks: JoinSet::new(),
@@ -93,7 +99,7 @@ impl Peer {
                 self.outbox.send(Outcome { id, result: None, error })
             }
             (Some(id), None) => {
-                let reply = self.unpack_reply(result, error)?;
+                let reply = self.unpack_reply(result, error, self.limits.credit.into())?;
                 let caller = self.waiting.remove(&id);
                 let caller =
                     caller.ok_or_else(|| Error::failed(format!("no call {id} is open")))?;
@@ -124,7 +130,7 @@ impl Peer {
             }
             "item" => {
                 let Outcome { id, result, error } = parse(params)?;
-                let item = self.unpack_reply(result, error)?;
+                let item = self.unpack_reply(result, error, 0)?;
                 self.deliver(id, Some(item))?;
             }
             "end" => self.deliver(id()?, None)?,
@@ -144,14 +150,14 @@ impl Peer {
     }
 
     fn serve(&mut self, id: u64, call: Call) -> Result<()> {
-        let request = self.unpack(call.request)?;
+        let request = self.unpack(call.request, 0)?;
         let Some(Lent::Handler(handler)) = self.lent.get(&call.handler) else {
             return Err(Error::failed(format!("there is no handler {}", call.handler)));
         };
         let (handler, lease) = (handler.clone(), self.link.lease(id));
         let context = match self.root.child(call.scope.as_deref().map(RawValue::get)) {
             Ok(context) => context,
-            Err(failure) => return self.reply(id, Err(failure).into(), Outbox::send),
+            Err(failure) => return self.reply(id, Err(failure).into(), 0, Outbox::send),
         };
         if call.cancelled {
             context.cancel();
@@ -165,7 +171,7 @@ impl Peer {
             let reply = AssertUnwindSafe(answer).catch_unwind().await.unwrap_or_else(panicked);
             link.send(Event::Answer(id, reply));
         });
-        self.serving.insert(id, task);
+        self.serving.insert(id, Serving { task, credit: call.credit });
         Ok(())
     }
 
@@ -188,13 +194,13 @@ impl Peer {
                 self.outbox.notify("release", About { id })
             }
             Event::Pull(id, count) => self.outbox.notify("pull", Pull { id, count }),
-            Event::Answer(id, reply) => self.serving.remove(&id).map_or(Ok(()), |task| {
-                task.abort();
-                self.reply(id, reply, Outbox::send)
+            Event::Answer(id, reply) => self.serving.remove(&id).map_or(Ok(()), |serving| {
+                serving.task.abort();
+                self.reply(id, reply, serving.credit, Outbox::send)
             }),
             Event::Item(id, _) if !self.lent.contains_key(&id) => Ok(()),
             Event::Item(id, Some(item)) => {
-                self.reply(id, item, |outbox, item| outbox.notify("item", item))
+                self.reply(id, item, 0, |outbox, item| outbox.notify("item", item))
             }
             Event::Item(id, None) => self.outbox.notify("end", About { id }),
         };
@@ -203,10 +209,11 @@ impl Peer {
     fn call(&mut self, outgoing: Outgoing) {
         let Outgoing { id, handler, context, method, request, answer } = outgoing;
         let id = *id.get_or_init(|| self.fresh_id());
-        let sent = self.pack(request, |outbox, request| {
+        let credit = self.limits.credit.into();
+        let sent = self.pack(request, 0, |outbox, request| {
             let scope = Some(json(context.scope().bytes())?);
             let (depth, cancelled) = (context.depth(), context.is_cancelled());
-            let params = Call { handler, method, scope, depth, cancelled, request };
+            let params = Call { handler, method, scope, depth, cancelled, credit, request };
             outbox.send(Request { id: Some(id), method: "call", params })
         });
         if let Err(error) = sent {
@@ -226,11 +233,12 @@ impl Peer {
         &mut self,
         id: u64,
         reply: Reply,
+        credit: u32,
         send: fn(&Outbox, Outcome) -> Result<()>,
     ) -> Result<()> {
         let failed = |failure| Outcome { id, result: None, error: Some(Fault::new(failure)) };
         let sent = match reply.into_result() {
-            Ok(envelope) => self.pack(envelope, |outbox, result| {
+            Ok(envelope) => self.pack(envelope, credit, |outbox, result| {
                 send(outbox, Outcome { id, result: Some(result), error: None })
             }),
             Err(failure) => send(&self.outbox, failed(failure)),
@@ -242,6 +250,7 @@ impl Peer {
     fn pack(
         &mut self,
         Envelope { head, blobs, streams, handlers }: Envelope,
+        credit: u32,
         send: impl FnOnce(&Outbox, Packed) -> Result<()>,
     ) -> Result<()> {
         let stream_ids: Vec<_> = streams.iter().map(|_| self.fresh_id()).collect();
@@ -255,33 +264,38 @@ impl Peer {
             let (streams, handlers) = (stream_ids.clone(), handler_ids.clone());
             send(&self.outbox, Packed { head, blobs, streams, handlers })
         });
-        self.blobs.trim(self.blob_cache, &self.outbox);
+        self.blobs.trim(self.limits.blob_cache, &self.outbox);
         sent?;
         self.lent.extend(handler_ids.into_iter().zip(handlers.into_iter().map(Lent::Handler)));
         for (id, stream) in stream_ids.into_iter().zip(streams) {
-            let credit = Arc::new(Semaphore::new(0));
+            let credit = Arc::new(Semaphore::new(Semaphore::MAX_PERMITS.min(credit as usize)));
             let writer = self.spawn(write_stream(id, stream, credit.clone(), self.link.clone()));
             self.lent.insert(id, Lent::Stream { credit, writer });
         }
         Ok(())
     }
 
-    fn unpack(&mut self, packed: Packed) -> Result<Envelope> {
+    fn unpack(&mut self, packed: Packed, credit: u32) -> Result<Envelope> {
         let mut envelope = Envelope::new(packed.head.get());
         envelope.blobs =
             packed.blobs.iter().map(|&id| self.blobs.get(id)).collect::<Result<_>>()?;
         envelope.handlers = packed.handlers.iter().map(|&id| self.link.handler(id)).collect();
         for id in packed.streams {
-            let (stream, sink) = self.link.stream(id);
+            let (stream, sink) = self.link.stream(id, credit);
             self.hold(id, Held::Stream(sink))?;
             envelope.streams.push(stream);
         }
         Ok(envelope)
     }
 
-    fn unpack_reply(&mut self, result: Option<Packed>, error: Option<Fault>) -> Result<Reply> {
+    fn unpack_reply(
+        &mut self,
+        result: Option<Packed>,
+        error: Option<Fault>,
+        credit: u32,
+    ) -> Result<Reply> {
         match (result, error) {
-            (Some(result), None) => Ok(Ok(self.unpack(result)?).into()),
+            (Some(result), None) => Ok(Ok(self.unpack(result, credit)?).into()),
             (None, Some(error)) => Ok(Err(error.into_failure()).into()),
             _ => Err(Error::failed("it must have either `result` or `error`")),
         }

@@ -12,6 +12,13 @@ use tokio::sync::{mpsc, oneshot};
 
 /// How many items a stream's writer may be ahead of its reader.
 const WINDOW: u32 = 32;
+/// The key that marks, in an error's details, the failure of what was open when the pipe closed.
+const CLOSED: &str = "pipe_closed";
+
+/// Whether a call or stream failed because a pipe closed, and not by the other side's answer.
+pub fn is_closed(error: &Error) -> bool {
+    error.is(code::UNAVAILABLE) && error.details[CLOSED] == true
+}
 
 pub(crate) enum Event {
     Call(Outgoing),
@@ -60,7 +67,8 @@ impl Link {
 
     fn closed(&self) -> Reply {
         let cause = self.fault.get().map(|fault| format!(": {fault}")).unwrap_or_default();
-        Error::to_reply(Err(Error::new(code::UNAVAILABLE, format!("the pipe closed{cause}"))))
+        let error = Error::new(code::UNAVAILABLE, format!("the pipe closed{cause}"));
+        Error::to_reply(Err(error.details(serde_json::json!({ CLOSED: true }))))
     }
 
     pub fn lease(&self, id: u64) -> Lease {
@@ -79,9 +87,10 @@ impl Link {
         })
     }
 
-    /// A stream, and where to put its items. `None` ends it.
-    pub fn stream(&self, id: u64) -> (Stream, mpsc::Sender<Option<Reply>>) {
-        let (sink, items) = mpsc::channel(WINDOW as usize + 1);
+    /// A stream, and where to put its items. `None` ends it. It pulls the same whatever `credit` it
+    /// starts with, since the writer may have ignored that.
+    pub fn stream(&self, id: u64, credit: u32) -> (Stream, mpsc::Sender<Option<Reply>>) {
+        let (sink, items) = mpsc::channel(WINDOW as usize + credit as usize + 1);
         let reading = Some((self.lease(id), items, WINDOW));
         let stream = futures::stream::unfold(reading, async |reading| {
             let (lease, mut items, mut owed) = reading?;

@@ -57,7 +57,13 @@ pub(crate) struct Call {
     pub depth: u32,
     #[serde(default)]
     pub cancelled: bool,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub credit: u32,
     pub request: Packed,
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
 }
 
 /// A response, or the params of `item`.

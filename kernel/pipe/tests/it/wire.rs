@@ -22,8 +22,12 @@ struct Wire {
 
 impl Wire {
     fn new() -> Self {
+        Self::with(Limits::default())
+    }
+
+    fn with(limits: Limits) -> Self {
         let ((input, reader), (writer, output)) = (pipe().unwrap(), pipe().unwrap());
-        let limits = Limits { line: 1000, grace: Duration::from_millis(50), ..Limits::default() };
+        let limits = Limits { line: 1000, grace: Duration::from_millis(50), ..limits };
         let (far, running) = connect(reader, writer, root(), echo(), limits);
         Self { far, running: tokio::spawn(running), input, output: BufReader::new(output).lines() }
     }
@@ -82,6 +86,52 @@ async fn a_blob_is_written_once_and_a_stream_is_pulled() {
     "#;
     wire.play(script).await;
     assert_eq!(soon(reading).await.unwrap(), ["5"]);
+}
+
+#[tokio::test]
+async fn a_stream_in_an_answer_starts_with_the_credit_of_its_call() {
+    // What is served echoes, so the stream that it is given comes back.
+    let script = r#"
+        > {"id":1,"method":"call","params":{"handler":0,"credit":1,"request":{"head":0,"streams":[2]}}}
+        < {"method":"release","params":{"id":1}}
+        < {"id":1,"result":{"head":0,"streams":[1]}}
+        < {"method":"pull","params":{"id":2,"count":32}}
+        > {"method":"item","params":{"id":2,"result":{"head":5}}}
+        < {"method":"item","params":{"id":1,"result":{"head":5}}}
+    "#;
+    Wire::new().play(script).await;
+}
+
+#[tokio::test]
+async fn a_caller_that_gave_credit_takes_early_items_and_still_pulls() {
+    let mut wire = Wire::with(Limits { credit: 8, ..Limits::default() });
+    let answer = wire.far.call(root(), "", Envelope::new("0"));
+    let item = r#"> {"method":"item","params":{"id":1,"result":{"head":5}}}"#;
+    let script = r#"
+        < {"id":1,"method":"call","params":{"handler":0,"method":"","scope":{},"depth":0,"cancelled":false,"credit":8,"request":{"head":0}}}
+        > {"id":1,"result":{"head":null,"streams":[1]}}
+    "#;
+    wire.play(&format!("{script}\n{}", [item; 8].join("\n"))).await;
+    let mut stream = soon(answer).await.unwrap().streams.remove(0);
+    soon(stream.next()).await.unwrap().unwrap();
+    wire.play(r#"< {"method":"pull","params":{"id":1,"count":32}}"#).await;
+    wire.play(&[item; 32].join("\n")).await;
+    wire.play(r#"> {"method":"end","params":{"id":1}}"#).await;
+    assert_eq!(soon(stream.filter(|item| std::future::ready(item.is_ok())).count()).await, 39);
+}
+
+#[tokio::test]
+async fn a_side_that_minds_silence_gives_signs_of_life_and_expects_them() {
+    let silence = Some(Duration::from_millis(400));
+    let mut wire = Wire::with(Limits { silence, ..Limits::default() });
+    // One line, which takes longer to come than the silence may last.
+    for byte in *b"      " {
+        assert_eq!(soon(wire.output.next_line()).await.unwrap().unwrap(), "");
+        wire.input.write_all(&[byte]).await.unwrap();
+    }
+    let open = wire.far.call(root(), "", Envelope::new("0"));
+    let error = failure(Error::from_reply(soon(open).await));
+    assert!(harness_pipe::is_closed(&error) && error.message.contains("silent"), "{error}");
 }
 
 #[tokio::test]
