@@ -15,6 +15,8 @@ use crate::workspace::{LAUNCHER, Package, Workspace, items, text};
 use crate::{Result, process};
 
 const THIN: &str = "harness-thin";
+const HELPER: &str = "harness-helper";
+const STATIC: &str = "-Ctarget-feature=+crt-static";
 
 /// What a build is for.
 #[derive(Clone, Copy, PartialEq)]
@@ -30,19 +32,21 @@ pub enum Mode {
 pub struct Built {
     /// The launcher that links no plugin.
     pub launcher: PathBuf,
+    /// What is copied to other machines.
+    pub helper: PathBuf,
     /// One for each plugin.
     pub libraries: Vec<PathBuf>,
 }
 
 impl Built {
-    /// Builds the launcher and every plugin that is not heavy.
+    /// Builds the launcher, the helper and every plugin that is not heavy.
     pub fn light(workspace: &Workspace, mode: Mode) -> Result<Self> {
         let mut command = workspace.cargo("build");
         command.args(["--lib", "--bin", THIN, "--no-default-features", "--features=thin"]);
         if mode == Mode::Dev {
             // This turns on the features of dev-dependencies. With those, and with every package
             // selected, the libraries are the very ones that `cargo test --workspace` builds.
-            command.arg("--examples");
+            command.args(["--examples", "--bin", HELPER, "--features=helper"]);
         }
         for package in workspace.packages.iter().filter(|package| !package.is_heavy) {
             let is_launcher = package.name == LAUNCHER;
@@ -54,20 +58,44 @@ impl Built {
             }
         }
         let mut built = Self::default();
-        built.collect(workspace, command, mode)?;
+        built.collect(workspace, command, mode, &[])?;
+        if mode == Mode::Release {
+            built.add_helper(workspace)?;
+        }
         Ok(built)
+    }
+
+    /// Its feature makes every light plugin a dependency, so their builds are used as they are. It
+    /// links only those that it names, and only that last step is static.
+    fn add_helper(&mut self, workspace: &Workspace) -> Result<()> {
+        let mut command = workspace.cargo("rustc");
+        command.args(["--package", LAUNCHER, "--bin", HELPER, "--features=helper"]);
+        let is_static = can_link_statically(workspace);
+        if !is_static && cfg!(target_os = "linux") {
+            eprintln!(
+                "note: there is no static C library, so the helper will carry this one along"
+            );
+        }
+        let linking: &[&str] = if is_static { &["--", STATIC] } else { &[] };
+        self.collect(workspace, command, Mode::Release, linking)
     }
 
     /// Builds one more plugin.
     pub fn add(&mut self, workspace: &Workspace, plugin: &Package, mode: Mode) -> Result<()> {
         let mut command = workspace.cargo("build");
         command.args(["--lib", "--package", &plugin.name]);
-        self.collect(workspace, command, mode)
+        self.collect(workspace, command, mode, &[])
     }
 
-    fn collect(&mut self, workspace: &Workspace, mut cargo: Command, mode: Mode) -> Result<()> {
+    fn collect(
+        &mut self,
+        workspace: &Workspace,
+        mut cargo: Command,
+        mode: Mode,
+        last: &[&str],
+    ) -> Result<()> {
         cargo.arg(if mode == Mode::Dev { "--quiet" } else { "--release" });
-        cargo.arg("--message-format=json-render-diagnostics").stdout(Stdio::piped());
+        cargo.arg("--message-format=json-render-diagnostics").args(last).stdout(Stdio::piped());
         let mut child = cargo.spawn().map_err(|error| process::cannot_start(&cargo, &error))?;
         let lines = child.stdout.take().into_iter().flat_map(|out| BufReader::new(out).lines());
         for line in lines.map_while(Result::ok) {
@@ -90,9 +118,23 @@ impl Built {
         let is_ours = |plugin: &Package| target["name"] == plugin.name.replace('-', "_");
         if let (THIN, Some(path)) = (text(&target["name"]), message["executable"].as_str()) {
             self.launcher = path.into();
+        } else if let (HELPER, Some(path)) = (text(&target["name"]), message["executable"].as_str())
+        {
+            self.helper = path.into();
         } else if workspace.packages.iter().filter(|package| package.is_plugin).any(is_ours) {
             let files = items(&message["filenames"]).map(text);
             self.libraries.extend(files.filter(|file| file.ends_with(DLL_SUFFIX)).map(Into::into));
         }
     }
+}
+
+/// Tries it on an empty program, so that a toolchain which can't shows the user no linker error.
+fn can_link_statically(workspace: &Workspace) -> bool {
+    let program = workspace.target.join("static-trial");
+    let source = program.with_extension("rs");
+    let mut rustc = process::command(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
+    rustc.arg(STATIC).arg(&source).arg("-o").arg(&program).stdin(Stdio::null());
+    cfg!(target_os = "linux")
+        && std::fs::write(&source, "fn main() {}").is_ok()
+        && rustc.output().is_ok_and(|output| output.status.success())
 }

@@ -1,4 +1,5 @@
-//! Puts a build in the shape that ships: `bin/harness` and `lib/harness/plugins/*`.
+//! Puts a build in the shape that ships: `bin/harness`, `lib/harness/plugins/*` and
+//! `lib/harness/helper`.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -60,6 +61,7 @@ impl Layout {
         for library in &built.libraries {
             place(library, &plugins.join(library.file_name().unwrap_or_default()), placing)?;
         }
+        place(&built.helper, &plugins.with_file_name("helper"), placing)?;
         place(&built.launcher, &self.launcher(), placing)?;
         for entry in fs::read_dir(&plugins).map_err(cannot("list", &plugins))?.flatten() {
             if !names.contains(&entry.file_name()) && is_stale(&entry.file_name()) {

@@ -13,6 +13,7 @@ fn assert_plugins(prefix: &Path, expected: &[&str]) {
     let files = expected.iter().map(|name| format!("libharness_{name}{DLL_SUFFIX}"));
     assert_eq!(names_in(&prefix.join("lib/harness/plugins")), Vec::from_iter(files));
     assert_eq!(names_in(&prefix.join("bin")), ["harness"]);
+    assert_eq!(succeed(&mut command(prefix.join("lib/harness/helper"))).stdout, "helping");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Each way of getting the harness gives one that works away from the checkout.
 
 use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use harness_testkit::{ModelServer, Reply};
@@ -38,6 +38,43 @@ fn try_out(prefix: &Path) -> Vec<String> {
     rows.iter().map(|row| row["source"].as_str().unwrap().into()).collect()
 }
 
+/// Runs a turn on a machine that has nothing but a static busybox: no C library, no home and no
+/// `/etc`. Returns the names of the files that were copied there.
+fn try_out_on_a_bare_machine(prefix: &Path) -> Vec<String> {
+    let (home, machine) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    for folder in ["bin", "tmp", "work"] {
+        fs::create_dir(machine.path().join(folder)).unwrap();
+    }
+    let find = "command -v busybox || { echo install busybox-static; exit 1; }";
+    let busybox = succeed(command("sh").args(["-c", find])).stdout;
+    succeed(command("cp").arg(busybox.trim_end()).arg(machine.path().join("bin/busybox")));
+    for name in
+        succeed(command("busybox").arg("--list")).stdout.lines().filter(|it| *it != "busybox")
+    {
+        symlink("busybox", machine.path().join("bin").join(name)).unwrap();
+    }
+    let server = ModelServer::start([
+        Reply::call("write_file", json!({"path": "notes.txt", "content": "walrus"})),
+        Reply::call("bash", json!({"command": "tr a-z A-Z < notes.txt; test ! -e /lib"})),
+        Reply::text("It is a walrus."),
+    ]);
+    let exec = format!(
+        "bwrap --bind '{}' / --dev /dev --proc /proc --clearenv --setenv PATH /bin",
+        machine.path().display()
+    );
+    let mut turn = command(prefix.join("bin/harness"));
+    turn.env("HARNESS_HOME", home.path()).env("HARNESS_LLM_API_KEY", "none").current_dir(&home);
+    turn.args(["--provider", "openai", "--model", "any", "--base-url", &server.base_url()]);
+    turn.args(["--profile", "remote", "--exec", &exec, "--root", "/work"]);
+    succeed(turn.args(["--approval", "allow", "Take a note."]));
+    assert_eq!(server.requests()[2].results()[1], "WALRUS\n[exit status 0]");
+
+    let only_entry = |folder: PathBuf| folder.join(&names_in(&folder)[0]);
+    let temp = machine.path().join("tmp");
+    let cache = names_in(&temp).into_iter().find(|name| temp.join(name).join("helpers").exists());
+    names_in(&only_entry(temp.join(cache.unwrap()).join("helpers")))
+}
+
 fn assert_runs_on_its_own_libraries(prefix: &Path) {
     let plugins = prefix.canonicalize().unwrap().join("lib/harness/plugins");
     for source in try_out(prefix) {
@@ -51,6 +88,7 @@ fn an_installed_copy_runs_a_turn() {
     let prefix = TempDir::new().unwrap();
     succeed(xtask(checkout()).args(["install", "--prefix"]).arg(prefix.path()));
     assert_runs_on_its_own_libraries(prefix.path());
+    assert_eq!(try_out_on_a_bare_machine(prefix.path()), ["helper"]);
 }
 
 #[test]
@@ -84,6 +122,7 @@ fn cargo_install_from_git_runs_a_turn() {
     assert_eq!(names_in(&prefix.path().join("bin")), ["harness"]);
     let sources = try_out(prefix.path());
     assert!(sources.iter().all(|source| source == "linked"), "{sources:?}");
+    assert!(try_out_on_a_bare_machine(prefix.path()).contains(&"loader".into()));
 }
 
 /// Makes a repository of the checkout's files as they are now. The same files give the same commit.

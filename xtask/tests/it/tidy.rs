@@ -76,7 +76,9 @@ impl<'a> Audit<'a> {
                 PUBLIC.contains(&to.name) || (to.folder.starts_with("plugins") && !to.is_plugin)
             } else if from.folder.starts_with("kernel") {
                 let is_linked = from.name == LAUNCHER && dependency["optional"] == true;
-                to.folder.starts_with("kernel") || (is_linked && to.is_plugin)
+                let is_for_tests = from.name == LAUNCHER && dependency["kind"] == "dev";
+                to.folder.starts_with("kernel")
+                    || if to.is_plugin { is_linked } else { is_for_tests }
             } else {
                 true
             };

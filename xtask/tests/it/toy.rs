@@ -13,6 +13,12 @@ const LAUNCHER: &str = r#"
 default = ["bundled"]
 bundled = ["dep:harness-one", "dep:harness-two"]
 thin = []
+helper = ["bundled"]
+
+[[bin]]
+name = "harness-helper"
+path = "src/helper.rs"
+required-features = ["helper"]
 
 [[bin]]
 name = "harness-thin"
@@ -24,7 +30,7 @@ harness-one = { path = "../../plugins/one", optional = true }
 harness-two = { path = "../../plugins/two", optional = true }
 
 [dev-dependencies]
-harness = { path = ".", features = ["thin"] }
+harness = { path = ".", features = ["helper", "thin"] }
 harness-testkit = { path = "../testkit" }
 harness-sdk = { path = "../sdk", features = ["extra"] }
 "#;
@@ -62,6 +68,7 @@ impl Toy {
         toy.append("README.md", "");
         toy.package("kernel/cli", "harness", LAUNCHER);
         toy.append("kernel/cli/src/thin.rs", THIN);
+        toy.append("kernel/cli/src/helper.rs", "fn main() { print!(\"helping\") }");
         toy.package("kernel/abi", "harness-abi", "");
         toy.package("kernel/core", "harness-kernel", "");
         toy.package("kernel/sdk", "harness-sdk", "[features]\nextra = []\n");

@@ -19,6 +19,8 @@ mod output_schema;
 mod processes;
 mod providers;
 mod pty;
+#[cfg(target_os = "linux")]
+mod remote;
 mod retry;
 mod rules;
 #[cfg(target_os = "linux")]

@@ -5,7 +5,7 @@
 
 mod choice;
 mod escapes;
-mod network;
+pub mod network;
 mod protected;
 mod work;
 
