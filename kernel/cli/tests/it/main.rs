@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking too")]
 
+mod abi;
 mod approvals;
 mod boundary;
 mod compaction;
