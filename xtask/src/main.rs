@@ -3,6 +3,7 @@
 mod build;
 mod layout;
 mod process;
+mod reference;
 mod run;
 mod ship;
 mod workspace;
@@ -23,6 +24,7 @@ Usage: cargo xtask COMMAND
   test [--real] [FILTER]          Run the tests; --real adds those that install and start real servers
   install [--prefix DIR] [--all]  Install a release build in DIR (default: ~/.local)
   dist [--all]                    Pack a release build as a relocatable archive, and print its path
+  reference                       Write docs/reference from the plugins and their contracts
 
 --all adds the plugins that have heavy dependencies.";
 
@@ -32,6 +34,7 @@ enum Chore {
     Test { real: bool, filter: Option<OsString> },
     Install { prefix: Option<PathBuf>, all: bool },
     Dist { all: bool },
+    Reference,
 }
 
 fn main() -> ExitCode {
@@ -52,6 +55,7 @@ fn parse(mut args: impl Iterator<Item = OsString>) -> Result<Chore> {
         Some("test") => Chore::Test { real: false, filter: None },
         Some("install") => Chore::Install { prefix: None, all: false },
         Some("dist") => Chore::Dist { all: false },
+        Some("reference") => Chore::Reference,
         _ => return Err(format!("there is no command `{}`", name.display())),
     };
     while let Some(arg) = args.next() {
@@ -87,6 +91,7 @@ fn perform(chore: Chore) -> Result<()> {
         Chore::Test { real, filter } => test(&Workspace::load()?, real, filter),
         Chore::Install { prefix, all } => ship::install(&Workspace::load()?, prefix, all),
         Chore::Dist { all } => ship::dist(&Workspace::load()?, all),
+        Chore::Reference => reference::write(&Workspace::load()?),
     }
 }
 

@@ -33,3 +33,21 @@ plugin! {
     config: Config,
     adds: [WebSearch::served_by(Bookmarks)],
 }
+
+#[cfg(test)]
+mod tests {
+    use harness_testkit::{Bench, conformance};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn it_finds_pages_and_keeps_the_contract() -> Result<()> {
+        let url = "https://wiki.example/";
+        let config = json!({ "pages": { "C guide": url, "Go guide": url, "Rust guide": url } });
+        let bench = Bench::rig().plugin(&PLUGIN, config).start().await?;
+        let hits = bench.cx().service::<WebSearch>().search(Query::new("rust", 5_usize)).await?;
+        assert_eq!(hits, [Hit::new("Rust guide", url)]);
+        conformance::web_search::check(bench.cx(), "guide").await.assert_passed();
+        Ok(())
+    }
+}

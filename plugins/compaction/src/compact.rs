@@ -13,6 +13,12 @@ use crate::summary::{self, Bounds, Written};
 
 /// A summary of less than this is not worth a request.
 const MIN_SUMMARY_TOKENS: u64 = 100;
+/// Its message is a summary, which takes the place of the span that it replaces.
+const SUMMARY_EVENT: &str = "compaction/summary";
+/// The summary failed. Its message has excerpts of the span that it replaces.
+const TRIM_EVENT: &str = "compaction/trim";
+/// It replaces a further span of the same summary, beyond a step that stays, with nothing.
+const DROP_EVENT: &str = "compaction/drop";
 
 struct Compaction<'a> {
     cx: &'a Context,
@@ -123,19 +129,15 @@ impl Compaction<'_> {
             match summary::write(self.cx, self.route, &going, Bounds { size, reach, can_wait })
                 .await?
             {
-                Written::Summary(message) => {
-                    ("compaction/summary", message, "summarised the oldest part")
+                Written::Summary(message) => (SUMMARY_EVENT, message, "summarised the oldest part"),
+                Written::Excerpts(message) => {
+                    (TRIM_EVENT, message, "the summary failed, so the oldest part was trimmed")
                 }
-                Written::Excerpts(message) => (
-                    "compaction/trim",
-                    message,
-                    "the summary failed, so the oldest part was trimmed",
-                ),
                 Written::Postponed => return Ok(()),
             };
         let mut spans = runs.iter().map(|run| history::span(run));
         let first = NewEvent::new(kind).replaces(spans.next().flatten()).with_message(&message)?;
-        let rest = spans.map(|span| NewEvent::new("compaction/drop").replaces(span));
+        let rest = spans.map(|span| NewEvent::new(DROP_EVENT).replaces(span));
         self.apply([first].into_iter().chain(rest).collect(), how).await
     }
 }

@@ -10,6 +10,8 @@ use crate::text::{clip, fair_share};
 
 /// What is left of a pruned result. A change that saves less than this is not made.
 const STUB_TOKENS: u64 = 60;
+/// Its message is a shortened form of the one that it replaces.
+const PRUNE_EVENT: &str = "compaction/prune";
 const MEDIA_NOTE: &str = "\n[an image or document was left out]";
 
 /// The events that make some changes, and how many tokens those save.
@@ -102,7 +104,7 @@ fn each(steps: &[Step], change: impl Fn(&mut Message)) -> Result<Pruned> {
         let saved = entry.tokens.saturating_sub(message.tokens());
         if saved >= STUB_TOKENS && message != entry.message {
             pruned.saved += saved;
-            let event = NewEvent::new("compaction/prune").replaces(Span::new(entry.key, entry.key));
+            let event = NewEvent::new(PRUNE_EVENT).replaces(Span::new(entry.key, entry.key));
             pruned.events.push(event.with_message(&message)?);
         }
     }

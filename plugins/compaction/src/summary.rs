@@ -20,7 +20,10 @@ const ASK: &str = "Summarise the transcript above. Keep what the user asked for 
 pub const SUMMARISED: &str = "The earlier part of this conversation was replaced by this summary:";
 pub const TRIMMED: &str =
     "The earlier part of this conversation was cut to save space. These excerpts remain:";
-const ANSWER: &str = "compaction/answer";
+/// The whole request for a summary: its data has the strings `system` and `prompt`.
+const REQUEST_EVENT: &str = "compaction/request";
+/// What came of a request for a summary: its data has the string `text`, or an `error`.
+const ANSWER_EVENT: &str = "compaction/answer";
 /// The step's own request would fail in the same way, so nothing is gained by trimming.
 const ENDS_THE_TURN: [&str; 4] = [AUTH, QUOTA, LIMIT, code::CONFIG];
 /// A summary that the output limit cut shorter than this is worse than excerpts.
@@ -83,7 +86,7 @@ pub async fn write(
 
 /// Whether the last try at a summary failed, and the model has answered a step since.
 async fn failed_while_up(session: &Session) -> Result<bool> {
-    let Some(line) = session.latest(ANSWER.into()).await? else { return Ok(false) };
+    let Some(line) = session.latest(ANSWER_EVENT.into()).await? else { return Ok(false) };
     let tried: session::Event = line.parse()?;
     let answered = session.latest_of::<AssistantMessage>().await?;
     Ok(tried.data.get("error").is_some() && answered.is_some_and(|(seq, _)| seq > tried.seq))
@@ -105,12 +108,12 @@ async fn with_pins(cx: &Context, mut text: String) -> Result<Message> {
 async fn logged_ask(cx: &Context, route: &Route, prompt: String) -> Result<Result<String>> {
     let session = cx.service::<Session>();
     let log = |kind: &str, data| session.append(Append::new([NewEvent::new(kind).data(data)]));
-    log("compaction/request", json!({ "system": SYSTEM, "prompt": prompt })).await?;
+    log(REQUEST_EVENT, json!({ "system": SYSTEM, "prompt": prompt })).await?;
     let answer = cx.unless_cancelled(ask(cx, route, prompt)).await.flatten();
     let data = answer
         .as_ref()
         .map_or_else(|error| json!({ "error": error }), |text| json!({ "text": text }));
-    log(ANSWER, data).await?;
+    log(ANSWER_EVENT, data).await?;
     Ok(answer)
 }
 

@@ -13,6 +13,8 @@ const LAUNCHER: &str = "harness";
 const TESTKIT: &str = "kernel/testkit";
 /// What the manual shows. They keep to what a plugin may use, but are not shipped.
 const EXAMPLES: &str = "examples";
+/// What may be only a dev-dependency.
+const FOR_TESTS: [&str; 3] = [TESTKIT, EXAMPLES, "xtask"];
 /// What a plugin may use from `kernel/`.
 const PUBLIC: [&str; 3] = ["harness-sdk", "harness-schema", "harness-pipe"];
 const AGENT_WORDS: [&str; 5] = ["model", "tool", "prompt", "session", "llm"];
@@ -70,7 +72,7 @@ impl<'a> Audit<'a> {
     fn dependencies(&self, from: &Package) -> Vec<String> {
         let broken = list(&from.json["dependencies"]).iter().filter_map(|dependency| {
             let to = self.find(dependency["name"].as_str()?)?;
-            let allowed = if to.folder.starts_with(TESTKIT) || to.folder.starts_with(EXAMPLES) {
+            let allowed = if FOR_TESTS.iter().any(|folder| to.folder.starts_with(folder)) {
                 dependency["kind"] == "dev"
             } else if from.folder.starts_with("plugins") || from.is_plugin {
                 PUBLIC.contains(&to.name) || (to.folder.starts_with("plugins") && !to.is_plugin)

@@ -15,6 +15,7 @@ mod gc;
 mod injection;
 mod inspect;
 mod libraries;
+mod manual;
 mod media;
 mod output_schema;
 mod processes;
@@ -22,6 +23,7 @@ mod providers;
 mod pty;
 #[cfg(target_os = "linux")]
 mod remote;
+mod reference;
 mod retry;
 mod rules;
 #[cfg(target_os = "linux")]
