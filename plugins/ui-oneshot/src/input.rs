@@ -39,6 +39,46 @@ pub async fn prompt(
     Ok((!parts.is_empty()).then(|| parts.join("\n\n")))
 }
 
+/// Standard input, a line at a time.
+#[derive(Default)]
+pub struct Lines {
+    unread: Vec<u8>,
+    has_ended: bool,
+}
+
+impl Lines {
+    /// `None` at the end of the input.
+    pub async fn next(&mut self, cx: &Context) -> Result<Option<String>> {
+        let (mut lines, reader) = (std::mem::take(self), cx.clone());
+        let line;
+        (line, *self) = cx.blocking(move || Ok((lines.read(&reader)?, lines))).await?;
+        Ok(line)
+    }
+
+    fn read(&mut self, cx: &Context) -> Result<Option<String>> {
+        let mut searched = 0;
+        let end = loop {
+            let found = self.unread[searched..].iter().position(|byte| b"\n\r".contains(byte));
+            if found.map_or(self.unread.len(), |at| searched + at) > MAX_PIPED_BYTES {
+                return Err(unusable(&format!("has a line of over {} MiB", MAX_PIPED_BYTES >> 20)));
+            }
+            match found {
+                Some(at) => break searched + at + 1,
+                None if self.has_ended => break self.unread.len(),
+                None => searched = self.unread.len(),
+            }
+            self.has_ended = !read_more(cx, io::stdin().as_fd(), &mut self.unread)?;
+        };
+        let line: Vec<u8> = self.unread.drain(..end).collect();
+        if line.contains(&0) || line.starts_with(b"\xff\xfe") || line.starts_with(b"\xfe\xff") {
+            return Err(Error::config("standard input is not UTF-8 text")
+                .remedy("convert it: a line at a time, nothing else can be read"));
+        }
+        let text = decode(&line)?.trim_end_matches(['\n', '\r']).into();
+        Ok((end > 0).then_some(text))
+    }
+}
+
 /// A terminal and `/dev/null` are devices.
 fn has_piped_input() -> bool {
     rustix::fs::fstat(io::stdin()).is_ok_and(|stdin| {

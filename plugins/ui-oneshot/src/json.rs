@@ -3,11 +3,10 @@
 use std::io::{self, Write};
 
 use harness_sdk::prelude::*;
-use harness_seams::agent::Outcome;
 use harness_seams::session::EventData;
 use harness_seams::session::events::UsageRecorded;
 
-use crate::screen::View;
+use crate::screen::{Ending, View};
 
 /// Changes only if a reader of the last version would misread this one.
 const VERSION: u32 = 1;
@@ -37,8 +36,9 @@ impl View for JsonView {
         io::stdout().write_all(&pieces.concat())
     }
 
-    fn end(&mut self, session: Option<&str>, outcome: &Outcome) -> io::Result<()> {
-        crate::text::explain(session, outcome);
+    fn end(&mut self, ending: &Ending) -> io::Result<()> {
+        let Ending { session, outcome, .. } = ending;
+        crate::text::explain(ending);
         let turn = self.recorded.as_ref().map(|recorded| recorded.turn);
         write(&json!({
             "type": "result",

@@ -1,17 +1,21 @@
-//! Runs one turn from the command line.
+//! The plain front end: one turn from the command line, or a turn for each line of input.
 
 mod ask;
 mod attach;
+mod conversation;
 mod input;
 mod json;
 mod question;
+mod reload;
 mod run;
 mod screen;
+mod seat;
 mod terminal;
 mod text;
 mod words;
 
 use harness_sdk::command::{Command, MAIN};
+use harness_sdk::host::Host;
 use harness_sdk::prelude::*;
 use harness_seams::agent::Agent;
 use harness_seams::approval::Approval;
@@ -42,6 +46,6 @@ plugin! {
     name: "ui-oneshot",
     config: Config,
     needs: [Agent, Session, Workspace],
-    uses: [Approval, harness_seams::media::Preparer],
+    uses: [Approval, Host, harness_seams::media::Preparer],
     start: start,
 }

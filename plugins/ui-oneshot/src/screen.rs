@@ -18,8 +18,15 @@ pub trait View: Send {
     fn tick(&mut self) -> Option<Duration> {
         None
     }
-    /// `session` is absent if the turn could not begin.
-    fn end(&mut self, session: Option<&str>, outcome: &Outcome) -> io::Result<()>;
+    fn end(&mut self, ending: &Ending) -> io::Result<()>;
+}
+
+pub struct Ending {
+    /// Absent if the turn could not begin.
+    pub session: Option<String>,
+    pub outcome: Outcome,
+    /// The command ends with this turn.
+    pub is_last: bool,
 }
 
 pub struct Screen {
@@ -65,10 +72,10 @@ impl Screen {
         shown.await.ok().flatten()
     }
 
-    pub async fn end(self, session: Option<String>, outcome: Outcome) -> Result<()> {
+    pub async fn end(self, ending: Ending) -> Result<()> {
         let ended = self.cx.blocking(move || {
             let mut state = self.state.lock();
-            state.draw(|view| view.end(session.as_deref(), &outcome));
+            state.draw(|view| view.end(&ending));
             Ok(state.broken.take().filter(|error| error.kind() != ErrorKind::BrokenPipe))
         });
         ended.await?.map_or(Ok(()), |error| {

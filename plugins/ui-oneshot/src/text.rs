@@ -4,14 +4,14 @@ use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
 use harness_sdk::prelude::*;
-use harness_seams::agent::{Outcome, TurnStatus};
+use harness_seams::agent::TurnStatus;
 use harness_seams::session::Event;
 use harness_seams::session::events::{
     AssistantDelta, AssistantMessage, Notice, Spent, ToolCalled, ToolFinished, UsageRecorded,
 };
 use harness_seams::tools::Status;
 
-use crate::screen::View;
+use crate::screen::{Ending, View};
 use crate::terminal::{aside, can_redraw, redraw, tell};
 use crate::words::Words;
 
@@ -107,7 +107,8 @@ impl View for TextView {
         Some(Duration::from_millis((left - 1) as u64 % 1000 + 1))
     }
 
-    fn end(&mut self, session: Option<&str>, outcome: &Outcome) -> io::Result<()> {
+    fn end(&mut self, ending: &Ending) -> io::Result<()> {
+        let outcome = &ending.outcome;
         self.stop_counting();
         self.words.finish(&outcome.answer)?;
         if let Some(recorded) = self.recorded.as_ref().filter(|_| io::stderr().is_terminal()) {
@@ -118,7 +119,7 @@ impl View for TextView {
         if outcome.status == TurnStatus::Completed && outcome.answer.trim().is_empty() {
             tell("warning: the model ended its turn without an answer\n");
         }
-        explain(session, outcome);
+        explain(ending);
         Ok(())
     }
 }
@@ -129,14 +130,16 @@ fn spent(spent: &Spent) -> String {
 }
 
 /// Says why a turn did not complete, and how to go on.
-pub fn explain(session: Option<&str>, outcome: &Outcome) {
+pub fn explain(Ending { session, outcome, is_last }: &Ending) {
     match (&outcome.error, outcome.status) {
         (_, TurnStatus::Completed) => return,
         (Some(error), TurnStatus::Limit) => tell(&format!("{error}\n")),
         (Some(error), _) => tell(&format!("error: {error}\n")),
         (None, _) => tell("interrupted\n"),
     }
-    if let (Some(id), TurnStatus::Limit | TurnStatus::Cancelled) = (session, outcome.status) {
+    if let (Some(id), TurnStatus::Limit | TurnStatus::Cancelled) = (session, outcome.status)
+        && *is_last
+    {
         tell(&format!(
             "  to go on, run it again with `--continue \"go on\"`, or later `--resume {id}`\n"
         ));

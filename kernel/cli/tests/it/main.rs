@@ -7,6 +7,7 @@ mod approvals;
 mod boundary;
 mod compaction;
 mod config;
+mod conversation;
 mod cost;
 mod doctor;
 mod files;
@@ -21,9 +22,10 @@ mod output_schema;
 mod processes;
 mod providers;
 mod pty;
+mod reference;
+mod reload;
 #[cfg(target_os = "linux")]
 mod remote;
-mod reference;
 mod retry;
 mod rules;
 #[cfg(target_os = "linux")]
