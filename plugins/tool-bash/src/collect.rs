@@ -31,7 +31,7 @@ pub async fn collect(cx: &Context, events: Stream<Event>) -> Collected {
     if excerpt.partial && stored.is_none() {
         stored = Some(reader.store_and_finish(cx).await);
     }
-    let unknown = || Err(Error::failed("the shell did not say how the command ended"));
+    let unknown = || Err(Error::new(code::UNKNOWN_OUTCOME, "the shell did not say how it ended"));
     let exit = reader.exit.unwrap_or_else(unknown);
     Collected { text: excerpt.text, bytes: reader.capture.total(), stored, exit }
 }

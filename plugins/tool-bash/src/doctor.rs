@@ -2,13 +2,14 @@
 
 use harness_sdk::doctor::{Finding, Health};
 use harness_sdk::prelude::*;
-use harness_seams::scope::{Sandbox, ScopeExt, Workspace};
+use harness_seams::scope::{Sandbox, ScopeExt, WORLD, Workspace};
 use harness_seams::shell::Shell;
 
 pub async fn check(cx: Context) -> Result<Vec<Finding>> {
     let scope = cx.service::<Workspace>().scope(()).await?;
     let mode = scope.sandbox()?;
-    let finding = |health, text| Finding::new("sandbox", health, text);
+    let place = scope.labels.get(WORLD).map(|world| format!("on `{world}`: ")).unwrap_or_default();
+    let finding = |health, text: String| Finding::new("sandbox", health, place.clone() + &text);
     if mode == Sandbox::Off {
         return Ok(vec![finding(Health::Warning, "off: commands run unconfined".into())]);
     }

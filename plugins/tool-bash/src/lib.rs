@@ -4,6 +4,7 @@ mod capture;
 mod collect;
 mod doctor;
 mod excerpt;
+mod language;
 mod plain;
 mod report;
 mod sandbox;
@@ -21,17 +22,20 @@ use harness_seams::tools::{Call, Output, Tool, Tools};
 
 use report::Timeout;
 
+const NAME: &str = "bash";
+
 plugin! {
     name: "tool-bash",
     config: Config,
     needs: [Shell, Tools],
     uses: [Artifacts, Session, Workspace],
-    adds: [Tool::new("bash", bash).subject("command").claims(claims)],
+    adds: [Tool::new(NAME, bash).subject("command").claims(claims).timeout_s(0)],
     start: start,
 }
 
-/// The check is here because the shell's provider may be lazy, and so may only provide.
+/// The doctor's check is here because the shell's provider may be lazy, and so may only provide.
 async fn start(cx: Context, _: Arc<Config>) -> Result<()> {
+    language::announce(&cx)?;
     cx.diagnose(doctor::check)
 }
 
@@ -100,7 +104,8 @@ async fn bash(call: Call<Config>, args: Args) -> Result<Output> {
     let run = Run::new(args.command).timeout_ms((timeout.seconds * 1000.0).ceil() as u64);
     let data = call.scope().labels.remove(DATA).map(|folder| (DATA_VARIABLE.to_owned(), folder));
     let run = run.env(BTreeMap::from_iter(data));
-    let running = shell.run(run.unconfined(args.unsandboxed).ask(ask)).await?;
+    let running =
+        shell.run(run.unconfined(args.unsandboxed).ask(ask)).await.map_err(report::explain)?;
     let collected = collect::collect(&call, running.events).await;
     if let Ok(exit) = &collected.exit {
         sandbox::tell_user(&call, exit).await;

@@ -35,7 +35,7 @@ pub fn write(collected: Collected, of_sandbox: Vec<String>, timeout: Timeout) ->
     let Collected { text, bytes, stored, exit } = collected;
     let mut notes = Vec::from_iter(stored.as_ref().map(|stored| storage(stored, bytes)));
     notes.extend(of_sandbox);
-    let exit = match exit {
+    let exit = match exit.map_err(explain) {
         Ok(exit) => {
             notes.extend(ending(&exit, timeout));
             exit
@@ -67,6 +67,16 @@ pub fn write(collected: Collected, of_sandbox: Vec<String>, timeout: Timeout) ->
     let text = if text.is_empty() { "[no output]".into() } else { text };
     let text = notes.iter().fold(text, |text, note| format!("{text}\n[{note}]"));
     Ok(Output::new(text).status(status).details(details))
+}
+
+/// Says so if the shell was lost while the command may have been running, unless it has.
+pub fn explain(error: Error) -> Error {
+    if !error.is(code::UNKNOWN_OUTCOME) || error.message.contains("outcome unknown") {
+        return error;
+    }
+    error
+        .context("The command was cut off, outcome unknown")
+        .remedy("check what it did, and whether any of it still runs, before you repeat it")
 }
 
 fn storage(stored: &Result<Stored>, bytes: u64) -> String {

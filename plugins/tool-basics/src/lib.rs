@@ -3,6 +3,7 @@
 use std::env::consts::{ARCH, OS};
 
 use harness_sdk::prelude::*;
+use harness_seams::scope::WORLD;
 use harness_seams::shell::{Info, LOCAL, Shell};
 use harness_seams::tools::{Call, Tool, Tools};
 use jiff::ZonedDateTime;
@@ -36,7 +37,11 @@ struct SystemInfo {}
 
 async fn system_info(call: Call, _: SystemInfo) -> Result<String> {
     let info = match call.service::<Shell>().info(()).await {
-        Err(error) if error.is(code::UNAVAILABLE) => without_a_shell(),
+        Err(error) if error.is(code::UNAVAILABLE) => match call.scope().labels.remove(WORLD) {
+            // This machine's facts would mislead.
+            Some(world) => Info::new(world, "", "", ""),
+            None => without_a_shell(),
+        },
         info => info?,
     };
     let facts = [

@@ -3,6 +3,8 @@
 mod claims;
 mod ledger;
 mod names;
+#[cfg(test)]
+mod tests;
 mod text;
 mod tools;
 mod words;

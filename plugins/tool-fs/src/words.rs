@@ -7,6 +7,19 @@ pub fn invalid(message: impl Into<String>, remedy: impl Into<String>) -> Error {
     Error::new(code::INVALID, message).remedy(remedy)
 }
 
+/// Says so if `fs` was lost while it changed `path`.
+pub fn unless_lost<T>(path: &str, outcome: Result<T>) -> Result<T> {
+    outcome.map_err(|error| {
+        if !error.is(code::UNKNOWN_OUTCOME) {
+            return error;
+        }
+        let unsaid =
+            if error.message.contains("outcome unknown") { "" } else { ", outcome unknown" };
+        let remedy = error.remedy.clone().unwrap_or("look at it before you try again".into());
+        error.context(format_args!("`{path}` may have been changed{unsaid}")).remedy(remedy)
+    })
+}
+
 /// `1 line`, `2 lines`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

@@ -14,7 +14,7 @@ use crate::names::advise;
 use crate::text::document::{Document, MAX_CHANGES, plain};
 use crate::text::veil::Veil;
 use crate::text::{diff, nearest};
-use crate::words::{count, invalid, line_list, size};
+use crate::words::{count, invalid, line_list, size, unless_lost};
 
 /// The tool's name.
 pub const NAME: &str = "edit_file";
@@ -46,7 +46,8 @@ pub struct Revision {
 impl Revision {
     /// Writes it, and counts the result as seen.
     pub async fn commit(self, call: &Call, path: &str, expect: Expect) -> Result<Output> {
-        let file = call.service::<Fs>().write(Write::new(path, self.bytes, expect)).await?;
+        let written = call.service::<Fs>().write(Write::new(path, self.bytes, expect)).await;
+        let file = unless_lost(path, written)?;
         let mut output = call.config().record(call, self.summary, &file.path, &file.version);
         if let Some(diff) = self.diff {
             output.details["diff"] = diff.into();

@@ -9,7 +9,7 @@ use harness_seams::tools::Output;
 use super::{Call, MAX_RESULT_BYTES};
 use crate::names::{advise, show};
 use crate::text::format::Format;
-use crate::words::size;
+use crate::words::{size, unless_lost};
 
 const MAX_ENTRIES: usize = 1000;
 const HEAD_BYTES: u64 = 1 << 20;
@@ -92,7 +92,8 @@ pub struct DeleteArgs {
 /// Runs `delete_file`.
 pub async fn delete(call: Call, DeleteArgs { path }: DeleteArgs) -> Result<Output> {
     let fs = call.service::<Fs>();
-    let removed = advise(&fs, &path, fs.remove(Remove::new(&path)).await).await?;
+    let removed =
+        advise(&fs, &path, unless_lost(&path, fs.remove(Remove::new(&path)).await)).await?;
     let text = format!("Deleted the {} `{path}`.", noun(removed.kind));
     Ok(Output::new(text).details(json!({ "path": removed.path })))
 }

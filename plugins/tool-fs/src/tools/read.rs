@@ -38,7 +38,8 @@ pub struct Args {
 pub async fn run(call: Call, args: Args) -> Result<Output> {
     let fs = call.service::<Fs>();
     let first = fs.read(Read::new(&args.path).limit(PIECE_BYTES).versioned(true)).await;
-    if first.as_ref().is_err_and(|error| error.is(code::DENIED) || error.is(code::NOT_FOUND)) {
+    // An artifact is on this machine, and `fs` may say anything of its path on another.
+    if first.is_err() {
         let source = Source::Artifact(call.service(), &args.path);
         match source.piece(0).await {
             Ok(first) => return present(&call, &source, first, &args).await,
