@@ -8,6 +8,8 @@ use harness_sdk::Secret;
 use harness_sdk::prelude::*;
 use rustix::fs::{Access, access};
 
+use crate::powershell;
+
 const SECRETS: [&str; 16] = [
     "HARNESS_*_API_KEY",
     "HARNESS_*_FALLBACKS",
@@ -76,10 +78,11 @@ pub enum Choice {
 #[serde(default)]
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub struct Config {
-    /// The shell: a name on `PATH`, or a path. Default: `bash`, or `sh` if there is none.
+    /// The shell: a name on `PATH`, such as `pwsh`, or a path. Default: `bash`, or `sh` if there is none.
     shell: Option<String>,
-    /// The shell's arguments, which the command follows.
-    args: Vec<String>,
+    /// The shell's arguments, which the command follows. Default: `-c`, or for PowerShell
+    /// `-NoLogo -NoProfile -NonInteractive -Command`.
+    args: Option<Vec<String>>,
     /// Variables to set for every command.
     env: BTreeMap<String, String>,
     /// Variables that commands don't inherit. `*` stands for any text.
@@ -98,7 +101,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             shell: None,
-            args: vec!["-c".into()],
+            args: None,
             env: BTreeMap::new(),
             hide_env: SECRETS.map(String::from).into(),
             backend: Choice::Auto,
@@ -131,7 +134,6 @@ impl Environment {
     }
 
     /// The absolute paths that a variable lists.
-    #[cfg(target_os = "linux")]
     pub fn folders(&self, name: &str) -> impl Iterator<Item = PathBuf> + use<'_> {
         let value = self.0.get(std::ffi::OsStr::new(name));
         value.into_iter().flat_map(std::env::split_paths).filter(|folder| folder.is_absolute())
@@ -142,11 +144,12 @@ impl Environment {
 pub struct Interpreter {
     pub program: PathBuf,
     pub args: Vec<String>,
+    pub is_powershell: bool,
 }
 
 impl Config {
     pub fn interpreter(&self) -> Result<Interpreter> {
-        if self.args.iter().any(|arg| arg.contains('\0')) {
+        if self.args.iter().flatten().any(|arg| arg.contains('\0')) {
             return Err(Error::config("`args` holds a NUL character").remedy("remove it"));
         }
         let program = match &self.shell {
@@ -158,10 +161,13 @@ impl Config {
             Error::config(format!("the shell `{shell}` was not found, or can't be run"))
                 .remedy("set `shell` to a program on PATH or to its path; arguments go in `args`")
         })?;
-        Ok(Interpreter { program, args: self.args.clone() })
+        let is_powershell = powershell::is(&program);
+        let usual: &[&str] = if is_powershell { &powershell::ARGS } else { &["-c"] };
+        let args = self.args.clone().unwrap_or_else(|| usual.iter().map(|&it| it.into()).collect());
+        Ok(Interpreter { program, args, is_powershell })
     }
 
-    pub fn environment(&self) -> Result<Environment> {
+    pub fn environment(&self, interpreter: &Interpreter) -> Result<Environment> {
         check_variables(&self.env, code::CONFIG)?;
         let mut all: BTreeMap<_, _> = std::env::vars_os().collect();
         all.retain(|name, _| {
@@ -169,6 +175,9 @@ impl Config {
             name != TERMINAL && !self.hide_env.iter().any(|pattern| matches(pattern, &name))
         });
         all.extend(UNATTENDED.map(|(name, value)| (name.into(), value.into())));
+        if interpreter.is_powershell {
+            all.extend(powershell::QUIET.map(|(name, value)| (name.into(), value.into())));
+        }
         all.extend(self.env.iter().map(|(name, value)| (name.into(), value.into())));
         Ok(Environment(all))
     }

@@ -17,6 +17,7 @@ use rustix::process::Signal;
 
 use crate::config::{Interpreter, Variables, check_variables};
 use crate::keepers::Keepers;
+use crate::powershell;
 use crate::pump::{Outlet, Pump};
 use crate::wire::{Ending, Job, PAUSE, RESUME, Report};
 
@@ -56,8 +57,9 @@ pub fn job(interpreter: &Interpreter, workspace: &str, run: &Run) -> Result<Job>
     let invalid =
         |cause: &str| Error::new(code::INVALID, format!("the command was not run: {cause}"));
     let length = run.command.len();
-    if length > LONGEST_COMMAND {
-        return Err(invalid(&format!("it has {length} bytes, and the limit is {LONGEST_COMMAND}"))
+    let limit = LONGEST_COMMAND - if interpreter.is_powershell { powershell::OVERHEAD } else { 0 };
+    if length > limit {
+        return Err(invalid(&format!("it has {length} bytes, and the limit is {limit}"))
             .remedy("write the script or its data to a file, and run that"));
     }
     if [workspace, &run.folder, &run.command].iter().any(|text| text.contains('\0')) {
@@ -66,10 +68,16 @@ pub fn job(interpreter: &Interpreter, workspace: &str, run: &Run) -> Result<Job>
     }
     check_variables(&run.env, code::INVALID)?;
     let folder: PathBuf = Path::new(workspace).join(&run.folder).components().collect();
-    // A shell would take `-x` or `+x` for one of its own options.
-    let space = if run.command.starts_with(['-', '+']) { " " } else { "" };
-    let args = interpreter.args.iter().cloned().chain([format!("{space}{}", run.command)]);
-    let env = run.env.iter().map(|(name, value)| (name.into(), value.into()));
+    let (script, carrier) = if interpreter.is_powershell {
+        let (runner, carrier) = powershell::wrap(&run.command);
+        (runner, Some(carrier))
+    } else {
+        // A shell would take `-x` or `+x` for one of its own options.
+        let space = if run.command.starts_with(['-', '+']) { " " } else { "" };
+        (format!("{space}{}", run.command), None)
+    };
+    let args = interpreter.args.iter().cloned().chain([script]);
+    let env = run.env.iter().map(|(name, value)| (name.into(), value.into())).chain(carrier);
     Ok(Job {
         program: interpreter.program.clone().into(),
         args: args.map(Into::into).collect(),
@@ -165,7 +173,7 @@ async fn feed(cx: &Context, mut source: Stream<Blob>, mut sink: PipeWriter) -> R
 
 fn outcome(job: &Job, report: Option<Report>) -> Result<Exit> {
     let report = report.ok_or_else(|| {
-        Error::failed("the command's outcome is unknown: the process that watched it was killed")
+        Error::new(code::UNKNOWN_OUTCOME, "the process that watched the command was killed")
             .remedy("check what it did, and whether any of it still runs, before repeating it")
     })?;
     let stopped = match report.ending {

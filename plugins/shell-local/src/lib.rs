@@ -8,6 +8,7 @@ mod image;
 mod info;
 mod keepers;
 mod launch;
+mod powershell;
 mod pump;
 #[cfg_attr(not(target_os = "linux"), path = "no_sandbox.rs")]
 mod sandbox;
@@ -50,7 +51,11 @@ struct Machine {
 }
 
 async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
-    let (interpreter, environment) = (config.interpreter()?, config.environment()?);
+    let interpreter = config.interpreter()?;
+    let environment = config.environment(&interpreter)?;
+    if interpreter.is_powershell {
+        powershell::make_folders(&environment);
+    }
     let cache = cx.folders().cache.clone();
     let keepers = Keepers::unconfined(cache.clone());
     let machine = Machine { config, environment: environment.clone(), cache };

@@ -4,6 +4,7 @@
 
 mod commands;
 mod conformance;
+mod powershell;
 #[cfg(target_os = "linux")]
 mod processes;
 #[cfg(target_os = "linux")]

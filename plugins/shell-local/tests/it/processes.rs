@@ -106,7 +106,7 @@ async fn a_keeper_is_reused_and_replaced_if_killed() {
     assert_eq!(sh(&bench, "kill $PPID; echo $PPID").await.output, keeper);
 
     let error = run(bench.cx(), Run::new("kill -9 $PPID; exec sleep 600")).await.unwrap_err();
-    assert!(error.message.contains("outcome is unknown"), "{error}");
+    assert!(error.is(harness_sdk::code::UNKNOWN_OUTCOME), "{error}");
 
     let idle = sh(&bench, "echo $PPID").await.output;
     let pid = rustix::process::Pid::from_raw(idle.trim().parse().unwrap()).unwrap();
