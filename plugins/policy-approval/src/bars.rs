@@ -29,6 +29,7 @@ pub async fn run(
                 rules.push(rule);
             }
         }
+        case.vouch()?;
     }
     for rule in rules {
         let Some(pattern) = &rule.path else { continue };
@@ -48,6 +49,7 @@ pub async fn run(
         starts.extend(opened(&call).filter(|_| pattern.floats));
         bars = bars.bar(globs, starts.iter().map(|start| pattern.glob(start)));
     }
+    files.vouch()?;
     next.run_in(&cx.narrow(&bars)?, &call).await
 }
 

@@ -12,7 +12,8 @@ use std::path::{Path, PathBuf};
 use harness_script::Script;
 use harness_sdk::prelude::*;
 use harness_seams::claim::{Claim, Kind};
-use harness_seams::scope::ScopeExt;
+use harness_seams::scope::{SANDBOX, ScopeExt, WORLD};
+use harness_seams::shell::Shell;
 use harness_seams::tools::{Effect, ToolUse};
 
 pub use files::Files;
@@ -40,11 +41,23 @@ impl<'a> Case<'a> {
         let mut scripts = Vec::new();
         for claim in &claims {
             scripts.push(match claim.kind {
-                Kind::Command => parse(cx, &claim.target).await,
+                Kind::Command => {
+                    parse(cx, &claim.target).await.run_by(&shell(cx, &files).await, &claim.target)
+                }
                 _ => Script::default(),
             });
         }
         Self { policy, call, files, claims, scripts }
+    }
+
+    /// Fails if something could not be looked up, so that no conclusion holds.
+    pub fn vouch(&self) -> Result<()> {
+        self.files.vouch()
+    }
+
+    /// Whether it has a command in a language that is not known.
+    pub fn is_foreign(&self) -> bool {
+        self.scripts.iter().any(|script| script.foreign.is_some())
     }
 
     /// For a call that needs no rule.
@@ -91,6 +104,20 @@ pub fn roots<'a>(rule: &Rule, scope: &'a Scope) -> Vec<&'a Path> {
         scope.workspace().into_iter().chain(others).map(Path::new).collect();
     roots.dedup();
     if roots.is_empty() { vec![Path::new("/")] } else { roots }
+}
+
+/// The program that would interpret a command.
+async fn shell(cx: &Context, files: &Files) -> String {
+    // Where no command may run, the shell need not try out its sandbox in order to answer.
+    let idle = Scope::default().grant(SANDBOX, [""; 0]);
+    let info = async { cx.narrow(&idle)?.service::<Shell>().info(()).await };
+    let is_local = !files.scope.labels.contains_key(WORLD);
+    match files.noting(info.await) {
+        Ok(info) => info.shell,
+        // With no `shell` row, the tool that made the claim has its own way to run it.
+        Err(error) if is_local && error.is(code::UNAVAILABLE) => "sh".into(),
+        Err(_) => "an unknown shell".into(),
+    }
 }
 
 async fn parse(cx: &Context, source: &str) -> Script {

@@ -3,7 +3,7 @@
 use futures::lock::Mutex;
 use harness_sdk::prelude::*;
 use harness_seams::rules::{Remember, Remembered, RulesProvider};
-use harness_seams::scope::ScopeExt;
+use harness_seams::scope::{ScopeExt, WORLD};
 use harness_seams::session::{EventData, Session};
 
 use crate::rule::Rule;
@@ -15,6 +15,9 @@ use crate::saved::Saved;
 struct Allowed {
     /// They lapse if the session goes on in another.
     workspace: String,
+    /// The machine that the workspace is on, unless it is this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    world: Option<String>,
     rules: Vec<String>,
 }
 
@@ -43,17 +46,20 @@ impl RulesProvider for Memory {
         let mut rules = of_session(&cx).await?;
         rules.retain(|rule| !added.contains(rule));
         rules.extend(added);
-        cx.service::<Session>()
-            .log(&Allowed { workspace: cx.scope().workspace()?.into(), rules })
-            .await?;
+        let scope = cx.scope();
+        let (workspace, world) = (scope.workspace()?.into(), scope.labels.get(WORLD).cloned());
+        cx.service::<Session>().log(&Allowed { workspace, world, rules }).await?;
         Ok(Remembered::new())
     }
 }
 
 async fn of_session(cx: &Context) -> Result<Vec<String>> {
     let latest = cx.service::<Session>().latest_of::<Allowed>().await?.map(|(_, it)| it);
-    let is_here =
-        |allowed: &Allowed| cx.scope().workspace().is_ok_and(|here| here == allowed.workspace);
+    let scope = cx.scope();
+    let is_here = |allowed: &Allowed| {
+        scope.workspace().is_ok_and(|here| here == allowed.workspace)
+            && scope.labels.get(WORLD) == allowed.world.as_ref()
+    };
     Ok(latest.filter(is_here).map(|allowed| allowed.rules).unwrap_or_default())
 }
 

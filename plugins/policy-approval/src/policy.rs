@@ -62,7 +62,12 @@ impl Policy {
         if self.deny.is_empty() {
             return None;
         }
-        let found = Case::new(self, cx, call).await.strongest(&self.deny).await?;
+        let case = Case::new(self, cx, call).await;
+        let found = case.strongest(&self.deny).await;
+        if let Err(outage) = case.vouch() {
+            return Some(outage.message.clone());
+        }
+        let found = found?;
         (found.how == Match::Yes)
             .then(|| format!("the deny rule `{}` forbids {}", found.rule, found.what))
     }
@@ -75,9 +80,13 @@ impl Policy {
                 .for_each(|it| tracing::warn!("{it}"));
         }
         let case = Case::new(self, cx, call).await;
-        match self.restrict(&case).await {
+        let ruling = match self.restrict(&case).await {
             Some(decision) => Ruling { decision, is_firm: true },
             None => Ruling { decision: self.permit(cx, &case).await, is_firm: false },
+        };
+        match case.vouch() {
+            Ok(()) => ruling,
+            Err(outage) => Ruling { decision: deny(outage.message.clone()), is_firm: true },
         }
     }
 
@@ -88,6 +97,9 @@ impl Policy {
             return Some(match (found.how, self.mode) {
                 (Match::Yes, _) => deny(format!("the deny rule `{rule}` forbids {what}")),
                 // Only a person can tell.
+                (_, Mode::Allow) if case.is_foreign() => {
+                    deny(format!("{doubt}. Only a person can allow it, under `--approval ask`"))
+                }
                 (_, Mode::Allow) => deny(format!("{doubt}. Write the command out in plain words")),
                 _ => ask(doubt),
             });

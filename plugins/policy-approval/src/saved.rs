@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use encoding_rs::{Encoding, UTF_8};
 use harness_sdk::prelude::*;
-use harness_seams::scope::ScopeExt;
+use harness_seams::scope::{ScopeExt, WORLD};
 
 use crate::rule::Rule;
 
@@ -33,6 +33,9 @@ impl Saved {
         if section.contains(char::is_control) {
             return Err(Error::new(code::INVALID, "the workspace's path is not one line of text")
                 .remedy("allow it for this session, or rename the folder"));
+        }
+        if let Some(world) = scope.labels.get(WORLD) {
+            section += &format!(" on {}", json!(world));
         }
         // Where several people share a folder, one's answer must not speak for the others.
         if !scope.identity.is_empty() {

@@ -5,11 +5,25 @@ use std::path::Path;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use harness_sdk::prelude::*;
 use harness_seams::claim::{Claim, Kind};
+use harness_seams::scope::{HOME, WORKSPACE};
 
 use crate::detect::Find;
 
 /// `None` if there are none.
 pub struct Exempt(Option<GlobSet>);
+
+/// Where patterns start, for one call. One that is not known is empty.
+pub struct Anchors {
+    workspace: String,
+    home: String,
+}
+
+impl Anchors {
+    pub fn of(scope: &Scope) -> Self {
+        let label = |key| scope.labels.get(key).cloned().unwrap_or_default();
+        Self { workspace: label(WORKSPACE), home: label(HOME) }
+    }
+}
 
 impl Exempt {
     pub fn new(patterns: &[String]) -> Result<Self> {
@@ -29,18 +43,22 @@ impl Exempt {
     }
 
     /// Whether the real `path` is exempt.
-    pub fn has(&self, path: &Path, workspace: &str) -> bool {
-        let inside = path.strip_prefix(workspace).ok().filter(|_| !workspace.is_empty());
-        self.0.as_ref().is_some_and(|set| {
-            set.is_match(path) || inside.is_some_and(|it| set.is_match(Path::new(INSIDE).join(it)))
-        })
+    pub fn has(&self, path: &Path, anchors: &Anchors) -> bool {
+        let Some(set) = &self.0 else { return false };
+        let is_below = |name: &str, folder: &str| {
+            let rest = path.strip_prefix(folder).ok().filter(|_| !folder.is_empty());
+            rest.is_some_and(|rest| set.is_match(Path::new(name).join(rest)))
+        };
+        set.is_match(path)
+            || is_below(INSIDE, &anchors.workspace)
+            || is_below(AT_HOME, &anchors.home)
     }
 
     /// Whether a call touches exempt files, and nothing else.
-    pub fn covers(&self, claims: &[Claim], workspace: &str) -> bool {
+    pub fn covers(&self, claims: &[Claim], anchors: &Anchors) -> bool {
         let is_exempt = |claim: &Claim| {
             matches!(claim.kind, Kind::Read | Kind::Write)
-                && self.has(Path::new(&claim.target), workspace)
+                && self.has(Path::new(&claim.target), anchors)
         };
         !claims.is_empty() && claims.iter().all(is_exempt)
     }
@@ -51,18 +69,18 @@ impl Exempt {
         text: &str,
         finds: &mut Vec<Find>,
         claims: &[Claim],
-        workspace: &str,
+        anchors: &Anchors,
     ) -> bool {
         let ([Claim { kind: Kind::Read, target: folder, .. }], Some(_)) = (claims, &self.0) else {
             return false;
         };
         let is_exempt = |path: &str| {
-            let real = Path::new(workspace).join(path);
+            let real = Path::new(&anchors.workspace).join(path);
             // The text of a single file can pose as hits, but not as hits below that file.
             real.starts_with(folder)
                 && real != Path::new(folder)
                 && !path.contains("..")
-                && self.has(&real, workspace)
+                && self.has(&real, anchors)
         };
         let before = finds.len();
         finds.retain(|find| {
@@ -77,14 +95,14 @@ impl Exempt {
     }
 }
 
-/// Stands for the workspace in globs and paths, since it differs from call to call.
+/// These stand for the anchors in globs and paths, since those differ from call to call.
 const INSIDE: &str = "workspace";
+const AT_HOME: &str = "home";
 
 fn anchored(pattern: &str) -> Result<String> {
     let trimmed = pattern.trim_end_matches('/');
     if let Some(rest) = trimmed.strip_prefix("~/") {
-        let home = std::env::home_dir().ok_or_else(|| bad(pattern, "there is no home folder"))?;
-        return Ok(format!("{}/{rest}", globset::escape(&home.to_string_lossy())));
+        return Ok(format!("{AT_HOME}/{rest}"));
     }
     Ok(match trimmed {
         "" => return Err(bad(pattern, "it names nothing")),

@@ -15,7 +15,7 @@ use siphasher::sip::SipHasher24;
 
 use crate::Config;
 use crate::detect::{Detector, Find};
-use crate::exempt::Exempt;
+use crate::exempt::{Anchors, Exempt};
 use crate::key::{self, Key};
 use crate::memory::Memory;
 
@@ -35,7 +35,7 @@ pub struct Pass {
     pub masker: Arc<Masker>,
     pub memory: Arc<Mutex<Memory>>,
     /// Where relative paths start, or empty.
-    pub workspace: String,
+    pub anchors: Anchors,
     own: Vec<harness_sdk::Secret>,
 }
 
@@ -51,11 +51,10 @@ impl Masker {
     }
 
     pub async fn pass(self: &Arc<Self>, cx: &Context) -> Result<Pass> {
-        let (own, mut labels) = (known(cx).await?, cx.scope().labels);
-        let memory = self.memory(labels.remove(SESSION).unwrap_or_default());
+        let (own, mut scope) = (known(cx).await?, cx.scope());
+        let memory = self.memory(scope.labels.remove(SESSION).unwrap_or_default());
         own.iter().for_each(|value| memory.lock().values.add(value.expose()));
-        let workspace = labels.remove(harness_seams::scope::WORKSPACE).unwrap_or_default();
-        Ok(Pass { masker: self.clone(), memory, workspace, own })
+        Ok(Pass { masker: self.clone(), memory, anchors: Anchors::of(&scope), own })
     }
 
     fn memory(&self, session: String) -> Arc<Mutex<Memory>> {

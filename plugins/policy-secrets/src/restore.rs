@@ -42,7 +42,7 @@ impl Restorer {
 }
 
 fn locate(pass: &Pass, request: &Unmask, original: &str) -> Result<Vec<Masked>> {
-    let is_exempt = pass.masker.exempt.has(Path::new(&request.path), &pass.workspace);
+    let is_exempt = pass.masker.exempt.has(Path::new(&request.path), &pass.anchors);
     let finds = merged(if is_exempt { pass.find_own(original) } else { pass.find(original) });
     let masked = |it: &detect::Find| {
         Ok(Masked::new(it.range.start, it.range.end, pass.masker.mask(original, it)?))

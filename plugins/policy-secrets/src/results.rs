@@ -36,10 +36,10 @@ pub async fn mask(
 /// Tells whether the model will see a mask.
 fn mask_output(pass: &Pass, claims: &[Claim], output: &mut Output) -> Result<bool> {
     let Masker { exempt, .. } = &*pass.masker;
-    let is_exempt = exempt.covers(claims, &pass.workspace);
+    let is_exempt = exempt.covers(claims, &pass.anchors);
     let mask_text = |text: &mut String| {
         let mut finds = if is_exempt { Vec::new() } else { pass.find(text) };
-        if is_exempt || exempt.spare_hits(text, &mut finds, claims, &pass.workspace) {
+        if is_exempt || exempt.spare_hits(text, &mut finds, claims, &pass.anchors) {
             finds.extend(pass.find_own(text));
         }
         pass.masker.apply(text, finds)

@@ -6,6 +6,7 @@ mod arithmetic;
 mod braces;
 mod effects;
 mod expansions;
+mod foreign;
 mod git;
 mod grammar;
 mod options;
@@ -17,6 +18,7 @@ mod wrappers;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
+pub use foreign::Foreign;
 pub use read_only::Reading;
 pub use word::{Atom, Word, quote};
 
@@ -37,6 +39,8 @@ pub struct Script {
     pub has_functions: bool,
     /// The gravest reason why these lists may be incomplete, in words for a person.
     pub doubt: Option<(Doubt, String)>,
+    /// Set by [`Script::run_by`], if the script is in another language.
+    pub foreign: Option<Foreign>,
 }
 
 /// Why a script may do more than it shows, mildest first.

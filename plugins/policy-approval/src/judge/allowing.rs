@@ -70,7 +70,8 @@ impl Case<'_> {
         match claim.kind {
             Kind::Read | Kind::Write => match &rule.path {
                 Some(pattern) => {
-                    pattern.covers(&pattern.start(self.files.workspace()), Path::new(target))
+                    let start = pattern.start(self.files.workspace(), self.files.home());
+                    start.is_some_and(|start| pattern.covers(&start, Path::new(target)))
                 }
                 // A tool's bare name does not open the whole disk to it.
                 None => rule.is_bare() && !claim.beyond,

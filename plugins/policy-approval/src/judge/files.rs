@@ -1,21 +1,26 @@
 //! Finds the files that shell words name, through `fs`.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use harness_script::{Atom, Script, Word};
 use harness_sdk::prelude::*;
-use harness_seams::fs::{Access, Fs, List, MAX_ITEMS, Resolve, Resolved, Stat};
-use harness_seams::scope::{HIDDEN, HIDDEN_GLOBS, ScopeExt};
+use harness_seams::fs::{
+    Access, Chunk, Fs, List, Listing, MAX_BYTES, Metadata, Read, Resolve, Resolved, Stat,
+};
+use harness_seams::scope::{HIDDEN, HIDDEN_GLOBS, HOME, ScopeExt, WORLD};
 
 use crate::rule::Rule;
-use crate::rule::path::{home, tidy};
+use crate::rule::path::tidy;
 use crate::rule::wild::Wild;
 
 const MAX_FOLDERS: usize = 16;
 
 pub struct Files {
-    pub fs: Fs,
+    fs: Fs,
     pub scope: Scope,
+    home: Option<PathBuf>,
+    outage: OnceLock<Error>,
 }
 
 /// The folders in which a script's commands may run.
@@ -27,7 +32,49 @@ pub struct Folders {
 
 impl Files {
     pub fn new(cx: &Context) -> Self {
-        Self { fs: cx.service(), scope: cx.scope() }
+        let scope = cx.scope();
+        let local = || std::env::home_dir().map(|home| home.canonicalize().unwrap_or(home));
+        let home = match scope.labels.get(HOME) {
+            None if !scope.labels.contains_key(WORLD) => local(),
+            home => home.map(PathBuf::from),
+        };
+        Self { fs: cx.service(), scope, home, outage: OnceLock::new() }
+    }
+
+    /// The user's home folder in the workspace's world.
+    pub fn home(&self) -> Option<&Path> {
+        self.home.as_deref()
+    }
+
+    /// Fails if `fs` could not be asked something, so that what was concluded here is unsound.
+    pub fn vouch(&self) -> Result<()> {
+        let Some(outage) = self.outage.get() else { return Ok(()) };
+        let cause = format!("the rules could not be checked, so nothing ran ({})", outage.message);
+        Err(Error::new(code::UNAVAILABLE, cause).remedy("try again"))
+    }
+
+    /// Passes an answer on, and remembers if there was none to be had.
+    pub(super) fn noting<T>(&self, answer: Result<T>) -> Result<T> {
+        // On this machine, `unavailable` is a profile that has no `fs`.
+        let is_lost = |error: &Error| match &*error.code {
+            code::UNAVAILABLE => self.scope.labels.contains_key(WORLD),
+            other => {
+                [code::UNKNOWN_OUTCOME, code::TIMEOUT, code::PANIC, code::CONFIG].contains(&other)
+            }
+        };
+        answer.inspect_err(|error| _ = is_lost(error).then(|| self.outage.set(error.clone())))
+    }
+
+    pub(super) async fn stat(&self, path: &Path) -> Result<Metadata> {
+        self.noting(self.fs.stat(Stat::new(path.to_string_lossy())).await)
+    }
+
+    pub(super) async fn list(&self, folder: &str) -> Result<Listing> {
+        self.noting(self.fs.list(List::new(folder)).await)
+    }
+
+    pub(super) async fn read(&self, file: &str) -> Result<Chunk> {
+        self.noting(self.fs.read(Read::new(file).limit(MAX_BYTES)).await)
     }
 
     pub fn workspace(&self) -> &Path {
@@ -36,19 +83,20 @@ impl Files {
 
     /// `None` if it is barred, or can't be resolved.
     pub async fn resolve(&self, path: &Path, access: Access) -> Option<Resolved> {
-        self.fs.resolve(Resolve::new(path.to_str()?, access)).await.ok()
+        self.noting(self.fs.resolve(Resolve::new(path.to_str()?, access)).await).ok()
     }
 
     /// Where `path` leads, even if it is barred.
     pub async fn real(&self, path: &Path) -> PathBuf {
-        match self.fs.resolve(Resolve::new(path.to_string_lossy(), Access::Read)).await {
+        match self.noting(self.fs.resolve(Resolve::new(path.to_string_lossy(), Access::Read)).await)
+        {
             Ok(real) => real.path.into(),
             Err(error) => error.details["path"].as_str().map_or_else(|| tidy(path), PathBuf::from),
         }
     }
 
     pub async fn is_missing(&self, path: &Path) -> bool {
-        let stat = self.fs.stat(Stat::new(path.to_string_lossy())).await;
+        let stat = self.stat(path).await;
         stat.is_err_and(|error| !error.is(code::DENIED) && !error.is(code::UNAVAILABLE))
     }
 
@@ -57,7 +105,7 @@ impl Files {
         let Some(pattern) = &rule.path else { return Vec::new() };
         let mut starts = Vec::new();
         for root in super::roots(rule, &self.scope) {
-            let start = pattern.start(root);
+            let Some(start) = pattern.start(root, self.home()) else { continue };
             if start != root {
                 starts.push(self.real(&start).await);
             }
@@ -69,7 +117,7 @@ impl Files {
 
     /// Whether the scope hides anything in or below `folder`.
     pub fn hides_below(&self, folder: &Path) -> bool {
-        let mut hidden = self.scope.barred(HIDDEN).iter().map(|path| from_home(path));
+        let mut hidden = self.scope.barred(HIDDEN).iter().map(|path| self.expand_home(path));
         !self.scope.barred(HIDDEN_GLOBS).is_empty()
             || hidden.any(|path| path.is_none_or(|path| path.starts_with(folder)))
     }
@@ -84,7 +132,7 @@ impl Files {
                 continue;
             }
             let target =
-                destination(command.arguments()).filter(|_| program.as_deref() == Some("cd"));
+                self.destination(command.arguments()).filter(|_| program.as_deref() == Some("cd"));
             match target.filter(|_| folders.known.len() <= MAX_FOLDERS) {
                 Some(target) => {
                     folders.is_complete &= target.is_absolute() || !command.repeats;
@@ -102,7 +150,7 @@ impl Files {
 
     /// The absolute paths that `word` may name from `folder`. `None` if they can't all be known.
     pub async fn expand(&self, word: &Word, folder: &Path) -> Option<Vec<PathBuf>> {
-        let path = folder.join(from_home(&word.path()?)?);
+        let path = folder.join(self.expand_home(&word.path()?)?);
         if !word.is_glob() {
             return Some(vec![path]);
         }
@@ -112,7 +160,7 @@ impl Files {
             return None;
         }
         let parent = path.parent()?;
-        let listing = self.fs.list(List::new(parent.to_str()?).limit(MAX_ITEMS)).await;
+        let listing = self.list(parent.to_str()?).await;
         let listing = match listing {
             Err(error) if error.is(code::NOT_FOUND) => return Some(Vec::new()),
             listing => listing.ok().filter(|listing| listing.total == listing.entries.len())?,
@@ -131,7 +179,7 @@ impl Files {
         if !word.is_glob() {
             return Some(found);
         }
-        let glob = folder.join(from_home(&word.path()?)?);
+        let glob = folder.join(self.expand_home(&word.path()?)?);
         let is_odd = |path: &PathBuf| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             name.starts_with(['-', '(', '!']) || name.contains(char::REPLACEMENT_CHARACTER)
@@ -140,19 +188,19 @@ impl Files {
         let hides = self.hides_below(&self.real(glob.parent()?).await);
         (!may_climb && !hides && !found.iter().any(is_odd)).then_some(found)
     }
-}
 
-/// The folder of a plain `cd`. With `..` bash goes back along links, unlike everything else.
-pub fn destination(arguments: &[Word]) -> Option<PathBuf> {
-    let [word] = arguments else { return None };
-    let text = word.path().filter(|text| word.is_literal() && !text.starts_with('-'))?;
-    from_home(&text).filter(|_| !text.split('/').any(|part| part == ".."))
-}
+    /// The folder of a plain `cd`. With `..` bash goes back along links, unlike everything else.
+    pub fn destination(&self, arguments: &[Word]) -> Option<PathBuf> {
+        let [word] = arguments else { return None };
+        let text = word.path().filter(|text| word.is_literal() && !text.starts_with('-'))?;
+        self.expand_home(&text).filter(|_| !text.split('/').any(|part| part == ".."))
+    }
 
-fn from_home(path: &str) -> Option<PathBuf> {
-    match path.strip_prefix('~') {
-        Some(rest) => Some(home()?.join(rest.trim_start_matches('/'))),
-        None => Some(path.into()),
+    fn expand_home(&self, path: &str) -> Option<PathBuf> {
+        match path.strip_prefix('~') {
+            Some(rest) => Some(self.home()?.join(rest.trim_start_matches('/'))),
+            None => Some(path.into()),
+        }
     }
 }
 

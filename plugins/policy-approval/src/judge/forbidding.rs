@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use harness_script::{Script, Word};
+use harness_script::{Foreign, Script, Word};
 use harness_seams::claim::{Claim, Kind};
 use harness_seams::scope::ScopeExt;
 
@@ -36,10 +36,7 @@ impl Case<'_> {
     /// The first rule that surely applies, or else the first that may.
     pub async fn strongest<'r>(&self, rules: &'r [Rule]) -> Option<Found<'r>> {
         let mut mentions = Vec::new();
-        if rules
-            .iter()
-            .any(|rule| matches!(rule.family, Family::Read | Family::Write | Family::Delete))
-        {
+        if rules.iter().any(is_about_files) {
             for script in &self.scripts {
                 mentions.extend(self.mentions(script).await);
             }
@@ -75,6 +72,7 @@ impl Case<'_> {
             if self.concerns(rule, claim) || is_barred {
                 results.push(self.test_claim(rule, claim, script).await);
             }
+            results.extend(self.test_foreign(rule, script).await);
             if rule.family == Family::Network {
                 let reached = script.redirects.iter().filter_map(|it| socket(&it.target));
                 results
@@ -91,11 +89,16 @@ impl Case<'_> {
             let is_named = rule.names(&self.call.name);
             return (Match::Yes, shown(if is_named { &self.call.name } else { target }));
         };
+        let is_homeless = self.files.home().is_none()
+            && rule.path.as_ref().is_some_and(|pattern| pattern.is_from_home);
         let is_subject =
             rule.family == Family::Other && self.subject().is_some_and(|it| text.matches(it));
         match claim.kind {
             _ if is_subject => (Match::Yes, shown(target)),
             Kind::Command => test_script(rule, script),
+            Kind::Read | Kind::Write if is_homeless => {
+                (Match::Maybe, format!("{target}, as no home folder is known"))
+            }
             Kind::Read | Kind::Write => {
                 let given = tidy(&self.files.workspace().join(&claim.given));
                 let paths = [Path::new(target)]
@@ -113,6 +116,25 @@ impl Case<'_> {
             }
             _ => (Match::Maybe, shown(target)),
         }
+    }
+
+    /// In another language any word may be a file that is changed, and any other syntax may name one.
+    async fn test_foreign(&self, rule: &Rule, script: &Script) -> Option<(Match, String)> {
+        let foreign =
+            script.foreign.as_ref().filter(|_| is_about_files(rule) && !rule.is_bare())?;
+        let doubt = (Match::Maybe, unreadable(foreign));
+        if !foreign.is_plain {
+            return Some(doubt);
+        }
+        let starts = self.files.starts(rule).await;
+        for word in &script.commands.first()?.words {
+            let path = self.files.workspace().join(word.text());
+            let paths = [self.files.real(&path).await, tidy(&path)];
+            if paths.iter().any(|path| self.covers(rule, &starts, path)) {
+                return Some(doubt);
+            }
+        }
+        None
     }
 
     async fn test_mentions(&self, rule: &Rule, mentions: &[Mention]) -> Option<(Match, String)> {
@@ -180,12 +202,21 @@ impl Case<'_> {
     }
 }
 
+fn is_about_files(rule: &Rule) -> bool {
+    matches!(rule.family, Family::Read | Family::Write | Family::Delete)
+}
+
+fn unreadable(Foreign { shell, .. }: &Foreign) -> String {
+    format!("this command, as the rules can't read the language of `{shell}`")
+}
+
 fn test_script(rule: &Rule, script: &Script) -> (Match, String) {
     let Some(pattern) = &rule.command else { return (Match::No, String::new()) };
-    let opaque = script.opacity().map(|why| {
-        let how = if pattern.is_any() { Match::Yes } else { Match::Maybe };
-        (how, format!("this command, as {why}"))
-    });
+    let opaque = script.opacity().map(|why| format!("this command, as {why}"));
+    // Another shell has its own names for a program, and may not mind their case.
+    let opaque = script.foreign.as_ref().map(unreadable).or(opaque);
+    let opaque =
+        opaque.map(|what| (if pattern.is_any() { Match::Yes } else { Match::Maybe }, what));
     let commands = script.commands.iter().map(|command| (pattern.forbids(command), command));
     let found = commands.filter(|(how, _)| *how != Match::No).map(|(how, it)| (how, shown(it)));
     surest(found.chain(opaque))

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use harness_script::{Command, Reading, Redirect, Script};
+use harness_script::{Command, Foreign, Reading, Redirect, Script};
 use harness_seams::claim::{Claim, Kind};
 use harness_seams::fs::Access;
 use harness_seams::tools::Effect;
 
-use super::files::{Folders, destination};
+use super::files::Folders;
 use super::forbidding::socket;
 use super::{Case, shown};
 use crate::rule::command::{is_harmless, is_harmless_setting};
@@ -47,6 +47,9 @@ impl Case<'_> {
         let mut needs = Vec::new();
         for (index, (claim, script)) in self.claims.iter().zip(&self.scripts).enumerate() {
             let found = match claim.kind {
+                Kind::Command if let Some(foreign) = &script.foreign => {
+                    self.foreign(script, foreign, claim.beyond).await
+                }
                 Kind::Command if claim.confined && !claim.beyond => self.confined(script).await,
                 Kind::Command => self.unconfined(script, claim.beyond).await,
                 _ => self.crossing(claim).map(|why| (What::Claim, why)).into_iter().collect(),
@@ -91,6 +94,26 @@ impl Case<'_> {
         let opaque = script.opacity().map(|why| format!("what it runs can't be told: {why}"));
         needs.extend(opaque.map(|why| (What::Unclear, why)));
         needs
+    }
+
+    /// Nothing is known to be harmless, even in the sandbox: it may delete.
+    async fn foreign(
+        &self,
+        script: &Script,
+        foreign: &Foreign,
+        leaves: bool,
+    ) -> Vec<(What, String)> {
+        let place = if leaves { ", outside the sandbox" } else { "" };
+        let why =
+            format!("it runs in `{}`, whose language the rules can't read{place}", foreign.shell);
+        if !foreign.is_plain {
+            return vec![(What::Unclear, why)];
+        }
+        let commands = (0..script.commands.len()).map(What::Command);
+        let mut beyond_that = self.unconfined(script, leaves).await;
+        beyond_that.retain(|(what, _)| !matches!(what, What::Command(_)));
+        let needs = commands.chain(beyond_that.into_iter().map(|(what, _)| what));
+        needs.map(|what| (what, why.clone())).collect()
     }
 
     /// `leaves` is for a command that has a sandbox, and is to run outside it.
@@ -232,7 +255,9 @@ impl Case<'_> {
                 !command.arguments().is_empty()
                     && command.arguments().iter().all(is_harmless_setting)
             }
-            Some("cd") if destination(command.arguments()).is_some() && folders.is_complete => {
+            Some("cd")
+                if self.files.destination(command.arguments()).is_some() && folders.is_complete =>
+            {
                 // A sandboxed command could have made a folder whose config runs its code.
                 let here = |folder: &PathBuf| folder == self.files.workspace();
                 self.are_inside(&folders.known, false).await

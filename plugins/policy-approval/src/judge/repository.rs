@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use harness_script::{Command, Word};
 use harness_sdk::prelude::*;
-use harness_seams::fs::{Kind, List, MAX_BYTES, Read, Stat};
+use harness_seams::fs::Kind;
 
-use super::files::{Files, Folders, destination};
+use super::files::{Files, Folders};
 
 /// The settings that `git clone` and everyday use write, by section.
 const PLAIN: [(&str, &str); 8] = [
@@ -34,7 +34,7 @@ impl Files {
     /// Whether the repository's config, which no sandboxed command can change, has this remote.
     pub(super) async fn is_remote(&self, name: Option<&Word>) -> bool {
         let Some(name) = name.and_then(Word::literal) else { return false };
-        match self.fs.read(Read::new(".git/config").limit(MAX_BYTES)).await {
+        match self.read(".git/config").await {
             Ok(config) => {
                 let header = format!("[remote \"{name}\"]");
                 String::from_utf8_lossy(&config.bytes).lines().any(|line| line.trim() == header)
@@ -51,17 +51,16 @@ impl Files {
         folders: &Folders,
     ) -> Option<&'a Word> {
         let (word, entered) = command.git_checkout()?;
-        let entered = entered.into_iter().map(|it| destination(std::slice::from_ref(it)));
+        let entered = entered.into_iter().map(|it| self.destination(std::slice::from_ref(it)));
         let (Some(name), Some(entered)) = (word.literal(), entered.collect::<Option<PathBuf>>())
         else {
             return looks_like_file(word).then_some(word);
         };
-        let stat = async |path: PathBuf| self.fs.stat(Stat::new(path.to_string_lossy())).await;
         let mut is_known = folders.is_complete;
         for folder in folders.known.iter().map(|folder| folder.join(&entered)) {
-            match stat(folder.join(&name)).await {
+            match self.stat(&folder.join(&name)).await {
                 // Git prefers a branch to a file of the same name.
-                Ok(_) => match stat(folder.join(".git/refs/heads").join(&name)).await {
+                Ok(_) => match self.stat(&folder.join(".git/refs/heads").join(&name)).await {
                     Ok(branch) if branch.kind == Kind::File => {}
                     _ => return Some(word),
                 },
@@ -73,14 +72,14 @@ impl Files {
 
     async fn inspect(&self) -> Option<bool> {
         let names = async |folder: &str| {
-            let listing = self.fs.list(List::new(folder)).await.ok()?;
+            let listing = self.list(folder).await.ok()?;
             let is_whole = listing.total == listing.entries.len();
             is_whole.then(|| {
                 listing.entries.into_iter().map(|it| it.name.to_lowercase()).collect::<Vec<_>>()
             })
         };
         let read = async |file: &str| {
-            let chunk = self.fs.read(Read::new(file).limit(MAX_BYTES)).await.ok()?;
+            let chunk = self.read(file).await.ok()?;
             (chunk.size == chunk.bytes.len() as u64).then_some(chunk.bytes)
         };
         let entries = names(".git").await?;

@@ -10,8 +10,10 @@ use super::Fault;
 const SPECIAL: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
 
 pub struct PathPattern {
-    /// The literal start: absolute, or relative to a root.
-    pub base: PathBuf,
+    /// The literal start: absolute, or relative to a root or to the home folder.
+    base: PathBuf,
+    /// It starts with `~`, which depends on the machine where the call acts.
+    pub is_from_home: bool,
     /// The glob for the rest, if there is any.
     tail: Option<(Glob, OnceLock<GlobMatcher>)>,
     /// It has no folder, or starts with `**`, so it is not about the workspace in particular.
@@ -25,22 +27,21 @@ impl PathPattern {
                 "write a plain path or glob, with `~/` for the home folder, or put `./` before it";
             return Err((format!("has a path that starts with `{}`", &pattern[..1]), remedy));
         }
-        let (mut base, rest) = match pattern.strip_prefix('~') {
-            Some(rest) if rest.is_empty() || rest.starts_with('/') => (
-                home().ok_or(("uses `~`, and `HOME` is not set".into(), "write the path out"))?,
-                rest,
-            ),
-            _ if pattern.starts_with('/') => ("/".into(), pattern),
-            _ => (PathBuf::new(), pattern),
-        };
-        let is_name = !pattern.trim_end_matches('/').contains('/')
+        let is_from_home = pattern == "~" || pattern.starts_with("~/");
+        let rest = if is_from_home { &pattern[1..] } else { pattern };
+        let mut base = PathBuf::from(if pattern.starts_with('/') { "/" } else { "" });
+        let is_name = !is_from_home
+            && !pattern.trim_end_matches('/').contains('/')
             && !matches!(rest, "" | "." | "./" | ".." | "../");
         let mut parts: Vec<&str> =
             rest.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
         if is_name && base.is_relative() {
             parts.insert(0, "**");
         }
-        let floats = base.is_relative() && !rest.starts_with("./") && parts.first() == Some(&"**");
+        let floats = !is_from_home
+            && base.is_relative()
+            && !rest.starts_with("./")
+            && parts.first() == Some(&"**");
         while parts.last() == Some(&"**") {
             parts.pop();
         }
@@ -51,12 +52,12 @@ impl PathPattern {
             return Err(("has `..` after a wildcard".into(), "write the path without it"));
         }
         let tail = (!tail.is_empty()).then(|| compile(&tail)).transpose()?;
-        Ok(Self { base, tail: tail.map(|glob| (glob, OnceLock::new())), floats })
+        Ok(Self { base, is_from_home, tail: tail.map(|glob| (glob, OnceLock::new())), floats })
     }
 
-    /// Where its literal start lies, seen from `root`.
-    pub fn start(&self, root: &Path) -> PathBuf {
-        tidy(&root.join(&self.base))
+    /// Where its literal start lies, seen from `root`. `None` if that takes a home, and none is known.
+    pub fn start(&self, root: &Path, home: Option<&Path>) -> Option<PathBuf> {
+        Some(tidy(&if self.is_from_home { home? } else { root }.join(&self.base)))
     }
 
     /// Whether `path` is covered, if the literal start is at `start`.
@@ -89,10 +90,6 @@ pub fn escape(path: &str) -> String {
     let escaped =
         path.chars().flat_map(|it| SPECIAL.contains(&it).then_some('\\').into_iter().chain([it]));
     escaped.collect()
-}
-
-pub fn home() -> Option<PathBuf> {
-    std::env::home_dir().map(|home| home.canonicalize().unwrap_or(home))
 }
 
 /// Drops `.` and `..` without looking at the disk.
