@@ -7,7 +7,7 @@ use std::path::Path;
 
 use harness_sdk::prelude::*;
 use harness_seams::session::events::{SessionStart, TurnStart};
-use harness_seams::session::{Event, EventData, NewEvent};
+use harness_seams::session::{Event, EventData};
 
 use crate::line::{FORMAT, Line, check_format, salvage};
 use crate::shelf::Found;
@@ -18,9 +18,9 @@ pub fn fork(parent: &Found, last_turn: Option<u64>) -> Result<String> {
     let id = uuid::Uuid::now_v7().to_string();
     let path = parent.path.with_file_name(format!("{id}.jsonl"));
     let draft = path.with_extension("draft");
-    let workspace = Head::read(&parent.path).and_then(|head| head.workspace).unwrap_or_default();
-    let start = SessionStart::new(FORMAT, &id, workspace).parent(&parent.id);
-    let start = Line::new(&NewEvent::of(&start)?, 1, true)?;
+    let venue = Head::read(&parent.path).and_then(|head| head.venue).unwrap_or_default();
+    let start = SessionStart::new(FORMAT, &id, &venue.workspace).parent(&parent.id);
+    let start = Line::new(&venue.event(&start)?, 1, true)?;
     let copied = copy(&parent.path, &draft, &start.json, last_turn)
         .and_then(|()| Ok(fs::rename(&draft, &path)?));
     copied.map(|()| id).map_err(|error| {

@@ -9,6 +9,7 @@ mod projection;
 mod recover;
 mod shelf;
 mod summary;
+mod venue;
 
 use std::path::{Path, PathBuf};
 
@@ -22,6 +23,7 @@ use harness_seams::session::{
 
 use log::Log;
 use shelf::{Found, Shelf};
+use venue::Venue;
 
 struct Sessions {
     shelf: Shelf,
@@ -79,13 +81,14 @@ impl SessionProvider for Sessions {
             Some(id) => {
                 let shelf = self.shelf.clone();
                 let log = cx.blocking(move || recover::reopen(shelf.find(&id)?)).await?;
-                scope.workspace().map_or(Ok(()), |workspace| log.enter(workspace))?;
+                scope.workspace().map_or(Ok(()), |path| log.enter(&Venue::new(&scope, path)))?;
                 log
             }
             None => {
-                let (id, workspace) = (uuid::Uuid::now_v7().to_string(), scope.workspace()?);
-                let path = self.shelf.path(workspace, &id);
-                Log::begin(Found { id, path }, workspace, request.ephemeral)?
+                let id = uuid::Uuid::now_v7().to_string();
+                let venue = Venue::new(&scope, scope.workspace()?);
+                let path = self.shelf.path(&venue.to_string(), &id);
+                Log::begin(Found { id, path }, &venue, request.ephemeral)?
             }
         };
         let opened = Opened::new(&log.id, &log.writer, log.history().seq);
@@ -138,7 +141,11 @@ impl SessionProvider for Sessions {
         Ok(feed::stream(&cx, source, request, live))
     }
 
-    async fn list(&self, cx: Context, query: Query) -> Result<Vec<Summary>> {
+    async fn list(&self, cx: Context, mut query: Query) -> Result<Vec<Summary>> {
+        // The path is one in the caller's world.
+        if let Some(path) = &mut query.workspace {
+            *path = Venue::new(&cx.scope(), path).to_string();
+        }
         let shelf = self.shelf.clone();
         cx.blocking(move || shelf.list(&query)).await
     }

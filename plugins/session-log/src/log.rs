@@ -13,6 +13,7 @@ use tokio::sync::broadcast;
 use crate::line::{FORMAT, Line};
 use crate::projection::Projection;
 use crate::shelf::Found;
+use crate::venue::Venue;
 
 /// How many events a subscriber may fall behind before it must catch up from the file.
 const BACKLOG: usize = 256;
@@ -46,8 +47,8 @@ enum Storage {
 }
 
 impl Log {
-    pub fn begin(found: Found, workspace: &str, is_ephemeral: bool) -> Result<Self> {
-        let start = NewEvent::of(&SessionStart::new(FORMAT, &found.id, workspace))?;
+    pub fn begin(found: Found, venue: &Venue, is_ephemeral: bool) -> Result<Self> {
+        let start = venue.event(&SessionStart::new(FORMAT, &found.id, &venue.workspace))?;
         let storage = if is_ephemeral { Storage::Memory } else { Storage::Unborn };
         let mut log = Self::new(found, storage, Projection::default());
         log.state.get_mut().preface = Some(start);
@@ -65,12 +66,13 @@ impl Log {
         Self { id, path, writer: uuid::Uuid::new_v4().to_string(), state: Mutex::new(state) }
     }
 
-    /// Notes that the session goes on in `workspace`, if it was last in another.
-    pub fn enter(&self, workspace: &str) -> Result<()> {
+    /// Notes that the session goes on at `venue`, if it was last at another.
+    pub fn enter(&self, venue: &Venue) -> Result<()> {
         let last = self.latest(WorkspaceChanged::TYPE).or_else(|| self.latest(SessionStart::TYPE));
         let last: Option<Event> = last.map(|line| line.parse()).transpose()?;
-        if last.is_none_or(|event| event.data["workspace"] != workspace) {
-            self.state.lock().preface = Some(NewEvent::of(&WorkspaceChanged::new(workspace))?);
+        if last.as_ref().and_then(Venue::of).as_ref() != Some(venue) {
+            self.state.lock().preface =
+                Some(venue.event(&WorkspaceChanged::new(&venue.workspace))?);
         }
         Ok(())
     }

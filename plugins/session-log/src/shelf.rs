@@ -86,11 +86,12 @@ impl Shelf {
         let mut logs: Vec<_> = logs.collect();
         logs.sort_unstable_by(|one, other| other.cmp(one));
         let summaries = logs.into_iter().filter_map(|(updated, id, path)| {
-            let Some(Head { workspace, title }) = Head::read(&path) else {
+            let Some(Head { venue, title }) = Head::read(&path) else {
                 tracing::warn!("skipping {}, which is not a session log", path.display());
                 return None;
             };
             // If its start is lost, its folder still tells.
+            let workspace = venue.map(|venue| venue.to_string());
             let workspace = workspace.or_else(|| query.workspace.clone()).unwrap_or_default();
             let updated = format!("{:.0}", jiff::Timestamp::try_from(updated).ok()?);
             Some(Summary::new(id, title, workspace, updated))

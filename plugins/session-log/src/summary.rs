@@ -10,6 +10,7 @@ use harness_seams::session::events::SessionStart;
 use memchr::memmem;
 
 use crate::line::salvage;
+use crate::venue::Venue;
 
 const TITLE_CHARACTERS: usize = 80;
 /// Enough for the longest path, the events before the first message, and that message's start.
@@ -21,7 +22,7 @@ const ESCAPE_BYTES: usize = 12;
 
 pub struct Head {
     /// `None` if `session/start` is lost.
-    pub workspace: Option<String>,
+    pub venue: Option<Venue>,
     pub title: String,
 }
 
@@ -36,12 +37,12 @@ impl Head {
             return None;
         }
         let start = first.and_then(|(_, _, json)| serde_json::from_slice::<Event>(json).ok());
-        let start = start.and_then(|event| event.get::<SessionStart>());
+        let start = start.filter(|event| event.get::<SessionStart>().is_some());
         let text = first_text(&bytes).unwrap_or_default();
         let words = text.split_whitespace().flat_map(|word| word.chars().chain([' ']));
         let title: String = words.take(TITLE_CHARACTERS).collect();
-        let workspace = start.map(|start| start.workspace).filter(|path| !path.is_empty());
-        Some(Self { workspace, title: title.trim_end().into() })
+        let venue = start.as_ref().and_then(Venue::of).filter(|it| !it.workspace.is_empty());
+        Some(Self { venue, title: title.trim_end().into() })
     }
 }
 
