@@ -96,10 +96,9 @@ async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
 fn describe(scope: &Scope) -> String {
     let Ok(workspace) = scope.workspace() else { return String::new() };
     let mut text = format!("The workspace is {workspace}. Give paths relative to it.");
-    if let Some(world) = scope.labels.get(scope::WORLD) {
-        text += &format!(
-            "\nIt is on another machine, `{world}`. Files and commands are there, not on the user's."
-        );
+    // Not by name: that is made from a command line, which may hold a password.
+    if scope.labels.contains_key(scope::WORLD) {
+        text += "\nIt is on another machine than the user's. All files and commands are there.";
     }
     for folder in scope.readable().iter().filter(|folder| *folder != workspace) {
         text += &match scope.labels.get(scope::DATA) == Some(folder) {

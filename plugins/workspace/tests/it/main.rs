@@ -1,0 +1,82 @@
+//! The workspace, beside strangers' providers of `fs` and `shell`.
+
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking too")]
+
+use harness_sdk::abi::Plugin;
+use harness_sdk::codec::encode;
+use harness_sdk::host::Booted;
+use harness_sdk::prelude::*;
+use harness_sdk::{Definition, NoConfig, Service};
+use harness_seams::agent::{AgentTurn, Outcome, Turn, TurnStatus};
+use harness_seams::fs::{Fs, Site};
+use harness_seams::scope::{self, ScopeExt, Workspace};
+use harness_seams::shell::Shell;
+use harness_testkit::Bench;
+
+/// It acts on `world`, which it can't reach if that is `down`.
+fn stranger<S: Service>(world: &'static str) -> Plugin {
+    let start = move |cx: Context, _| {
+        std::future::ready(cx.forward::<S, _>(move |_, method, _| {
+            let site = Site::new("/srv/app").home("/home/far".to_owned()).own(["/far/own".into()]);
+            std::future::ready(match &*method {
+                _ if world == "down" => Err(Error::new(code::UNAVAILABLE, "no route")),
+                "info" => encode(&json!({"world": world, "os": "", "arch": "", "shell": "sh"})),
+                _ => encode(&site),
+            })
+        }))
+    };
+    Definition::<NoConfig>::new(S::NAME).provides::<S>().start(start).build()
+}
+
+async fn boot(fs: &'static str, shell: &'static str) -> Bench {
+    let config = json!({"hide": ["private", "~/notes"], "protect": ["ci", "~/bin"]});
+    let rig = Bench::rig().define(stranger::<Fs>(fs)).define(stranger::<Shell>(shell));
+    rig.plugin(&harness_workspace::PLUGIN, config).start().await.unwrap()
+}
+
+async fn scope(bench: &Bench) -> Result<Scope> {
+    bench.kernel().context().service::<Workspace>().scope(()).await
+}
+
+async fn turn(cx: &Context) -> Result<Outcome> {
+    let run = async |_, _| Ok(Outcome::new(TurnStatus::Completed));
+    cx.waterfall::<AgentTurn, _>(&Turn::new(), run).await
+}
+
+#[tokio::test]
+async fn every_path_of_the_scope_is_a_far_one() {
+    let bench = boot("box", "box").await;
+    let scope = scope(&bench).await.unwrap();
+    let labels = [scope::WORLD, scope::WORKSPACE, scope::HOME].map(|key| &scope.labels[key]);
+    assert_eq!(labels, ["box", "/srv/app", "/home/far"]);
+    let hidden = ["/far/own", "/srv/app/private", "~/notes"].map(String::from);
+    assert!(scope.barred(scope::HIDDEN).ends_with(&hidden));
+    let protected = ["/srv/app/ci", "/home/far/bin"].map(String::from);
+    assert!(scope.barred(scope::PROTECTED).ends_with(&protected));
+    assert!(!json!(scope).to_string().contains(bench.home().to_str().unwrap()));
+    turn(&bench.kernel().context().narrow(&scope).unwrap()).await.unwrap();
+}
+
+#[tokio::test]
+async fn rows_on_different_worlds_stop_the_boot_the_scope_and_the_turn() {
+    for (fs, shell) in [("box", "local"), ("local", "box"), ("one", "two")] {
+        let bench = boot(fs, shell).await;
+        let booted = bench.cx().serial::<Booted>(&()).await.err();
+        for error in [booted, scope(&bench).await.err(), turn(bench.cx()).await.err()] {
+            let error = error.unwrap();
+            let cause = format!("`fs` acts on `{fs}` and `shell` on `{shell}`");
+            assert!(error.is(code::CONFIG) && error.message.contains(&cause), "{error}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_scope_for_another_world_gets_no_turn() {
+    let error = turn(boot("box", "box").await.cx()).await.err().unwrap();
+    assert!(error.message.contains("is on `local`, but `fs` acts on `box`"), "{error}");
+}
+
+#[tokio::test]
+async fn a_machine_that_is_down_is_not_taken_for_this_one() {
+    assert_eq!(scope(&boot("down", "down").await).await.unwrap_err().message, "no route");
+}
