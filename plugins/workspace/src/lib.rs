@@ -23,6 +23,8 @@ const FIRST: i32 = -1000;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 struct Config {
+    /// The workspace, for a program that embeds the harness. Default: the folder that it runs in.
+    root: String,
     /// Further folders that the agent may read and change. Relative ones start at the workspace.
     add_dirs: Vec<String>,
     /// How far commands are to be confined. `read-only` also stops the file tools from writing.
