@@ -84,6 +84,16 @@ impl Part {
         }
     }
 
+    /// Whether looking at its manifest may load another library into this process.
+    pub(crate) fn would_load_library(&self) -> bool {
+        self.loaded.get().is_none() && matches!(self.found(), Ok((Source::Library(_), _)))
+    }
+
+    /// Has its load fail without being tried.
+    pub(crate) fn refuse(&self, error: &Error) {
+        let _ = self.loaded.set(Arc::new(Err(error.clone())));
+    }
+
     fn fingerprint(&self) -> Option<&str> {
         self.found().as_ref().ok().map(|(_, fingerprint)| fingerprint.as_str())
     }

@@ -12,10 +12,12 @@ mod assembly;
 pub mod compose;
 mod folders;
 pub mod load;
+mod room;
 mod runtime;
 mod supervisor;
 
 pub use assembly::{Assembly, Part};
 pub use folders::user_folders;
+pub use room::room_for_library;
 pub use runtime::{Entry, Kernel, Row, State, root_context};
 pub use supervisor::{Recipe, Supervisor};

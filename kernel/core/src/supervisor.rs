@@ -6,6 +6,7 @@ mod reload;
 mod transition;
 
 use std::sync::{Arc, Weak};
+use std::time::Instant;
 
 use harness_sdk::host::{About, Booted, Change, Host, HostProvider, Reload};
 use harness_sdk::prelude::async_trait;
@@ -101,7 +102,10 @@ impl Supervisor {
         let shared = self.0.clone();
         let reloading = self.0.tokio.spawn(async move {
             let mut live = shared.live.lock().await;
-            live.as_mut().ok_or_else(not_running)?.reload(&shared, request).await
+            let began = Instant::now();
+            let outcome = live.as_mut().ok_or_else(not_running)?.reload(&shared, request).await;
+            tracing::debug!("the reload took {:?}", began.elapsed());
+            outcome
         });
         reloading.await?
     }

@@ -244,3 +244,26 @@ fn an_unchanged_process_is_left_alone() {
     assert_eq!(starts(), 3);
     talk.finish();
 }
+
+#[test]
+fn a_process_that_has_no_room_for_another_library_says_so_and_goes_on() {
+    let (project, server) = (Project::linked(), obedient());
+    let (built, library) = (built_library("harness-fixture-probe"), project.root.join("probe.so"));
+    fs::copy(&built, &library).unwrap();
+    project.configure(format!("plugins.probe.use = {library:?}"));
+    let (usual, mut limited) = (project.harness(&server), Command::new("sh"));
+    limited.args(["-c", "ulimit -n 100; exec \"$@\"", "sh"]);
+    limited.arg(usual.get_program()).args(usual.get_args()).current_dir(&project.workspace);
+    limited.env_clear().envs(usual.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    limited.stdout(std::process::Stdio::piped());
+    let mut talk = Talk::start(limited);
+    talk.news();
+    let mut rebuilds = (0..50).map(|_| {
+        fs::copy(&built, &library).unwrap();
+        talk.news()
+    });
+    let refusal = rebuilds.find(|news| news != "reloaded: swapped `probe`\n").unwrap();
+    assert_has(&refusal, &["too few file descriptors", "isolate = true"]);
+    assert_has(&talk.call("change", json!({})), &["change 1 "]);
+    talk.finish();
+}

@@ -32,13 +32,8 @@ pub fn call(
         Lookup::Found(found) => found,
         Lookup::NotYet(obstacle) => {
             let (core, target, method) = (core.clone(), target.to_owned(), method.to_owned());
-            return later(async move {
-                tokio::select! {
-                    biased;
-                    cleared = obstacle => cleared?,
-                    () = context.cancelled() => return Err(Error::cancelled()),
-                }
-                Error::from_reply(call(&core, context, &target, &method, request).await)
+            return after(obstacle, context, move |context| {
+                call(&core, context, &target, &method, request)
             });
         }
     };
@@ -75,6 +70,22 @@ fn now(reply: Envelope) -> FfiFuture<Reply> {
 
 fn later(work: impl Future<Output = Result<Envelope>> + Send + 'static) -> FfiFuture<Reply> {
     FfiFuture::new(work.map(Error::to_reply))
+}
+
+/// Tries again once `obstacle` has cleared, unless the caller gives up first.
+fn after(
+    obstacle: BoxFuture<'static, Result<()>>,
+    context: CallContext,
+    again: impl FnOnce(CallContext) -> FfiFuture<Reply> + Send + 'static,
+) -> FfiFuture<Reply> {
+    later(async move {
+        tokio::select! {
+            biased;
+            cleared = obstacle => cleared?,
+            () = context.cancelled() => return Err(Error::cancelled()),
+        }
+        Error::from_reply(again(context).await)
+    })
 }
 
 fn service(
@@ -187,24 +198,41 @@ fn list(core: &Arc<Core>, found: &Found, context: &CallContext) -> Result<Envelo
 fn tracked(core: &Arc<Core>, entry: &Arc<Registered>, at: usize) -> Handler {
     let (core, entry) = (core.clone(), entry.clone());
     Handler::new(move |context, method, request| {
-        let (current, busy) = {
-            let registry = core.registry.read();
-            let listed = || registry.lists.get(&entry.name).into_iter().flatten();
-            let itself = listed().find(|other| Arc::ptr_eq(other, &entry));
-            let current =
-                itself.or_else(|| listed().find(|other| other.succeeds(&entry))).unwrap_or(&entry);
-            (current.clone(), current.owner.busy())
-        };
-        match current.listed().and_then(|listed| listed.handlers.get(at)) {
-            Some(handler) => {
-                FfiFuture::new(current.owner.call(busy, handler, context, method, request))
-            }
-            None => later(std::future::ready(Err(Error::new(
-                code::UNAVAILABLE,
-                "that handler is gone",
-            )))),
-        }
+        call_listed(&core, &entry, at, context, method, request)
     })
+}
+
+fn call_listed(
+    core: &Arc<Core>,
+    entry: &Arc<Registered>,
+    at: usize,
+    context: CallContext,
+    method: &str,
+    request: Envelope,
+) -> FfiFuture<Reply> {
+    let registry = core.registry.read();
+    let listed = || registry.lists.get(&entry.name).into_iter().flatten();
+    let itself = listed().find(|other| Arc::ptr_eq(other, entry));
+    let current = itself.or_else(|| listed().find(|other| other.succeeds(entry)));
+    // An exclusive plugin has stopped, and its successor has yet to start.
+    if let (None, Some(pause)) = (current, registry.paused.get(&entry.name)) {
+        let (core, entry, method) = (core.clone(), entry.clone(), method.to_owned());
+        let resumed = pause.clone().cancelled_owned().map(Ok).boxed();
+        return after(resumed, context, move |context| {
+            call_listed(&core, &entry, at, context, &method, request)
+        });
+    }
+    let current = current.unwrap_or(entry).clone();
+    let busy = current.owner.busy();
+    drop(registry);
+    match current.listed().and_then(|listed| listed.handlers.get(at)) {
+        Some(handler) => {
+            FfiFuture::new(current.owner.call(busy, handler, context, method, request))
+        }
+        None => {
+            later(std::future::ready(Err(Error::new(code::UNAVAILABLE, "that handler is gone"))))
+        }
+    }
 }
 
 fn copy(envelope: &Envelope) -> Result<Envelope> {

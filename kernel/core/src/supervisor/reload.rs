@@ -10,7 +10,7 @@ use harness_sdk::{Error, Result, code};
 use super::transition::Transition;
 use super::{Shared, Sources};
 use crate::assembly::Form;
-use crate::{Assembly, Part};
+use crate::{Assembly, Part, room_for_library};
 
 /// How long a row gets to finish what the last piece of work left it.
 const SETTLING: Duration = Duration::from_secs(1);
@@ -104,6 +104,12 @@ fn compose(
         latest.clone_from(&assembly);
         assembly
     };
+    let new: Vec<_> = assembly.enabled().filter(|part| part.would_load_library()).collect();
+    if !new.is_empty()
+        && let Err(error) = room_for_library()
+    {
+        new.iter().for_each(|part| part.refuse(&error));
+    }
     let chosen: Vec<_> = assembly.chosen(only)?.into_iter().cloned().collect();
     let wanted = forms(&chosen);
     Ok((assembly, chosen, wanted))

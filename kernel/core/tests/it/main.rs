@@ -9,4 +9,7 @@ mod declaring;
 mod hooks;
 mod layouts;
 mod lifecycle;
+mod reloads;
 mod support;
+#[cfg(target_os = "linux")]
+mod swaps;
