@@ -7,6 +7,8 @@ mod grammar;
 mod inspect;
 mod keys;
 mod launch;
+#[cfg(feature = "bundled")]
+pub mod linked;
 mod report;
 mod serve;
 mod trust;
@@ -24,7 +26,8 @@ use harness_sdk::{Error, Result};
 
 use arguments::{Action, Arguments};
 
-const STOCK: Stock = include!(concat!(env!("OUT_DIR"), "/stock.rs"));
+/// The stock profiles and bundles.
+pub const STOCK: Stock = include!(concat!(env!("OUT_DIR"), "/stock.rs"));
 const MAX_WORKERS: usize = 4;
 
 /// Runs the command line of this process, with `linked` as the last place to look for plugins.

@@ -2,6 +2,7 @@
 
 use harness_kernel::load::Linked;
 
+/// Each one's name and entry.
 pub static PLUGINS: &[Linked] = &[
     ("agent-loop", &harness_agent_loop::PLUGIN),
     ("approval", &harness_approval::PLUGIN),
