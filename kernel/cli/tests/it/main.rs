@@ -4,6 +4,7 @@
 
 mod abi;
 mod approvals;
+mod authoring;
 mod boundary;
 mod compaction;
 mod config;

@@ -1,0 +1,90 @@
+//! What `add` and `remove` do to the user's files.
+
+use std::fs;
+
+use harness_testkit::ModelServer;
+
+use super::{CODING, fixture, plugins, process_plugin, running_mark, state, text};
+use crate::support::{Project, assert_has};
+
+#[test]
+fn a_profile_keeps_its_comments_encoding_and_line_ends() {
+    let project = Project::linked();
+    process_plugin(&project, "probe", "one");
+    let own = "\u{feff}# Mine, für mich\r\nextends = 'coding'  # stock\r\n\r\n\
+               [plugins.tool-web]\r\nenabled = false\r\n# optional = true\r\n";
+    for bytes in [own.into(), Vec::from_iter(own.encode_utf16().flat_map(u16::to_le_bytes))] {
+        // As a folder of dotfiles has it.
+        let file = project.write("dotfiles/coding.toml", &bytes);
+        fs::create_dir_all(project.home.join("profiles")).unwrap();
+        let _ = std::os::unix::fs::symlink(&file, project.path(CODING));
+        plugins(&project, &["add", "probe"]).expect(0);
+        assert!(fs::read(&file).unwrap().starts_with(&bytes));
+        assert_eq!(running_mark(&project), "one");
+        plugins(&project, &["remove", "fixture-probe"]).expect(0);
+        assert_eq!(fs::read(&file).unwrap(), bytes);
+    }
+}
+
+#[test]
+fn update_and_remove_reach_every_profile() {
+    let project = Project::linked();
+    let team = "extends = 'coding'\n";
+    project.write("team.toml", team);
+    process_plugin(&project, "probe", "one");
+    for profile in ["team.toml", "chat"] {
+        plugins(&project, &["add", "probe", "--profile", profile]).expect(0);
+    }
+    assert_eq!(state(&project, "fixture-probe"), None);
+    process_plugin(&project, "probe", "two");
+    plugins(&project, &["update"]).expect(0);
+    for profile in ["team.toml", "chat"] {
+        fs::remove_file(project.home.join("started")).unwrap();
+        project.run_alone(&["--profile", profile, "tools", "list"]).expect(0);
+        assert_eq!(text(&project, "../home/started"), "two\n");
+    }
+    plugins(&project, &["remove", "fixture-probe"]).expect(0);
+    assert_eq!(text(&project, "team.toml"), team);
+    assert!(!project.home.join("profiles/chat.toml").exists());
+}
+
+#[test]
+fn a_provider_replaces_its_rival_until_it_is_removed() {
+    let project = Project::new();
+    let own = "extends = 'coding'\n\n[plugins.agent-loop]\nconfig.max_steps = 7 # mine\n";
+    project.write(CODING, own);
+    let added = plugins(&project, &["add", &fixture("loop")]).expect(0);
+    assert_has(&added.stdout, &["Services: agent", "replaces the row `agent-loop`"]);
+    assert_eq!(project.run(&ModelServer::start([]), &["quiet"]).expect(0).stdout, "QUIET\n");
+    plugins(&project, &["remove", "fixture-loop"]).expect(0);
+    assert_eq!(text(&project, CODING), own);
+
+    project.write(CODING, own.to_owned() + "required = true\n");
+    plugins(&project, &["add", &fixture("loop")]).expect(1).says(&["nothing changed", "required"]);
+}
+
+#[test]
+fn a_broken_plugin_is_removed_and_its_settings_are_kept() {
+    let project = Project::new();
+    plugins(&project, &["add", &fixture("probe")]).expect(0);
+    project.configure("[plugins.fixture-probe.config]\nlisten = 'calls'\n");
+    let name = std::path::PathBuf::from(fixture("probe"));
+    project.write(project.home.join("plugins").join(name.file_name().unwrap()), "damaged");
+    project.run_alone(&["tools", "list"]).expect(2);
+
+    let removed = plugins(&project, &["remove", "fixture-probe"]).expect(0);
+    assert_has(&removed.stdout, &["settings for it are kept", "config.toml"]);
+    project.run_alone(&["tools", "list"]).expect(0);
+    plugins(&project, &["add", &fixture("probe")]).expect(0);
+    assert_eq!(state(&project, "fixture-probe").unwrap(), "active");
+}
+
+#[test]
+fn the_users_own_row_is_not_taken_over() {
+    let project = Project::linked();
+    let own = format!("extends = 'coding'\n[plugins.fixture-probe]\nuse = {:?}", fixture("probe"));
+    project.write(CODING, &own);
+    process_plugin(&project, "probe", "one");
+    plugins(&project, &["add", "probe"]).expect(1).says(&["already has a row"]);
+    assert_eq!(text(&project, CODING), own);
+}
