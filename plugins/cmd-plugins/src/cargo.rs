@@ -48,6 +48,8 @@ pub fn build(request: &Request, folder: &Path, release: bool, to: &Path) -> Resu
     let mut build = cargo("rustc");
     build.args(["--lib", "--crate-type=cdylib", "--message-format=json-render-diagnostics"]);
     build.args(["--config", "profile.dev.debug=false"]);
+    // The SDK is a path dependency that never changes.
+    build.args(["--config", r#"profile.dev.package."*".incremental=false"#]);
     // The first build is long enough to want its progress.
     build.args((request.quiet && !is_cold).then_some("--quiet"));
     // The loader copies the library at every start, and symbols are half of it.

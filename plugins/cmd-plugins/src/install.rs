@@ -62,7 +62,13 @@ pub fn install(request: &Request, source: Source, updating: Option<&str>) -> Res
     let (cx, store) = (&request.cx, Store::new(&request.cx));
     let Fetched { code, revision, stage } = source.fetch(request)?;
     let sha256 = tree::sha256(code.path())?;
-    let manifest = trial::manifest(request, &code, stage.path())?;
+    // A traceback should name the author's files, and not their scratch copies.
+    let (staged, origin) = (code.path().display().to_string(), source.to_string());
+    let retell = |error: Error| match error.message.contains(&staged) {
+        true => Error::new(&error.code, error.to_string().replace(&staged, &origin)),
+        false => error,
+    };
+    let manifest = trial::manifest(request, &code, stage.path()).map_err(retell)?;
     let name = &manifest.name.clone();
 
     let _lock = store.lock(cx)?;
@@ -71,6 +77,7 @@ pub fn install(request: &Request, source: Source, updating: Option<&str>) -> Res
         format: store::FORMAT,
         name: name.clone(),
         version: manifest.version.clone(),
+        provides: manifest.provides.iter().map(|service| service.name.clone()).collect(),
         command: code.command_in(&store.version(name, &sha256)),
         profiles: old.iter().flat_map(|old| old.profiles.clone()).collect(),
         source,
@@ -95,7 +102,7 @@ pub fn install(request: &Request, source: Source, updating: Option<&str>) -> Res
         let mut plan = Plan { enable, isolate, ..Plan::default() };
         let trial = Trial { request, profile, name, code: &code, stage: stage.path() };
         let passed = trial.run(&manifest, &mut plan).map_err(|error| {
-            error.context(format!(
+            retell(error).context(format!(
                 "nothing changed, since `{profile}` would fail with this `{name}`"
             ))
         })?;

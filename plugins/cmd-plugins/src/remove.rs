@@ -1,4 +1,4 @@
-//! `plugins remove`. It loads nothing, so it also removes a plugin that crashes.
+//! `plugins remove`. It never loads the plugin, so it also removes one that crashes.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -10,9 +10,9 @@ use toml_edit::Item;
 use crate::install::is_ours;
 use crate::profile::Profile;
 use crate::request::{Request, say};
-use crate::store::{Placement, Replaced, Store};
-use crate::text;
+use crate::store::{Placement, Record, Replaced, Store};
 use crate::tree::At;
+use crate::{text, trial};
 
 /// Keys of a row that only the user writes, and that say how to run code which is now gone.
 const OWN_KEYS: [&str; 3] = ["required", "optional", "patience_s"];
@@ -27,16 +27,21 @@ pub fn run(request: &Request) -> Result<()> {
         files.push(Profile::open(cx, profile)?);
     }
     let mentions = mentions(request, name, &files);
-    let mut notes = Vec::new();
+    let others = store.names().into_iter().filter(|other| other != name);
+    let mut others: Vec<_> = others.filter_map(|other| store.get(&other).ok()).collect();
+    let (mut notes, mut drafts) = (Vec::new(), Vec::new());
     for (file, placement) in files.iter_mut().zip(&record.profiles) {
         if is_ours(file, name, &store) {
             notes.extend(take_out(file, name, &mentions)?);
         }
-        notes.extend(put_back(file, &placement.replaced)?);
+        match hand_over(name, placement, &mut others) {
+            Some(heir) => drafts.push(store.draft(heir)?),
+            None => notes.extend(put_back(file, &placement.replaced)?),
+        }
+        drafts.extend(file.draft()?);
     }
 
-    let drafts = files.iter().map(Profile::draft).collect::<Result<Vec<_>>>()?;
-    drafts.into_iter().flatten().try_for_each(|draft| draft.commit())?;
+    drafts.into_iter().try_for_each(|draft| draft.commit())?;
     for file in files.iter().filter(|file| file.is_bare()) {
         let _ = fs::remove_file(&file.file);
     }
@@ -48,7 +53,26 @@ pub fn run(request: &Request) -> Result<()> {
         tracing::warn!("{} still enables `{name}`: take that row out", file.display());
     }
     say(format!("Removed `{name}`"))?;
-    notes.into_iter().try_for_each(say)
+    notes.into_iter().try_for_each(say)?;
+    // Other rows may have needed its services.
+    for Placement { profile, .. } in record.profiles.iter().filter(|_| !record.provides.is_empty())
+    {
+        for error in trial::failures(request, profile) {
+            tracing::warn!("in `{profile}`: {error}");
+        }
+    }
+    Ok(())
+}
+
+/// If a later plugin has replaced this one, the rows that this one replaced must stay off, and
+/// become that plugin's to switch on again.
+fn hand_over<'a>(name: &str, ours: &Placement, others: &'a mut [Record]) -> Option<&'a Record> {
+    others.iter_mut().find_map(|other| {
+        let theirs = other.profiles.iter_mut().find(|each| each.profile == ours.profile)?;
+        let at = theirs.replaced.iter().position(|replaced| replaced.row == name)?;
+        theirs.replaced.splice(at..=at, ours.replaced.iter().cloned());
+        Some(&*other)
+    })
 }
 
 /// A file that `add` did not touch, and in which the user has a row for the plugin.

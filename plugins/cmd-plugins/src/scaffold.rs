@@ -46,7 +46,7 @@ pub fn new(request: &Request) -> Result<()> {
     let stage =
         fs::create_dir_all(parent).and_then(|()| tempfile::tempdir_in(parent)).at(parent)?;
     let draft = stage.path().join(name);
-    write(&draft, &filled(language, name)?, None)?;
+    write(&draft, &filled(language, name)?)?;
     if language == "rust" {
         write_sdk(&draft.join(SDK))?;
         if draft.join(SDK).join(format!("harness-{name}")).exists() {
@@ -101,6 +101,22 @@ pub fn vendor(request: &Request) -> Result<()> {
     say(format!("{} is now the SDK of harness {}.", own.display(), env!("CARGO_PKG_VERSION")))
 }
 
+/// Gives a clone's copy of the SDK back its date, if it is ours, which spares building it again.
+pub fn redate_sdk(folder: &Path) -> Result<()> {
+    let sdk = folder.join(SDK);
+    let is_same =
+        |(path, bytes): &(PathBuf, Vec<u8>)| fs::read(sdk.join(path)).is_ok_and(|it| it == *bytes);
+    let files = embedded(SDK)?;
+    if files.iter().all(is_same) {
+        files.iter().try_for_each(|(path, _)| redate(&sdk.join(path)))?;
+    }
+    Ok(())
+}
+
+fn redate(file: &Path) -> Result<()> {
+    File::open(file).and_then(|file| file.set_modified(SystemTime::UNIX_EPOCH + SDK_DATE)).at(file)
+}
+
 fn no_sdk(folder: &Path) -> Error {
     Error::config("this folder has no copy of the SDK")
         .at(folder.display())
@@ -141,15 +157,16 @@ fn embedded(folder: &str) -> Result<Files> {
 }
 
 fn write_sdk(folder: &Path) -> Result<()> {
-    write(folder, &embedded(SDK)?, Some(SystemTime::UNIX_EPOCH + SDK_DATE))
+    let files = embedded(SDK)?;
+    write(folder, &files)?;
+    files.iter().try_for_each(|(path, _)| redate(&folder.join(path)))
 }
 
-fn write(folder: &Path, files: &Files, date: Option<SystemTime>) -> Result<()> {
+fn write(folder: &Path, files: &Files) -> Result<()> {
     for (path, bytes) in files {
         let path = folder.join(path);
         path.parent().map(fs::create_dir_all).transpose().at(&path)?;
         fs::write(&path, bytes).at(&path)?;
-        date.map(|date| File::open(&path)?.set_modified(date)).transpose().at(&path)?;
     }
     Ok(())
 }

@@ -12,7 +12,7 @@ use crate::artifact::{Code, PROCESS_FILE};
 use crate::request::Request;
 use crate::store::Store;
 use crate::tree::{self, At};
-use crate::{archive, cargo, git};
+use crate::{archive, cargo, git, scaffold};
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -89,6 +89,7 @@ impl Source {
                 let commit = git::check_out(&request.cx, url, rev.as_deref(), &download)
                     .map_err(|error| error.context(format!("cannot fetch {self}")))?;
                 let folder = within(&download, dir.as_deref().unwrap_or(Path::new(".")))?;
+                scaffold::redate_sdk(&folder)?;
                 let code = from_folder(request, &folder, *release, &staged);
                 (code.map_err(|error| error.at(self))?, Some(commit))
             }

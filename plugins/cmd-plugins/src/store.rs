@@ -28,6 +28,8 @@ pub struct Record {
     pub format: u64,
     pub name: String,
     pub version: String,
+    #[serde(default)]
+    pub provides: Vec<String>,
     pub source: Source,
     /// The source's commit or checksum, if it has one.
     pub revision: Option<String>,

@@ -53,6 +53,12 @@ pub fn manifest(request: &Request, code: &Code, stage: &Path) -> Result<Manifest
     }
 }
 
+/// Why rows of `profile` don't start.
+pub fn failures(request: &Request, profile: &str) -> Vec<Error> {
+    let rows = Launcher::new(request, profile).rows().unwrap_or_default();
+    rows.into_iter().filter_map(|row| row.error).collect()
+}
+
 /// How a profile is to change, besides getting the new code.
 #[derive(Default)]
 pub struct Plan {

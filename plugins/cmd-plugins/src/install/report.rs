@@ -49,9 +49,7 @@ impl Installed {
             let place = format!(" ({file})");
             let place = if file.to_string() == profile { "" } else { &place };
             lines.push(format!("Enabled in the profile `{profile}`{place}"));
-            let services = self.manifest.provides.iter().map(|service| service.name.clone());
-            for (what, names) in [("Tools", passed.tools.clone()), ("Services", services.collect())]
-            {
+            for (what, names) in [("Tools", &passed.tools), ("Services", &self.new.provides)] {
                 lines.extend((!names.is_empty()).then(|| format!("{what}: {}", names.join(", "))));
             }
         }

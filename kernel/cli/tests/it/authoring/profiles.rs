@@ -5,7 +5,7 @@ use std::fs;
 use harness_testkit::ModelServer;
 
 use super::{CODING, fixture, plugins, process_plugin, running_mark, state, text};
-use crate::support::{Project, assert_has};
+use crate::support::{Project, assert_has, checkout};
 
 #[test]
 fn a_profile_keeps_its_comments_encoding_and_line_ends() {
@@ -61,6 +61,20 @@ fn a_provider_replaces_its_rival_until_it_is_removed() {
 
     project.write(CODING, own.to_owned() + "required = true\n");
     plugins(&project, &["add", &fixture("loop")]).expect(1).says(&["nothing changed", "required"]);
+}
+
+#[test]
+fn providers_that_replaced_each_other_are_removed_in_any_order() {
+    let project = Project::linked();
+    plugins(&project, &["add", &fixture("loop")]).expect(0);
+    plugins(&project, &["new", "other-loop"]).expect(0);
+    let source = fs::read_to_string(checkout().join("kernel/testkit/fixtures/loop/src/lib.rs"));
+    project.write("other-loop/src/lib.rs", source.unwrap().replace("fixture-loop", "other-loop"));
+    assert_has(&plugins(&project, &["add", "other-loop"]).expect(0).stdout, &["`fixture-loop`"]);
+    plugins(&project, &["remove", "fixture-loop"]).expect(0);
+    assert_eq!(state(&project, "other-loop").unwrap(), "active");
+    plugins(&project, &["remove", "other-loop"]).expect(0);
+    assert!(!project.path(CODING).exists());
 }
 
 #[test]

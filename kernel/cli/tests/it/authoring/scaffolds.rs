@@ -61,6 +61,18 @@ fn a_clone_passes_its_test_with_plain_cargo_in_a_fresh_home() {
 }
 
 #[test]
+fn a_crate_is_not_taken_for_its_namesake_in_the_shared_target_folder() {
+    let project = Project::linked();
+    for folder in ["a/twin", "b/twin"] {
+        plugins(&project, &["new", folder]).expect(0);
+    }
+    edit(&project, "b/twin/src/lib.rs", "{name}!", "{name} from b");
+    plugins(&project, &["add", "a/twin"]).expect(0);
+    assert_has(&plugins(&project, &["add", "b/twin"]).expect(0).stdout, &["Replaced", "a/twin"]);
+    assert_eq!(greeting(&project), "Hello, Ada from b");
+}
+
+#[test]
 fn a_plugin_with_required_config_waits_for_it() {
     let project = Project::linked();
     plugins(&project, &["new", "needy"]).expect(0);
