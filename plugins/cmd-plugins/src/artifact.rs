@@ -19,7 +19,7 @@ impl Code {
         let file = folder.join(PROCESS_FILE);
         let document = text::parse(&text::read(&file)?.0, &file)?;
         let wrong = |cause: &str, example: &str| {
-            Error::config(cause).at(file.display()).remedy(format!("write, for one, `{example}`"))
+            Error::config(cause).at(file.display()).remedy(format!("write it as `{example}`"))
         };
         let name = document.get("name").and_then(|name| name.as_str());
         let name = name.ok_or_else(|| wrong("`name` must be text", r#"name = "weather""#))?;
