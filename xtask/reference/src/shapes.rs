@@ -10,7 +10,7 @@ use crate::markdown::{Page, code, join, link};
 use crate::source::{Body, Definition, Source, doc, last_name};
 
 /// The serde attributes whose effect is described.
-const UNDERSTOOD: [&str; 10] = [
+const UNDERSTOOD: [&str; 11] = [
     "default",
     "deny_unknown_fields",
     "flatten",
@@ -21,6 +21,7 @@ const UNDERSTOOD: [&str; 10] = [
     "skip_serializing_if",
     "tag",
     "transparent",
+    "untagged",
 ];
 
 pub struct Shapes<'a> {
@@ -147,7 +148,12 @@ impl<'a> Shapes<'a> {
                 join(rows.map(|[name, shape, _]| format!("{name}: {shape}")), ", ")
             }
         };
+        let is_untagged = outer.contains_key("untagged") || own.contains_key("untagged");
+        let is_struct = matches!(variant.fields, syn::Fields::Named(_));
         let json = match (tag, with.is_empty()) {
+            (_, true) if is_untagged => "null".into(),
+            _ if is_untagged && is_struct => "{…}".into(),
+            _ if is_untagged => "…".into(),
             (Some(tag), true) => format!("{{{tag:?}: {name:?}}}"),
             (Some(tag), false) => format!("{{{tag:?}: {name:?}, …}}"),
             (None, true) => format!("{name:?}"),
