@@ -24,6 +24,7 @@ mod powershell;
 mod processes;
 mod providers;
 mod pty;
+mod python;
 mod reference;
 mod reload;
 #[cfg(target_os = "linux")]

@@ -591,7 +591,7 @@ class _Attached:
     def take(self, kind: type, index: int) -> Any:
         if not 0 <= index < len(self.all[kind]):
             raise Error(f"the value has no {kind.__name__} at index {index}", code="invalid")
-        self.named.add((kind, index))
+        self.named.add((kind, int(index)))  # An `_Index` here would be a cycle, and delay releases.
         return self.all[kind][index]
 
     def open(self, head: Any, shape: Any) -> Any:
@@ -1190,6 +1190,7 @@ _JSON_TYPES: dict[Any, str] = {
     list: "array",
     dict: "object",
 }
+_SECTIONS = ("Args:", "Arguments:", "Parameters:", "Attributes:")
 _NO_DEFAULT: Any = inspect.Parameter.empty
 
 
@@ -1202,9 +1203,13 @@ def _documented(subject: Any) -> tuple[str, dict[str, str]]:
     text: list[str] = []
     names: dict[str, str] = {}
     name, margin, is_inside = "", 0, False
-    for line in inspect.cleandoc(subject.__doc__ or "").splitlines():
+    lines = inspect.cleandoc(subject.__doc__ or "").splitlines()
+    if lines and lines[0] in _SECTIONS:
+        # Nothing else set the margin, so the entries have lost their indent.
+        lines[1:] = [f" {line}" for line in lines[1:]]
+    for line in lines:
         indent = len(line) - len(line.lstrip())
-        if line.strip() in ("Args:", "Arguments:", "Parameters:", "Attributes:"):
+        if line.strip() in _SECTIONS:
             name, is_inside = "", True
         elif not is_inside or (line and not indent):
             is_inside = False
