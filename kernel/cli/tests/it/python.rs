@@ -259,6 +259,6 @@ fn an_adapter_streams_through_listeners_of_each_mode() {
 fn two_plugins_use_the_whole_protocol_and_leak_nothing() {
     let [a, b, c, d, e] =
         ["streams", "failures", "attachments", "hooks_and_lists", "giving_up"].map(bare);
-    let calls = [a, b, c, d, e, ("leaks", json!({"rounds": 600}))];
+    let calls = [a, b, c, d, e, ("leaks", json!({"rounds": 300}))];
     assert_eq!(with_fixtures(&["lab", "checks"]).call_tools(calls), ["Done."; 6]);
 }

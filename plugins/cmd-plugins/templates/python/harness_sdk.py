@@ -18,6 +18,7 @@ The manual is docs/python.md in the harness's repository, and the wire is docs/p
 
 from __future__ import annotations
 
+import atexit
 import binascii
 import contextlib
 import contextvars
@@ -967,6 +968,11 @@ def _is_started_as_plugin() -> bool:
     return all(stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) for mode in modes)
 
 
+def _remind_to_run() -> None:
+    if not hasattr(sys, "last_value"):  # Otherwise a traceback has said why.
+        print("The script ended without calling `plugin.run()`.", file=sys.stderr)
+
+
 class _Link:
     """Both directions of the pipe. One thread reads and one writes; neither runs plugin code."""
 
@@ -1471,6 +1477,7 @@ class Plugin(Generic[_C]):
             command = json.dumps(["python3", os.path.abspath(sys.argv[0])], ensure_ascii=False)
             row = f"[plugins.{self.row}]\ncommand = {command}"
             sys.exit(f"This is a plugin. To have the harness run it, add to config.toml:\n\n{row}")
+        atexit.unregister(_remind_to_run)
         self._link = _Link(self._manifest, _Root(self))
         self._link.run(*_take_pipe())
 
@@ -1849,3 +1856,4 @@ def _each(value: Any) -> Iterable[Any]:
 # Now, and not only in `run`, since the rest of the script may print before it gets there.
 if _is_started_as_plugin():
     _take_pipe()
+    atexit.register(_remind_to_run)

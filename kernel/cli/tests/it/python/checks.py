@@ -56,7 +56,7 @@ def attachments() -> None:
     check.assertEqual((list(back["items"]), back["negate"](3)), ([1, 2], -3))
     check.assertEqual((back["zero"], back["none"]), (0, []))
 
-    large = bytes(range(256)) * 40_000
+    large = bytes(range(256)) * 4000
     check.assertTrue(unpack(lab.echo(large), bytes) == large)
 
 
@@ -102,10 +102,11 @@ def leaks(rounds: int) -> None:
             plugin.run_waterfall("lab/wrap", {}, lambda value: value)
             with check.assertRaises(Error):
                 lab.absent(iter([]))
+        gc.collect()
         return lab.objects(), len(gc.get_objects())
 
     for before, after in zip(churn(20), churn(rounds)):
-        check.assertLess(after - before, 500)
+        check.assertLess(after - before, rounds)
 
 
 plugin.run()

@@ -69,6 +69,7 @@ class Lab:
         return heard
 
     def objects(self) -> int:
+        gc.collect()
         return len(gc.get_objects())
 
 
