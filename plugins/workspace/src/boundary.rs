@@ -27,8 +27,7 @@ const PROTECTED_ANYWHERE: &str = "/**/.git/**/{hooks,config,config.worktree,comm
 
 /// What must be found out in order to make the scope.
 pub fn survey(config: &Config) -> Survey {
-    let survey = Survey::new().root(&config.root).folders(config.add_dirs.clone());
-    survey.with_data(config.sandbox != Sandbox::ReadOnly)
+    Survey::new().folders(config.add_dirs.clone()).with_data(config.sandbox != Sandbox::ReadOnly)
 }
 
 pub fn scope(config: &Config, site: &Site) -> Scope {

@@ -65,7 +65,7 @@ impl Boundary {
         }
         let survey = boundary::survey(&self.config);
         let site = match world {
-            LOCAL => harness_site::find(&survey, cx.folders())?,
+            LOCAL => harness_site::find(&survey.root(&self.config.root), cx.folders())?,
             _ => cx.service::<Fs>().site(survey).await.map_err(|error| {
                 error.context(format_args!("cannot find the workspace on `{world}`"))
             })?,
@@ -76,7 +76,7 @@ impl Boundary {
     /// A reload may have given `fs` another root.
     async fn booted(self: Arc<Self>, cx: Context) -> Result<Option<bool>> {
         self.scopes.lock().await.retain(|world, _| world == LOCAL);
-        worlds::agreed(&cx).await.map(|_| None)
+        self.on(&cx, &worlds::agreed(&cx).await?).await.map(|_| None)
     }
 }
 

@@ -16,7 +16,8 @@ use harness_testkit::Bench;
 /// It acts on `world`, which it can't reach if that is `down`.
 fn stranger<S: Service>(world: &'static str) -> Plugin {
     let start = move |cx: Context, _| {
-        std::future::ready(cx.forward::<S, _>(move |_, method, _| {
+        std::future::ready(cx.forward::<S, _>(move |_, method, request| {
+            assert!(!request.head.contains("/near"), "a folder of this machine was asked for");
             let site = Site::new("/srv/app").home("/home/far".to_owned()).own(["/far/own".into()]);
             std::future::ready(match &*method {
                 _ if world == "down" => Err(Error::new(code::UNAVAILABLE, "no route")),
@@ -29,7 +30,8 @@ fn stranger<S: Service>(world: &'static str) -> Plugin {
 }
 
 async fn boot(fs: &'static str, shell: &'static str) -> Bench {
-    let config = json!({"hide": ["private", "~/notes"], "protect": ["ci", "~/bin"]});
+    let config =
+        json!({"root": "/near", "hide": ["private", "~/notes"], "protect": ["ci", "~/bin"]});
     let rig = Bench::rig().define(stranger::<Fs>(fs)).define(stranger::<Shell>(shell));
     rig.plugin(&harness_workspace::PLUGIN, config).start().await.unwrap()
 }
@@ -79,4 +81,11 @@ async fn a_scope_for_another_world_gets_no_turn() {
 #[tokio::test]
 async fn a_machine_that_is_down_is_not_taken_for_this_one() {
     assert_eq!(scope(&boot("down", "down").await).await.unwrap_err().message, "no route");
+}
+
+#[tokio::test]
+async fn a_folder_that_is_missing_stops_the_boot() {
+    let rig = Bench::rig().plugin(&harness_workspace::PLUGIN, json!({"add_dirs": ["missing"]}));
+    let error = rig.start().await.unwrap().cx().serial::<Booted>(&()).await.unwrap_err();
+    assert!(error.is(code::CONFIG) && error.message.contains("missing"), "{error}");
 }
