@@ -181,6 +181,8 @@ fn each_broken_rule_is_caught() {
     depend("kernel/testkit", "dependencies", "seams", "plugins/seams");
     depend("plugins/one", "dependencies", "seams", "plugins/seams");
     depend("plugins/one", "dev-dependencies", "testkit", "kernel/testkit");
+    toy.package("examples/demo", "harness-demo", "[lib]\ncrate-type = [\"cdylib\", \"rlib\"]\n");
+    depend("kernel/cli", "dev-dependencies", "demo", "examples/demo");
     toy.append(LINKED, "tool_bash");
     toy.append("kernel/testkit/src/lib.rs", "// a model");
     toy.append("kernel/core/src/lib.rs", "// The toolchain promptly remodels.\n");
@@ -192,6 +194,7 @@ fn each_broken_rule_is_caught() {
     depend("kernel/cli", "dependencies", "big", "plugins/big");
     depend("plugins/one", "dev-dependencies", "two", "plugins/two");
     depend("plugins/two", "dependencies", "kernel", "kernel/core");
+    depend("examples/demo", "dependencies", "kernel", "kernel/core");
     depend("plugins/seams", "build-dependencies", "abi", "kernel/abi");
     toy.append("kernel/core/src/deep/down.rs", "struct LLMRouter;\nfn runTools()\nSESSION_ID");
     toy.package("plugins/odd", "harness-strange", "");
@@ -201,6 +204,7 @@ fn each_broken_rule_is_caught() {
     faults.sort();
     let expected = [
         "Cargo.toml may not abort on panic",
+        "`harness-demo` may not depend on `harness-kernel`",
         "`harness-kernel` may not depend on `harness-seams`",
         "`harness-kernel` may not depend on `harness-testkit`",
         "`harness-one` may not depend on `harness-two`",
