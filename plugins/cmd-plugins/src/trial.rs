@@ -212,10 +212,11 @@ impl<'a> Trial<'a> {
     }
 }
 
-/// Without the lines that point into the trial's profile, which the user never sees.
+/// Without the lines that point into the trial, which the user never sees.
 fn retold(error: &Error) -> Error {
     let text = error.to_string();
-    let lines = text.lines().filter(|line| !line.contains(&format!("/{PROFILE}:")));
+    let places = [format!("/{PROFILE}:"), "  at plugins inspect,".into()];
+    let lines = text.lines().filter(|line| !places.iter().any(|place| line.contains(place)));
     Error::failed(Vec::from_iter(lines).join("\n"))
 }
 
