@@ -24,8 +24,9 @@ async fn main() {
     let home = tempfile::tempdir().unwrap();
     let sshd = sshd::Sshd::start(home.path());
     println!("| Added round trip | Call | Link | Fresh `ssh` | Ratio |\n|---|---|---|---|---|");
-    for round_trip in [0, 20, 100].map(Duration::from_millis) {
-        let port = if round_trip.is_zero() { sshd.port } else { delay(sshd.port, round_trip / 2) };
+    for added in [0, 20, 100] {
+        let port =
+            if added == 0 { sshd.port } else { delay(sshd.port, Duration::from_millis(added / 2)) };
         let exec = sshd.prefix(port, "user");
         let link =
             json!({ "exec": exec, "root": ".", "helper": env!("CARGO_BIN_EXE_harness-helper") });
@@ -49,15 +50,15 @@ async fn main() {
             let mut ssh = Command::new(&exec[0]);
             ssh.args(&exec[1..]).arg(command);
             let fresh = median(7, async || assert!(ssh.output().unwrap().status.success())).await;
-            let ratio = fresh.div_duration_f64(linked);
-            println!("| {round_trip:?} | {call} | {linked:.1?} | {fresh:.0?} | {ratio:.0} |");
+            let ratio = fresh / linked;
+            println!("| {added} ms | {call} | {linked:.1} ms | {fresh:.0} ms | {ratio:.0} |");
         }
         bench.stop().await;
     }
 }
 
-/// After one run that is not counted, which connects.
-async fn median(runs: usize, mut work: impl AsyncFnMut()) -> Duration {
+/// In milliseconds, after one run that is not counted, which connects.
+async fn median(runs: usize, mut work: impl AsyncFnMut()) -> f64 {
     work().await;
     let mut times = Vec::new();
     for _ in 0..runs {
@@ -66,7 +67,7 @@ async fn median(runs: usize, mut work: impl AsyncFnMut()) -> Duration {
         times.push(began.elapsed());
     }
     times.sort();
-    times[runs / 2]
+    times[runs / 2].as_secs_f64() * 1000.0
 }
 
 /// A port that leads to `port`, with this much added each way.

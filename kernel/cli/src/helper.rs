@@ -58,13 +58,10 @@ fn run(linked: &'static [Linked], words: &[OsString]) -> Result<()> {
     let log = log.with_target(false).log_internal_errors(false).with_writer(std::io::stderr);
     let _ = tracing::subscriber::set_global_default(log.finish());
 
-    // Without a home of its own to write, everything goes where the helper could be put.
-    let usual = user_folders().ok();
-    let has_home = |usual: &Folders| usual.cache == cache || usual.data.is_dir();
-    let folders = match usual.filter(has_home) {
-        Some(usual) => Folders::new(usual.config, usual.data, cache),
-        None => Folders::new(cache, cache, cache),
-    };
+    // Without a home of its own to write, data goes where the helper could be put.
+    let usual = user_folders().unwrap_or_else(|_| Folders::new(cache, cache, cache));
+    let has_home = usual.cache == cache || usual.data.is_dir();
+    let folders = Folders::new(usual.config, if has_home { &usual.data } else { cache }, cache);
     let mut builder = tokio::runtime::Builder::new_current_thread();
     let runtime = builder.enable_all().build()?;
     let outcome = runtime.block_on(serve(linked, folders, Duration::from_secs(seconds)));

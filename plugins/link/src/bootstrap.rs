@@ -132,7 +132,8 @@ fn failure(what: &str, place: &str) -> Error {
         ),
         "copy" => (
             format!("the helper could not be copied to {place}"),
-            "check the free space there, and that it has `head`, `wc`, `chmod` and `mv`",
+            "check the free space there, and that it has `head`, `wc`, `chmod` and `mv`. For \
+             another folder, end `exec` with `env HARNESS_HOME=/that/folder`",
         ),
         "run" => (format!("the helper in {place} does not run there"), OTHER_BUILD),
         _ => ("its answer makes no sense".into(), "check that `exec` can run a POSIX `sh`"),

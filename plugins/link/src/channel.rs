@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Instant;
 
-use harness_remote::{Open, Opened};
+use harness_remote::{Location, Open, Opened};
 use harness_sdk::abi;
 use harness_sdk::prelude::*;
 use tokio::sync::Mutex;
@@ -40,6 +40,10 @@ impl Channel {
                     return Err(error.clone());
                 }
                 started.clear();
+                if connection.take().is_some() {
+                    let prefix = Location::prefix(&self.exec);
+                    tracing::warn!("the link through `{prefix}` was lost; connecting again");
+                }
                 let made = Connection::make(cx, config, &self.exec).await;
                 connection
                     .insert(made.inspect_err(|it| *failure = Some((Instant::now(), it.clone())))?)

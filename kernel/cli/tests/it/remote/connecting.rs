@@ -117,7 +117,7 @@ fn a_mistake_in_the_config_is_explained_before_the_turn() {
 #[test]
 fn what_does_not_work_in_the_workspace_does_not_connect() {
     let far = Far::new();
-    for command in [["sessions", "list"], ["config", "show"], ["plugins", "list"]] {
+    for command in [["sessions", "list"], ["config", "show"], ["gc", "--dry-run"]] {
         far.project.run_alone(&command).expect(0);
     }
     assert!(far.connections().is_empty());

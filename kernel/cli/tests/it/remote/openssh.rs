@@ -13,6 +13,13 @@ fn behind_ssh() -> (Far, Sshd) {
     (far, sshd)
 }
 
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs OpenSSH: run `cargo xtask test --real`"]
+async fn both_providers_keep_their_contracts() {
+    let (far, sshd) = behind_ssh();
+    working::keep_the_contracts(&far, &sshd.prefix(sshd.port, "user")).await;
+}
+
 #[test]
 #[ignore = "needs OpenSSH and a sandbox: run `cargo xtask test --real`"]
 fn a_task_is_done_within_the_rules_and_the_sandbox() {

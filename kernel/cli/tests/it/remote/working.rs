@@ -3,10 +3,10 @@
 use std::fs;
 use std::process::Command;
 
-use harness_testkit::{ModelServer, Reply};
+use harness_testkit::{ModelServer, Reply, conformance};
 use serde_json::json;
 
-use super::{ALLOW, Far, JOINING, OK, bash, model, read, results};
+use super::{ALLOW, Far, JOINING, OK, bash, bench, model, read, results};
 use crate::sandbox::network::serve;
 use crate::support::{CommandExt, Project, assert_has, json_lines};
 
@@ -87,6 +87,19 @@ pub fn keep_to_the_sandbox(far: &Far) {
     assert!(!tried.contains("walrus") && far.home.join(".cache/harness/helpers").exists());
     assert_has(&refused, &[&format!("A connection to 127.0.0.1:{port} was refused")]);
     assert_eq!(far.call(ALLOW, [bash("bash fetch")]), [format!("from the host\n{OK}")]);
+}
+
+pub async fn keep_the_contracts(far: &Far, exec: &[String]) {
+    let bench = bench(exec, &far.root).await;
+    conformance::fs::check(bench.kernel().context()).await.assert_passed();
+    conformance::shell::check(bench.kernel().context()).await.assert_passed();
+    bench.stop().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn both_providers_keep_their_contracts() {
+    let far = Far::new();
+    keep_the_contracts(&far, &far.env(&[])).await;
 }
 
 #[test]
