@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::FutureExt;
 use harness_pipe::Limits;
 use harness_remote::{Location, Open};
 use harness_sdk::abi::{self, FfiFuture};
@@ -33,7 +34,7 @@ pub struct Connection {
 #[derive(Clone)]
 pub struct Fate {
     prefix: Arc<str>,
-    line: CancellationToken,
+    lost: CancellationToken,
     cause: watch::Receiver<Option<String>>,
 }
 
@@ -61,20 +62,28 @@ impl Connection {
         let (starter, pipe) = harness_pipe::connect(output, input, root, nothing, limits);
 
         let (ended, cause) = watch::channel(None);
-        let fate = Fate { prefix: name.into(), line: CancellationToken::new(), cause };
-        let line = fate.line.clone();
+        let fate = Fate { prefix: name.into(), lost: CancellationToken::new(), cause };
+        let (lost, hung_up) = (fate.lost.clone(), CancellationToken::new());
+        let line = hung_up.clone().drop_guard();
         tokio::spawn(async move {
-            let outcome = line.run_until_cancelled(pipe).await;
-            line.cancel();
+            // A pipe that has closed ends within its grace, and tells why. One that has not is cut.
+            let given_up = lost.cancelled().then(|()| tokio::time::sleep(grace + LAST_WORDS));
+            let outcome = tokio::select! {
+                biased;
+                outcome = pipe => Some(outcome),
+                () = hung_up.cancelled() => None,
+                () = given_up => None,
+            };
+            lost.cancel();
             let said = prefix.end(if outcome.is_some() { LAST_WORDS } else { FAREWELL }).await;
             let fault = outcome.and_then(Result::err).map(|fault| fault.message.clone());
             ended.send_replace(fault.or(said.words).or(said.status).or(Some("it closed".into())));
         });
-        Ok(Self { starter, line: fate.line.clone().drop_guard(), membrane: Membrane::new(fate) })
+        Ok(Self { starter, line, membrane: Membrane::new(fate) })
     }
 
     pub fn is_lost(&self) -> bool {
-        self.membrane.fate().line.is_cancelled()
+        self.membrane.fate().lost.is_cancelled()
     }
 
     /// Starts a far plugin, and gives the handler of its service.
@@ -107,7 +116,7 @@ impl Fate {
     /// What to tell whoever had a call open when the link was lost.
     pub async fn unknown_outcome(mut self) -> Error {
         // The pipe has closed, or else the far side has claimed that it did.
-        self.line.cancel();
+        self.lost.cancel();
         let (cause, prefix) = (self.cause().await, &self.prefix);
         let message = format!("outcome unknown: the link through `{prefix}` was lost: {cause}");
         Error::new(code::UNKNOWN_OUTCOME, message).remedy(
