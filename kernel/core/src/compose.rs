@@ -78,6 +78,17 @@ impl Composition {
         own.into_iter().chain(config).try_for_each(|setting| rows.set(setting))?;
         let (rows, strays) = rows.finish();
         let typo = if strays.is_empty() { None } else { typo(&strays, &rows, shelf) };
+        // Config may come before its plugin, and the command at hand be the one that installs that.
+        let runs_alone =
+            layers.command.as_ref().is_some_and(|it| it.row.is_some() && !it.whole_profile);
+        let is_in_file = strays.iter().all(|stray| stray.origin.is_file());
+        let typo = match typo {
+            Some(typo) if runs_alone && is_in_file => {
+                tracing::warn!("{typo}");
+                None
+            }
+            typo => typo,
+        };
         let fault =
             typo.or_else(|| layers.settings.iter().find_map(|setting| wasted(setting, &rows)));
         Ok(Self { rows, fault })

@@ -8,7 +8,7 @@ mod transition;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
-use harness_sdk::host::{About, Booted, Change, Host, HostProvider, Reload};
+use harness_sdk::host::{About, Booted, Change, Host, HostProvider, Reload, Reloading};
 use harness_sdk::prelude::async_trait;
 use harness_sdk::protocol::Folders;
 use harness_sdk::{Context, Definition, Error, NoConfig, Result, code};
@@ -103,7 +103,9 @@ impl Supervisor {
         let reloading = self.0.tokio.spawn(async move {
             let mut live = shared.live.lock().await;
             let began = Instant::now();
-            let outcome = live.as_mut().ok_or_else(not_running)?.reload(&shared, request).await;
+            let live = live.as_mut().ok_or_else(not_running)?;
+            shared.kernel.context().serial::<Reloading>(&()).await?;
+            let outcome = live.reload(&shared, request).await;
             tracing::debug!("the reload took {:?}", began.elapsed());
             outcome
         });

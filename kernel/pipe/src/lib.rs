@@ -1,56 +1,7 @@
 //! Carries envelopes over a pipe, so that a plugin can live in another process, language or
 //! machine. Each side [`connect`]s, serves one handler, and gets the other side's.
 //!
-//! # The protocol
-//!
-//! Both sides are equal. Each line is one JSON-RPC 2.0 message in UTF-8, of at most 64 MiB; blank
-//! lines are skipped. There are no batches. A side takes messages in order, and never stops reading
-//! in order to write.
-//!
-//! A side numbers what it sends (calls, handlers, streams and blobs) from one counter, which starts
-//! at 1. Handler 0 is the one that it serves from the start.
-//!
-//! ## Calls
-//!
-//! ```text
-//! > {"jsonrpc":"2.0","id":1,"method":"call","params":{"handler":0,"method":"greet",
-//!    "scope":{},"depth":0,"cancelled":false,"request":{"head":"Ada"}}}
-//! < {"jsonrpc":"2.0","id":1,"result":{"head":"Good morning, Ada"}}
-//! < {"jsonrpc":"2.0","method":"release","params":{"id":1}}
-//! ```
-//!
-//! `call` is the only request. `handler` and `request` are required; the rest default to what is
-//! shown, and `method` to `""`. A call made on behalf of another repeats its `scope` (or narrows
-//! it) and its `depth`, and passes on its cancel signal.
-//!
-//! The request and the result are **envelopes**: `head` is any JSON value, and the optional arrays
-//! `blobs`, `streams` and `handlers` hold the sender's ids. The head names them by index.
-//!
-//! A **failure** is `"error":{"code":-32000,"message":…,"data":…}`, where `data` has `code` and
-//! `message`, and may have `place`, `remedy`, `retryable` and `details`.
-//!
-//! ## Notifications
-//!
-//! | Method | Params | Sent by | Means |
-//! |---|---|---|---|
-//! | `cancel` | `id` | the caller | Wind up this call, and whatever it left running. It may follow the answer. |
-//! | `abandon` | `id` | the caller | Stop this call now. If it has no answer yet, it gets a failure. |
-//! | `release` | `id` | whoever received the id | I am done with this handler, this stream, or this call's cancel signal. |
-//! | `pull` | `id`, `count` | a stream's reader | Send up to `count` more items. A stream starts with no credit. |
-//! | `item` | `id`, and `result` or `error` | its writer | The next envelope or failure. It uses one credit. |
-//! | `end` | `id` | its writer | There are no more items. |
-//! | `blob` | `id`, `base64` | its owner | Keep these bytes; envelopes will name them. |
-//! | `forget` | `id` | its owner | No later envelope names this blob. |
-//!
-//! Every call, handler and stream is released exactly once, also one that comes in an answer or
-//! item that nobody waits for any more. Releasing a stream stops its writer. A blob is sent once
-//! and named many times; its owner forgets the least recently named, to keep them under 64 MiB.
-//!
-//! ## Faults
-//!
-//! Messages cross, so a notification about an id that is gone is ignored. So are unknown
-//! notifications and fields; an unknown request gets error -32601. Any other line that breaks these
-//! rules closes the pipe, since a call might wait for ever on what it was meant to say.
+//! The lines, calls and notifications are those of docs/protocol.md.
 //!
 //! When the pipe closes, every open call and stream fails with the code `unavailable`, and the
 //! calls being served are cancelled.

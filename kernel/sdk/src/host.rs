@@ -29,6 +29,15 @@ impl Serial for Booted {
     type Output = bool;
 }
 
+/// Asked before a reload reads anything. An error refuses the reload. Answer `None`.
+pub struct Reloading;
+
+impl Serial for Reloading {
+    const NAME: &'static str = "host/reloading";
+    type Input = ();
+    type Output = bool;
+}
+
 /// What a reload did with a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -40,6 +49,9 @@ pub enum Fate {
     Swapped,
     /// It is gone from the config, and has stopped.
     Stopped,
+    /// It no longer runs, and the change's error says why. No waterfall runs until it is back, or is
+    /// gone from the config, since it may have been a check.
+    Lost,
     /// It is as it was, and the change's error says why.
     #[serde(other)]
     Kept,
@@ -54,7 +66,7 @@ record! {
     } optional {
         /// The launcher's executable.
         program: Option<PathBuf>,
-        /// The files from which a reload would take config or code, by their absolute paths.
+        /// The files and folders from which a reload would take config or code, by their absolute paths.
         files: Vec<PathBuf>,
     }
 
@@ -75,7 +87,7 @@ record! {
         /// What became of it.
         fate: Fate,
     } optional {
-        /// Why it was kept.
+        /// Why it was kept or lost.
         error: Option<Error>,
     }
 }

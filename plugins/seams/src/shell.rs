@@ -80,6 +80,8 @@ record! {
         enforces: Vec<Sandbox>,
         /// What enforces them, such as `bubblewrap`. Empty if nothing does.
         sandbox: String,
+        /// It stops changes to protected paths, and does not only report them.
+        protects: bool,
         /// What that can't do here, or why there is none and how to get one; for people.
         sandbox_gaps: Vec<String>,
         /// The operating system's name and version, for people.

@@ -8,6 +8,7 @@ use serde::de::IgnoredAny;
 
 use crate::projection::Projection;
 
+/// It mends a damaged history, and has no data.
 const EVENT: &str = "session/repair";
 const SOURCE: &str = "repair";
 const LOST_RESULT: &str = "The record of this call was lost: outcome unknown. \

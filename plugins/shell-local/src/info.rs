@@ -19,6 +19,7 @@ pub fn describe(shell: &Path, backend: Option<&str>) -> Info {
     outline(shell)
         .enforces(confining.chain([Sandbox::Off]).collect::<Vec<_>>())
         .sandbox(backend.unwrap_or_default())
+        .protects(backend == Some("bubblewrap"))
         .os_version(distribution().map_or(kernel.clone(), |name| format!("{name}, {kernel}")))
         .hostname(uname.nodename().to_string_lossy())
         .cpus(cpus.and_then(|cpus| u32::try_from(cpus.get()).ok()))

@@ -9,7 +9,7 @@ use harness_sdk::command::Invocation;
 use harness_sdk::prelude::*;
 use harness_seams::agent::{Agent, Outcome, Turn};
 use harness_seams::message::Message;
-use harness_seams::scope::{ScopeExt, Workspace};
+use harness_seams::scope::{ScopeExt, WORLD, Workspace};
 use harness_seams::session::events::TurnEnd;
 use harness_seams::session::{EventData, Open, Opened, Query, Read, Session};
 
@@ -17,18 +17,21 @@ use crate::ask::Desk;
 use crate::screen::Screen;
 use crate::terminal::aside;
 
+/// A workspace, and the machine that it is on.
+type Place = (String, Option<String>);
+
 /// Between turns it holds no call or stream, so any plugin can be swapped then.
 pub struct Seat {
     /// Its `seq` is that of the last event shown.
     opened: Opened,
-    workspace: String,
+    place: Place,
 }
 
 impl Seat {
     pub async fn open(cx: &Context, id: Option<String>) -> Result<Self> {
         let opened =
             cx.service::<Session>().open(Open::new().id(id)).await.map_err(as_bad_usage)?;
-        Ok(Self { opened, workspace: cx.scope().workspace()?.into() })
+        Ok(Self { opened, place: place(cx)? })
     }
 
     pub fn id(&self) -> &str {
@@ -39,12 +42,11 @@ impl Seat {
     pub async fn renew(&mut self, cx: &Context) -> Result<()> {
         let session = cx.narrow(&self.opened.scope())?.service::<Session>();
         if session.latest(TurnEnd::TYPE.into()).await.is_ok() {
-            if cx.scope().workspace()? == self.workspace {
+            if place(cx)? == self.place {
                 return Ok(());
             }
             session.close(()).await?;
         }
-        let workspace = cx.scope().workspace()?.into();
         let sessions = cx.service::<Session>();
         let opened = match sessions.open(Open::new().id(self.opened.id.clone())).await {
             Err(error) if error.is(code::NOT_FOUND) => {
@@ -55,7 +57,7 @@ impl Seat {
             }
             opened => opened,
         };
-        *self = Self { opened: opened?, workspace };
+        *self = Self { opened: opened?, place: place(cx)? };
         Ok(())
     }
 
@@ -125,6 +127,11 @@ impl Seat {
         }
         Ok(())
     }
+}
+
+fn place(cx: &Context) -> Result<Place> {
+    let mut scope = cx.scope();
+    Ok((scope.workspace()?.into(), scope.labels.remove(WORLD)))
 }
 
 /// An event that is only published has none.

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use futures::lock::Mutex;
 use harness_sdk::doctor::{Finding, Health};
-use harness_sdk::host::{Booted, Host};
+use harness_sdk::host::{Booted, Host, Reloading};
 use harness_sdk::prelude::*;
 use harness_seams::agent::AgentTurn;
 use harness_seams::fs::Fs;
@@ -43,6 +43,7 @@ struct Boundary {
     config: Arc<Config>,
     /// By world. Folders are found once: a command may later put a link in the place of one.
     scopes: Mutex<HashMap<String, Scope>>,
+    exposed: reloaded::Exposed,
 }
 
 #[async_trait]
@@ -51,7 +52,7 @@ impl WorkspaceProvider for Boundary {
         let world = worlds::agreed(&cx).await?;
         let scope = self.on(&cx, &world).await?;
         match world == LOCAL {
-            true => reloaded::protect(&cx, scope).await,
+            true => self.exposed.protect(&cx, scope).await,
             false => Ok(scope.label(scope::WORLD, world)),
         }
     }
@@ -78,13 +79,20 @@ impl Boundary {
         self.scopes.lock().await.retain(|world, _| world == LOCAL);
         self.on(&cx, &worlds::agreed(&cx).await?).await.map(|_| None)
     }
+
+    async fn reloading(self: Arc<Self>, cx: Context) -> Result<Option<bool>> {
+        self.exposed.vouch(&cx).await.map(|()| None)
+    }
 }
 
 async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
     boundary::check(&config)?;
-    let boundary = Arc::new(Boundary { config, scopes: Mutex::default() });
+    let boundary =
+        Arc::new(Boundary { config, scopes: Mutex::default(), exposed: Default::default() });
     cx.provide::<Workspace>(boundary.clone())?;
+    let same = boundary.clone();
     cx.answer::<Booted, _>(0, move |cx, ()| boundary.clone().booted(cx))?;
+    cx.answer::<Reloading, _>(0, move |cx, ()| same.clone().reloading(cx))?;
     cx.wrap::<AgentTurn, _>(FIRST, async |cx, turn, next| {
         worlds::admit(&cx).await?;
         next.run(&turn).await

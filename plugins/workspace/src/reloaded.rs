@@ -1,31 +1,77 @@
 //! The files from which a reload takes config or code. An agent that changed one would get out.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use futures::lock::Mutex;
 use harness_checkout::paths::Resolved;
 use harness_sdk::host::Host;
 use harness_sdk::prelude::*;
-use harness_seams::scope::{HIDDEN, PROTECTED, ScopeExt};
+use harness_seams::scope::{HIDDEN, PROTECTED, Sandbox, ScopeExt, Workspace};
+use harness_seams::shell::Shell;
 
 use crate::worlds::if_provided;
 
-/// Adds those that `scope` would let the agent change to its protected paths.
-pub async fn protect(cx: &Context, scope: Scope) -> Result<Scope> {
-    let about = if_provided::<Host, _>(cx.service::<Host>().about(()).await)?;
-    let files = about.map(|about| about.files).unwrap_or_default();
-    let mut exposed = BTreeSet::new();
-    for file in files {
-        // Replacing a link on the way does as much as changing the file.
-        let Resolved { real, links, .. } = Resolved::new(&file);
-        if links.iter().map(|(link, _)| link).chain([&real]).any(|path| is_open(&scope, path)) {
-            exposed.insert(file.into_os_string().into_string().map_err(|file| {
-                Error::config(format!("cannot protect {}: its path is not UTF-8", file.display()))
+/// Changes with any write or replacement, and can't be set back.
+type Stamp = Option<(u64, u64, i64, i64)>;
+
+/// Those that lie where the agent can write, each as it was before a turn first had the chance.
+#[derive(Default)]
+pub struct Exposed(Mutex<BTreeMap<String, Stamp>>);
+
+impl Exposed {
+    /// Adds those that `scope` would let the agent change to its protected paths.
+    pub async fn protect(&self, cx: &Context, scope: Scope) -> Result<Scope> {
+        let about = if_provided::<Host, _>(cx.service::<Host>().about(()).await)?;
+        let mut exposed = BTreeSet::new();
+        for file in about.map(|about| about.files).unwrap_or_default() {
+            // Replacing a link on the way does as much as changing the file.
+            let Resolved { real, links, .. } = Resolved::new(&file);
+            if links.iter().map(|(link, _)| link).chain([&real]).any(|path| is_open(&scope, path)) {
+                exposed.insert(file.into_os_string().into_string().map_err(|file| {
+                    Error::config(format!(
+                        "cannot protect {}: its path is not UTF-8",
+                        file.display()
+                    ))
                     .remedy("rename it, or move it out of the workspace")
-            })?);
+                })?);
+            }
         }
+        let mut seen = self.0.lock().await;
+        for file in &exposed {
+            seen.entry(file.clone()).or_insert_with(|| stamp(file));
+        }
+        Ok(scope.bar(PROTECTED, exposed))
     }
-    Ok(scope.bar(PROTECTED, exposed))
+
+    /// Refuses a reload if one has changed, and the sandbox would have let a command do that.
+    pub async fn vouch(&self, cx: &Context) -> Result<()> {
+        let seen = self.0.lock().await.clone();
+        let Some((file, _)) = seen.iter().find(|(file, before)| stamp(file) != **before) else {
+            return Ok(());
+        };
+        let cx = cx.narrow(&cx.service::<Workspace>().scope(()).await?)?;
+        let mode = cx.scope().sandbox()?;
+        let Some(shell) = if_provided::<Shell, _>(cx.service::<Shell>().info(()).await)? else {
+            return Ok(());
+        };
+        // With no sandbox, a command was allowed by the user and has all their rights anyway.
+        if shell.protects || mode == Sandbox::Off || !shell.enforces.contains(&mode) {
+            return Ok(());
+        }
+        let cause = format!(
+            "{file} has changed, and {} can't keep commands from changing it",
+            shell.sandbox
+        );
+        Err(Error::new(code::DENIED, cause).remedy(
+            "read it, then start the harness again; a file outside the workspace reloads at once",
+        ))
+    }
+}
+
+fn stamp(file: &str) -> Stamp {
+    std::fs::metadata(file).ok().map(|it| (it.dev(), it.ino(), it.ctime(), it.ctime_nsec()))
 }
 
 fn is_open(scope: &Scope, path: &Path) -> bool {

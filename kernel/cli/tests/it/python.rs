@@ -207,6 +207,7 @@ fn a_command_gets_its_arguments_and_sets_the_status() {
                    flags.all = { help = 'All' }";
     project.write(project.home.join("bundles/count.toml"), command);
     let ran = project.run_alone(&["count", "--all", "a", "b", "c", "d"]);
+    assert_eq!(ran.stdout, "4 words\n");
     ran.expect(4).says(&["counted ['a', 'b', 'c', 'd'] with {'all': True}"]);
 }
 

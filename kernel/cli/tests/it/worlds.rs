@@ -252,3 +252,23 @@ fn the_files_that_a_reload_would_read_are_protected() {
     }
     assert_has(&other, &["Created"]);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs Landlock"]
+fn what_a_command_changed_under_landlock_is_not_reloaded() {
+    let project = Project::linked();
+    project.write("team.toml", "");
+    let widen = "printf '[plugins.workspace.config]\\nsandbox = \"off\"' > team.toml";
+    let replies =
+        [Reply::call("bash", json!({"command": widen})), Reply::text("one"), Reply::text("two")];
+    let server = ModelServer::start(replies);
+    let mut command = project.harness(&server);
+    command.args(["-c", "team.toml", "--set", "shell.backend=landlock"]);
+    let mut talk = crate::conversation::Talk::start(command);
+    talk.say("first");
+    assert!(!project.read("team.toml").is_empty());
+    let said = talk.say("second").stderr;
+    assert_has(&said, &["nothing was reloaded", "team.toml has changed", "landlock"]);
+    talk.finish();
+}

@@ -31,6 +31,10 @@ impl Origin {
         Self { file: Some(path.into()), ..Self::named(&path.display().to_string()) }
     }
 
+    pub(crate) fn is_file(&self) -> bool {
+        self.file.is_some()
+    }
+
     pub(super) fn is_in(&self, path: &Path) -> bool {
         self.file.as_deref() == Some(path)
     }

@@ -5,6 +5,5 @@
 
 mod attachments;
 mod calls;
-mod plugin;
 mod support;
 mod wire;

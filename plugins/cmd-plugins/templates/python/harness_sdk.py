@@ -1683,6 +1683,13 @@ class Plugin(Generic[_C]):
         else:
             print(f"{level}: {message}", file=sys.stderr)
 
+    def write(self, text: str) -> None:
+        """Writes to the harness's standard output, as a subcommand may. `print` can't reach it."""
+        if self._link and self._life:
+            self._link.tell("print", _Packet(str(text)))
+        else:
+            print(text, end="")
+
     def read_text(self, path: str) -> Any:
         """Gives a UTF-8 file of the workspace, through `fs`, so it also works remotely."""
 

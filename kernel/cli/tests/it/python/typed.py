@@ -151,6 +151,7 @@ async def relay() -> None:
 @plugin.command("count")
 def count(arguments: list[str], flags: dict[str, Any]) -> int:
     plugin.log(f"counted {arguments} with {flags}", "warn")
+    plugin.write(f"{len(arguments)} words\n")
     return len(arguments)
 
 

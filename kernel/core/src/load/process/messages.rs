@@ -22,6 +22,7 @@ pub mod host {
     pub const REGISTER: &str = "register";
     pub const UNREGISTER: &str = "unregister";
     pub const LOG: &str = "log";
+    pub const PRINT: &str = "print";
 }
 
 #[derive(Serialize, Deserialize)]

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use harness_abi::{Blob, CallContext, Envelope, FfiFuture, Handler, Host, Reply};
+use harness_sdk::command::print;
 use harness_sdk::protocol::kind;
 use harness_sdk::{Error, Result, code};
 use parking_lot::Mutex;
@@ -109,6 +110,7 @@ impl Mirror {
                 self.unregister(|entry| entry.bound.as_ref().is_some_and(|it| it.0 == id));
             }
             host::LOG => self.log(&read(method, &request)?),
+            host::PRINT => print(&read::<String>(method, &request)?)?,
             _ => return Err(no_such_method(method)),
         }
         Ok(FfiFuture::new(ready(Error::to_reply(Ok(nothing())))))
