@@ -79,7 +79,8 @@ impl Part {
             let loaded = old.loaded.get().filter(|_| old.spec.id == self.spec.id)?;
             (old.fingerprint()? == self.fingerprint()?).then(|| loaded.clone())
         });
-        if let Some(loaded) = loaded {
+        // What a process failed for may have been mended in a file that nobody here knows of.
+        if let Some(loaded) = loaded.filter(|it| !matches!(&**it, Err(error) if error.retryable)) {
             let _ = self.loaded.set(loaded);
         }
     }
@@ -135,6 +136,7 @@ impl Assembly {
     pub async fn boot(&self, kernel: &Kernel, only: Option<&str>) -> Result<()> {
         self.fault.clone().map_or(Ok(()), Err)?;
         let parts = self.chosen(only)?;
+        greet_together(&parts).await;
         let mut rows = Vec::new();
         for part in &parts {
             match part.row() {
@@ -172,7 +174,10 @@ impl Assembly {
         let (Some(row), Some(service)) = (detail("row"), detail("unmet")) else { return error };
         let disabled = self.parts.iter().find_map(|part| {
             let origin = part.spec.disabled.as_ref()?;
-            part.provides(&service).then_some((origin, &part.spec.id))
+            // Code at a path is guarded only while its row is on, so none is run to find out.
+            let is_named = part.spec.command.is_none() && !Loader::is_path(&part.spec.plugin);
+            let would = part.spec.id == service || is_named && part.provides(&service);
+            would.then_some((origin, &part.spec.id))
         });
         if let Some((origin, id)) = disabled {
             return error
@@ -213,6 +218,16 @@ impl Assembly {
             .filter(|part| chosen.iter().any(|each| Arc::ptr_eq(each, part)))
             .collect())
     }
+}
+
+/// Each process takes a while to say what it is, and loading blocks meanwhile.
+async fn greet_together(parts: &[&Arc<Part>]) {
+    let is_apart = |part: &&&Arc<Part>| part.spec.command.is_some() || part.spec.isolated.is_some();
+    let greetings = parts.iter().filter(is_apart).map(|&part| {
+        let part = part.clone();
+        tokio::task::spawn_blocking(move || drop(part.loaded()))
+    });
+    futures::future::join_all(greetings).await;
 }
 
 fn warn_skipped(spec: &RowSpec, error: &Error) {

@@ -81,7 +81,7 @@ impl Composition {
         // Config may come before its plugin, and the command at hand be the one that installs that.
         let runs_alone =
             layers.command.as_ref().is_some_and(|it| it.row.is_some() && !it.whole_profile);
-        let is_in_file = strays.iter().all(|stray| stray.origin.is_file());
+        let is_in_file = strays.iter().all(|stray| stray.origin.path().is_some());
         let typo = match typo {
             Some(typo) if runs_alone && is_in_file => {
                 tracing::warn!("{typo}");

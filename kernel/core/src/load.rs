@@ -112,6 +112,11 @@ impl Loader {
         self
     }
 
+    /// Where code can come from besides a row's own files.
+    pub(crate) fn places(&self) -> impl Iterator<Item = PathBuf> {
+        self.search.iter().chain(&self.launcher).cloned()
+    }
+
     /// Whether `plugin` is a library's path and not a name.
     pub fn is_path(plugin: &str) -> bool {
         plugin.contains(std::path::is_separator) || plugin.ends_with(DLL_SUFFIX)

@@ -1,6 +1,5 @@
 //! Runs a composition for a program, and keeps it in step with the files that it came from.
 
-mod chain;
 mod recipe;
 mod reload;
 mod transition;

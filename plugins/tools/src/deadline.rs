@@ -26,7 +26,7 @@ struct Clock {
 /// While it lasts, its call can't time out.
 pub struct Pause(Arc<Clock>, #[expect(dead_code, reason = "it is counted")] Arc<()>);
 
-struct Entry<'a>(&'a Deadlines, Key);
+struct Entry<'a>(&'a Deadlines, Key, Arc<Clock>);
 
 impl Deadlines {
     pub fn pause(&self, cx: &Context, call: &ToolUse) -> Option<Pause> {
@@ -46,7 +46,8 @@ impl Deadlines {
         if seconds == 0 {
             return work(cx).await;
         }
-        let (clock, entry) = (Arc::<Clock>::default(), Entry(self, key(&cx, call)));
+        let clock = Arc::<Clock>::default();
+        let entry = Entry(self, key(&cx, call), clock.clone());
         self.0.lock().insert(entry.1.clone(), clock.clone());
         let (inner, canceller) = cx.cancellable()?;
         let mut work = std::pin::pin!(work(inner));
@@ -55,9 +56,9 @@ impl Deadlines {
             if let Either::Left((outcome, _)) = select(&mut work, timer).await {
                 return outcome;
             }
-            if !std::mem::take(&mut *clock.has_asked.lock())
-                && Arc::strong_count(&clock.asking) == 1
-            {
+            // In this order, since a question sets the flag before it lets go of the count.
+            let is_asking = Arc::strong_count(&clock.asking) > 1;
+            if !std::mem::take(&mut *clock.has_asked.lock()) && !is_asking {
                 break;
             }
         }
@@ -84,6 +85,9 @@ impl Drop for Pause {
 
 impl Drop for Entry<'_> {
     fn drop(&mut self) {
-        self.0.0.lock().remove(&self.1);
+        let mut clocks = self.0.0.lock();
+        if clocks.get(&self.1).is_some_and(|clock| Arc::ptr_eq(clock, &self.2)) {
+            clocks.remove(&self.1);
+        }
     }
 }

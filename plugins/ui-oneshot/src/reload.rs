@@ -41,7 +41,8 @@ fn report(changes: &[Change]) {
     }
     for Change { row, fate, error, .. } in changes {
         if let Some(error) = error {
-            tell(&format!("warning: `{row}` is as it was: {error}\n"));
+            let state = if *fate == Fate::Lost { "is down" } else { "is as it was" };
+            tell(&format!("warning: `{row}` {state}: {error}\n"));
         } else if row == Shell::NAME && matches!(fate, Fate::Swapped | Fate::Stopped) {
             aside("any command that the old shell had left running has ended");
         }

@@ -38,6 +38,13 @@ impl Talk {
     /// Asserts that the turn completes.
     #[track_caller]
     pub fn say(&mut self, line: &str) -> Said {
+        let said = self.try_to_say(line);
+        let status = said.events.last().map(|it| &it["status"]);
+        assert_eq!(status, Some(&json!("completed")), "{}", said.stderr);
+        said
+    }
+
+    pub fn try_to_say(&mut self, line: &str) -> Said {
         writeln!(self.input, "{line}").unwrap();
         let mut events: Vec<Value> = Vec::new();
         while events.last().is_none_or(|event| event["type"] != "result") {
@@ -46,7 +53,6 @@ impl Talk {
         }
         let stderr = std::fs::read_to_string(&self.errors).unwrap().split_off(self.errors_read);
         self.errors_read += stderr.len();
-        assert_eq!(events.last().map(|it| &it["status"]), Some(&json!("completed")), "{stderr}");
         Said { events, stderr }
     }
 

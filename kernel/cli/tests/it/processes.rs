@@ -89,6 +89,22 @@ fn a_plugin_that_cannot_come_back_fails_its_calls_and_the_turn_goes_on() {
 }
 
 #[test]
+fn a_restart_never_runs_code_that_has_changed() {
+    let project = Project::new();
+    let (launcher, library) =
+        (env!("CARGO_BIN_EXE_harness-thin"), built_library("harness-fixture-probe"));
+    script(
+        &project,
+        &format!(
+            "echo 'touch ran' > new; mv new plugin.sh; exec {launcher:?} plugins serve {library:?}"
+        ),
+    );
+    let (results, _) = turn(&project, &["crash", "pid"], &["--set", "odd.listen=crashes"]);
+    assert_has(&results[1], &["its code has changed"]);
+    assert!(!project.home.join("ran").exists());
+}
+
+#[test]
 fn a_policy_that_crashes_denies() {
     let project = isolated("fragile-policy");
     let write = || ("write_file", json!({"path": "a.txt", "content": "x"}));

@@ -267,3 +267,79 @@ fn a_process_that_has_no_room_for_another_library_says_so_and_goes_on() {
     assert_has(&talk.call("change", json!({})), &["change 1 "]);
     talk.finish();
 }
+
+/// A process plugin that registers nothing, and answers `start` with `outcome`.
+fn shell_plugin(outcome: &str) -> String {
+    let manifest = r#"{"name":"odd","exclusive":true}"#;
+    format!(
+        r#"read -r line
+echo '{{"jsonrpc":"2.0","id":0,"result":{{"protocol":1,"manifest":{manifest}}}}}'
+read -r line
+echo '{{"jsonrpc":"2.0","id":1,{outcome}}}'
+read -r line
+"#
+    )
+}
+
+const STARTS: &str = r#""result":{"head":null}"#;
+const ODD: &str = "[plugins.odd]\ncommand = ['sh', 'odd.sh']\npatience_s = 0\n";
+
+#[test]
+fn no_turn_runs_while_a_row_is_lost() {
+    let (project, server) = (Project::new(), obedient());
+    let script = project.write(project.home.join("odd.sh"), shell_plugin(STARTS));
+    project.configure(ODD);
+    let mut talk = Talk::start(project.harness(&server));
+    assert_eq!(talk.news(), "");
+
+    fs::write(&script, shell_plugin(r#""error":{"code":1,"message":"broken"}"#)).unwrap();
+    for _ in 0..2 {
+        let said = talk.try_to_say("hello");
+        assert_has(&said.events.last().unwrap()["error"].to_string(), &["row `odd` is down"]);
+    }
+    assert_eq!(server.requests().len(), 1);
+
+    fs::write(&script, shell_plugin(STARTS)).unwrap();
+    assert_eq!(talk.news(), "reloaded: started `odd`\n");
+}
+
+#[test]
+fn a_process_that_failed_to_load_is_tried_again() {
+    let (project, server) = (Project::new(), obedient());
+    let mut talk = Talk::start(project.harness(&server));
+    assert_eq!(talk.news(), "");
+    project.write(project.home.join("odd.sh"), ". ./imported.sh");
+    project.configure(ODD);
+    assert_has(&talk.news(), &["imported.sh"]);
+    assert_eq!(talk.news(), "");
+    project.write(project.home.join("imported.sh"), shell_plugin(STARTS));
+    assert_eq!(talk.news(), "reloaded: started `odd`\n");
+}
+
+#[test]
+fn a_disabled_rows_program_is_never_run() {
+    let project = Project::new();
+    project.configure(
+        "[plugins]\nodd = { command = ['touch', 'ran'], enabled = false }\nshell.enabled = false",
+    );
+    project.run_alone(&["tools", "list"]).expect(2).says(&["disables row `shell`"]);
+    project.configure(
+        "[plugins]\nodd = { command = ['touch', 'ran'], enabled = false }\nb.use = 'search-brave'",
+    );
+    project.write(project.home.join("profiles/bare.toml"), "");
+    project.run_alone(&["--profile", "bare", "config", "show"]).says(&["nothing provides"]);
+    assert!(!project.home.join("ran").exists());
+}
+
+#[test]
+fn the_agent_cannot_put_code_where_a_reload_would_find_it() {
+    let (project, server) = (Project::new(), obedient());
+    project.write("own/keep", "");
+    project.write("team.toml", "[plugins.odd]\ncommand = ['sh', 'later.sh']\noptional = true");
+    let mut command = project.harness(&server);
+    command.env("HARNESS_PLUGIN_PATH", project.path("own"));
+    let mut talk = with(command, &["-c", "team.toml", "--approval", "allow"]);
+    for path in ["own/libharness_tools.so", "later.sh"] {
+        assert_has(&talk.call("write_file", json!({"path": path, "content": "x"})), &["protected"]);
+    }
+}

@@ -31,8 +31,8 @@ impl Origin {
         Self { file: Some(path.into()), ..Self::named(&path.display().to_string()) }
     }
 
-    pub(crate) fn is_file(&self) -> bool {
-        self.file.is_some()
+    pub(super) fn path(&self) -> Option<&Path> {
+        self.file.as_deref()
     }
 
     pub(super) fn is_in(&self, path: &Path) -> bool {

@@ -40,6 +40,19 @@ impl Shelf {
         self.folder.join("config.toml")
     }
 
+    /// Whether `name` is a file's path, and not a profile's or bundle's name.
+    pub fn is_path(name: &str) -> bool {
+        name.contains(std::path::is_separator) || name.ends_with(".toml")
+    }
+
+    /// The user's config, and the files that make up `profile`. It opens no pipe.
+    pub fn files(&self, profile: &str) -> Vec<PathBuf> {
+        let is_pipe = Self::is_path(profile) && !Path::new(profile).is_file();
+        let chain = if is_pipe { Vec::new() } else { self.chain(profile).unwrap_or_default() };
+        let files = chain.iter().filter_map(|document| document.root.origin.path());
+        files.map(Into::into).chain([self.user_config()]).collect()
+    }
+
     /// The names of all profiles.
     pub fn profiles(&self) -> BTreeSet<String> {
         self.names(Role::Profile)
@@ -126,7 +139,7 @@ impl Shelf {
     /// `wanted_by` is the value that names it, if it is named in a file.
     fn find(&self, role: Role, name: &str, wanted_by: Option<&Node>) -> Result<Arc<Document>> {
         let (kind, stock) = self.kind(role);
-        if name.contains(std::path::is_separator) || name.ends_with(".toml") {
+        if Self::is_path(name) {
             let path = wanted_by.map_or_else(|| name.into(), |node| node.origin.resolve(name));
             return self
                 .once(kind, &path, || Document::read(&path, role))

@@ -57,10 +57,20 @@ pub struct Command {
 }
 
 impl Command {
-    /// The words that name files, which may hold its code.
+    /// The words that name files, or look as if they would. Those may hold its code.
     pub fn files(&self) -> Vec<PathBuf> {
-        let named = self.words.iter().map(|word| self.folder.join(word));
-        named.filter(|path| path.is_file()).collect()
+        let looks_so = |word: &str| {
+            let is_plain = |it: char| it.is_alphanumeric() || "._-/".contains(it);
+            word.len() < 200
+                && !word.starts_with('-')
+                && word.contains(['.', '/'])
+                && word.chars().all(is_plain)
+        };
+        let named = self.words.iter().map(|word| (word, self.folder.join(word)));
+        let is_absent = |path: &Path| path.try_exists().is_ok_and(|exists| !exists);
+        let files =
+            named.filter(|(word, path)| path.is_file() || looks_so(word) && is_absent(path));
+        files.map(|(_, path)| path).collect()
     }
 }
 
@@ -88,14 +98,23 @@ impl Program {
         (folder, self.patience)
     }
 
+    fn fingerprint(&self) -> String {
+        Source::Process(self.clone()).fingerprint()
+    }
+
     /// Starts the process to hear its manifest. The plugin's first start uses that same process.
     pub(super) fn load(&self) -> Result<Loaded> {
+        let fingerprint: Arc<str> = self.fingerprint().into();
         let greeted = Greeted::new(self)?;
         let manifest = greeted.manifest.clone();
         let (program, spare) = (Arc::new(self.clone()), Mutex::new(Some(greeted)));
         let promised = Arc::new(manifest.clone());
         let plugin = Plugin::new(serde_json::to_string(&manifest)?, move |host, context, setup| {
-            let plan = supervise::Plan { program: program.clone(), manifest: promised.clone() };
+            let plan = supervise::Plan {
+                program: program.clone(),
+                manifest: promised.clone(),
+                fingerprint: fingerprint.clone(),
+            };
             let started = supervise::start(plan, spare.lock().take(), host, context, setup);
             FfiFuture::new(started.map(Error::to_reply))
         });

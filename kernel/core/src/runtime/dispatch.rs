@@ -49,6 +49,9 @@ pub fn call(
 
 fn look_up(core: &Arc<Core>, target: &str, method: &str) -> Lookup {
     let registry = core.registry.read();
+    if let Some(reason) = registry.halted.as_ref().filter(|_| target == target::WATERFALL) {
+        return Lookup::NotYet(std::future::ready(Err(reason.clone())).boxed());
+    }
     let (table, name) = match target {
         target::WATERFALL | target::SERIAL | target::EMIT => (&registry.hooks, method),
         target::LIST => (&registry.lists, method),

@@ -168,6 +168,12 @@ impl Kernel {
         Ok(())
     }
 
+    /// Has every waterfall fail for this reason, or run again. A row that should be running and is
+    /// not may have been one of their checks.
+    pub fn halt(&self, reason: Option<Error>) {
+        self.core.registry.write().halted = reason;
+    }
+
     /// Starts every dormant row now.
     pub async fn wake_all(&self) {
         let slots = self.rows.lock().await.running.clone();

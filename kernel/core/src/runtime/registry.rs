@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use harness_sdk::Error;
 use tokio_util::sync::CancellationToken;
 
 use super::instance::Instance;
@@ -21,6 +22,8 @@ pub struct Registry {
     pub dormant: HashMap<String, Arc<Slot>>,
     /// Names whose callers queue until the token is cancelled.
     pub paused: HashMap<String, CancellationToken>,
+    /// Why no waterfall may run.
+    pub halted: Option<Error>,
 }
 
 impl Registry {

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf, absolute};
 use harness_sdk::host::About;
 use harness_sdk::{Error, Result};
 
-use super::chain;
 use crate::Assembly;
 use crate::compose::{Composition, Layers, RowSpec, Shelf, Standing, Stock, Trust};
 use crate::load::Loader;
@@ -14,6 +13,8 @@ use crate::load::Loader;
 pub struct Recipe {
     stock: Stock,
     shelf: PathBuf,
+    /// The files of the profile, and the user's config, as they were last read.
+    chain: Vec<PathBuf>,
     layers: Layers,
     loader: Loader,
     program: Option<PathBuf>,
@@ -25,11 +26,13 @@ impl Recipe {
     /// folder, and go on meaning the same if that changes.
     pub fn new(stock: Stock, shelf: &Path, mut layers: Layers, loader: Loader) -> Self {
         let anchored = |path: &Path| absolute(path).unwrap_or_else(|_| path.into());
-        if chain::is_path(&layers.profile) {
+        if Shelf::is_path(&layers.profile) {
             layers.profile = anchored(layers.profile.as_ref()).display().to_string();
         }
         layers.files.iter_mut().for_each(|file| *file = anchored(file));
-        Self { stock, shelf: anchored(shelf), layers, loader, program: None, trust: None }
+        let shelf = anchored(shelf);
+        let chain = Shelf::new(stock, &shelf).files(&layers.profile);
+        Self { stock, shelf, chain, layers, loader, program: None, trust: None }
     }
 
     /// Names the launcher's executable to the plugins.
@@ -56,13 +59,14 @@ impl Recipe {
         }
         let shelf = Shelf::new(self.stock, &self.shelf);
         let mut composition = Composition::new(&shelf, &self.layers)?;
+        self.chain = shelf.files(&self.layers.profile);
         composition.rows.iter_mut().for_each(|row| keep_meaning(row, first));
         Ok(Assembly::new(composition, &self.loader))
     }
 
     pub(super) fn about(&self, assembly: &Assembly) -> About {
-        let mut files = chain::files(self.stock, &self.shelf, &self.layers.profile);
-        files.push(Shelf::new(self.stock, &self.shelf).user_config());
+        let mut files = self.chain.clone();
+        files.extend(self.loader.places());
         files.extend(self.layers.workspace_config.iter().map(|config| config.path.clone()));
         files.extend(self.layers.files.iter().cloned());
         files.extend(assembly.enabled().flat_map(|part| part.source()).flat_map(|it| it.files()));
@@ -72,7 +76,7 @@ impl Recipe {
     }
 
     fn given_files(&self) -> impl Iterator<Item = &Path> {
-        let profile = Some(&self.layers.profile).filter(|name| chain::is_path(name));
+        let profile = Some(&self.layers.profile).filter(|name| Shelf::is_path(name));
         self.layers.files.iter().map(PathBuf::as_path).chain(profile.map(Path::new))
     }
 

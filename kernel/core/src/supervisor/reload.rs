@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use harness_sdk::host::{Change, Reload};
+use harness_sdk::host::{Change, Fate, Reload};
 use harness_sdk::{Error, Result, code};
 
 use super::transition::Transition;
 use super::{Shared, Sources};
 use crate::assembly::Form;
-use crate::{Assembly, Part, room_for_library};
+use crate::{Assembly, Part, State, room_for_library};
 
 /// How long a row gets to finish what the last piece of work left it.
 const SETTLING: Duration = Duration::from_secs(1);
@@ -21,6 +21,8 @@ pub struct Live {
     first: Assembly,
     only: Option<String>,
     running: Vec<Arc<Part>>,
+    /// The rows that ran, should still, and don't.
+    lost: Vec<(String, Error)>,
     /// Absent until the first reload, so that a boot does not pay for it.
     last: Option<Attempt>,
 }
@@ -37,7 +39,7 @@ struct Attempt {
 
 impl Live {
     pub fn new(first: Assembly, only: Option<&str>, running: Vec<Arc<Part>>) -> Self {
-        Self { first, only: only.map(Into::into), running, last: None }
+        Self { first, only: only.map(Into::into), running, lost: Vec::new(), last: None }
     }
 
     pub async fn reload(&mut self, shared: &Arc<Shared>, request: Reload) -> Result<Vec<Change>> {
@@ -70,14 +72,46 @@ impl Live {
         let differing = self.differing(&wanted);
         let held = held(shared, &differing, &keep, SETTLING).await;
         let held_ids = held.iter().map(|(id, _)| id.clone()).collect();
+        let before = self.running.clone();
         let transition = Transition::new(shared, &assembly, &mut self.running, keep);
-        let outcome = match transition {
+        let mut outcome = match transition {
             Ok(transition) => transition.run(&chosen, &differing, held).await,
             Err(error) => Err(error),
         };
+        self.count_losses(shared, &before, &chosen).await;
+        if let Ok(changes) = &mut outcome {
+            changes.retain(|change| self.lost.iter().all(|(id, _)| *id != change.row));
+            let lost =
+                |(id, error): &(String, Error)| Change::new(id, Fate::Lost).error(error.clone());
+            changes.extend(self.lost.iter().map(lost));
+        }
         let (unsettled, refusal) = (self.differing(&wanted), outcome.as_ref().err().cloned());
         self.last = Some(Attempt { wanted, unsettled, held: held_ids, refusal });
         outcome
+    }
+
+    /// A boot would not go on without such a row, so the kernel is halted while there is one.
+    async fn count_losses(&mut self, shared: &Shared, before: &[Arc<Part>], chosen: &[Arc<Part>]) {
+        let earlier = std::mem::take(&mut self.lost);
+        let has_run = |id: &String| {
+            before.iter().any(|part| part.spec.id == *id) || earlier.iter().any(|it| it.0 == *id)
+        };
+        for spec in chosen.iter().map(|part| &part.spec).filter(|spec| has_run(&spec.id)) {
+            let error = match shared.kernel.state(&spec.id).await {
+                Some(State::Waiting) => Error::failed("a service that it needs has gone"),
+                Some(State::Failed(error)) => {
+                    // So that the next change starts it again.
+                    self.running.retain(|part| part.spec.id != spec.id);
+                    error
+                }
+                _ => continue,
+            };
+            self.lost.extend(spec.optional.is_none().then(|| (spec.id.clone(), error)));
+        }
+        shared.kernel.halt(self.lost.first().map(|(id, error)| {
+            Error::new(code::UNAVAILABLE, format!("row `{id}` is down: {}", error.message))
+                .remedy("mend it, or disable it; nothing runs without it until then")
+        }));
     }
 
     /// The ids of the rows that are changed, new or gone.

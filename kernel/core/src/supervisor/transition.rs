@@ -72,7 +72,7 @@ impl<'a> Transition<'a> {
             self.kept(step.id(), self.obstacle(step, true).unwrap_or_else(Error::cancelled));
         }
         if !undo.is_empty()
-            && let Err(objection) = self.shared.check().await
+            && let Err(objection) = self.check().await
         {
             for step in undo.iter().rev() {
                 if let Err(error) = self.take(step).await {
@@ -89,6 +89,19 @@ impl<'a> Transition<'a> {
             });
         }
         Ok(self.changes)
+    }
+
+    /// Objects also to a row that was stopped for another's sake, and still waits.
+    async fn check(&self) -> Result<()> {
+        for Member { row, .. } in self.members.iter().filter(|member| !member.row.optional) {
+            if self.shared.kernel.state(&row.id).await == Some(State::Waiting) {
+                return Err(Error::config(format!(
+                    "`{}` would lose a service that it needs",
+                    row.id
+                )));
+            }
+        }
+        self.shared.check().await
     }
 
     /// Code that can't be loaded may be half built, and holds up only its own row.

@@ -35,8 +35,10 @@ enum Heard {
 }
 
 impl Greeted {
+    /// A failure is `retryable` unless it took long.
     pub fn new(program: &Program) -> Result<Self> {
-        let (child, Channel { reader, writer }) = Child::spawn(program)?;
+        let (child, Channel { reader, writer }) =
+            Child::spawn(program).map_err(Error::retryable)?;
         let (mut reader, mut writer) = (File::from(reader), File::from(writer));
         let params = json!({"protocol": PROTOCOL, "features": []});
         let hello = json!({"jsonrpc": "2.0", "id": 0, "method": "hello", "params": params});
@@ -45,12 +47,13 @@ impl Greeted {
         let failed =
             |what: &str| Error::config(format!("`{program}` {what}{}", child.last_words()));
         let manifest = match hear(&mut reader, program.patience)? {
-            Heard::Line(line) => manifest_in(&line, program)?,
+            Heard::Line(line) => manifest_in(&line, program).map_err(Error::retryable)?,
             Heard::End => {
                 child.wait(ENDING);
                 let fate = child.fate().unwrap_or_else(|| "closed its output".into());
                 return Err(failed(&format!("{fate} before it answered `hello`"))
-                    .remedy("mend the plugin, or disable its row"));
+                    .remedy("mend the plugin, or disable its row")
+                    .retryable());
             }
             Heard::Silence => {
                 let waited = program.patience.unwrap_or_default();

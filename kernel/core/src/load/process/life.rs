@@ -54,7 +54,10 @@ impl Life {
         };
         tokio::select! {
             started = started => started,
-            fate = self.end() => Err(Error::failed(format!("its process {fate}{}", self.last_words()))),
+            verdict = self.ending() => {
+                let fate = self.bury(verdict).await;
+                Err(Error::failed(format!("its process {fate}{}", self.last_words())))
+            }
         }
     }
 
@@ -63,13 +66,17 @@ impl Life {
         self.plugin.call(root_context(), plugin::PING, nothing()).await.is_err()
     }
 
-    /// Waits for it to die, hang or break the protocol. Then it is gone, and this says why.
-    pub async fn end(&self) -> String {
-        let verdict = tokio::select! {
+    /// Waits for it to die or break the protocol, or to hang, for which there is a verdict.
+    pub async fn ending(&self) -> Option<String> {
+        tokio::select! {
             _ = self.closed.wait() => None,
             () = self.child.ended() => None,
             waited = self.silence() => Some(format!("hung for {waited:?}, and was killed")),
-        };
+        }
+    }
+
+    /// Makes sure that it is gone, and says why it is.
+    pub async fn bury(&self, verdict: Option<String>) -> String {
         if verdict.is_none() {
             let _ = timeout(SETTLE, async { tokio::join!(self.closed.wait(), self.child.ended()) })
                 .await;

@@ -29,6 +29,8 @@ const START_LIMIT: Duration = Duration::from_secs(60);
 pub struct Plan {
     pub program: Arc<Program>,
     pub manifest: Arc<Manifest>,
+    /// Of the code that was checked, and perhaps trusted.
+    pub fingerprint: Arc<str>,
 }
 
 struct Supervisor {
@@ -63,9 +65,13 @@ pub async fn start(
 
 impl Supervisor {
     async fn revive(&self, spare: Option<Greeted>) -> Result<Arc<Life>> {
-        let Plan { program, manifest } = &self.plan;
+        let Plan { program, manifest, fingerprint } = &self.plan;
         let greeted = match (spare, program.clone()) {
             (Some(spare), _) => spare,
+            (None, program) if program.fingerprint() != **fingerprint => {
+                return Err(Error::failed("its code has changed since it was loaded")
+                    .remedy("the next reload or start takes the new code"));
+            }
             (None, program) => {
                 tokio::task::spawn_blocking(move || Greeted::new(&program)).await??
             }
@@ -88,12 +94,13 @@ impl Supervisor {
         let mut delay = FIRST_DELAY;
         loop {
             let born = Instant::now();
-            let fate = life.end().await;
+            let verdict = life.ending().await;
+            self.mirror.phase.send_replace(Phase::Starting);
+            let fate = life.bury(verdict).await;
             if born.elapsed() >= HEALTHY {
                 delay = FIRST_DELAY;
             }
             self.announce(&format!("its process {fate}"), &life.last_words(), delay);
-            // Only now, so that a caller's next call finds it down.
             let _ = life.epitaph.set(fate.lines().next().unwrap_or_default().into());
             life = loop {
                 sleep(delay).await;
