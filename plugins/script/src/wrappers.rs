@@ -1,6 +1,7 @@
 //! Commands that start other commands, or that set variables.
 
 use crate::arithmetic::holds_code;
+use crate::foreign::misreading;
 use crate::options::{self, Options};
 use crate::walk::{Step, Walker};
 use crate::word::{Word, is_name};
@@ -171,6 +172,11 @@ impl Walker {
         self.vet_options(options, words.get(..=at).unwrap_or(words));
         let has = |letter| options::has(&words[1..at], Some(letter), "");
         let via = Via { command: index, word: at };
+        let name = words[0].text();
+        let code = words.get(at).filter(|_| has('c')).or(input).map(Word::text).unwrap_or_default();
+        if let Some(why) = misreading(name.rsplit('/').next().unwrap_or_default(), &code) {
+            self.doubt(Doubt::Opaque, why);
+        }
         match (words.get(at), input) {
             (Some(code), _) if has('c') => self.code(std::slice::from_ref(code), via),
             (Some(file), _) if !has('s') && !is_stream(file) => Ok(()),

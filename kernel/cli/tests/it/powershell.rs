@@ -84,3 +84,39 @@ fn commands_run_in_it_with_and_without_a_sandbox() {
         assert_eq!(project.root.join("outside.txt").exists(), mode == "off", "{backend}");
     }
 }
+
+#[test]
+fn no_other_shells_syntax_gets_past_a_deny_rule() {
+    let project = Project::new();
+    let verdict = |shell: &str, command: &str| {
+        let program = project.root.join(shell);
+        let _ = symlink("/bin/false", &program);
+        project.configure(format!(
+            "plugins.shell.config.shell = {program:?}\n[plugins.policy-approval.config]\n\
+             deny = ['bash(rm *)', 'read_file(.env)']\nallow = ['bash(echo *)', 'bash(sh *)']"
+        ));
+        project.run_alone(&["--sandbox", "off", "rules", "check", command]).stdout
+    };
+    for hidden in
+        ["echo hi &>/dev/null rm -rf keep", r"echo $'\'; rm -rf keep; #'", "[[ a || rm == keep ]]"]
+    {
+        assert_has(&verdict("dash", hidden), &["`bash(rm *)` may apply", "`dash` may not read"]);
+    }
+    assert_has(
+        &verdict("bash", "sh -c 'echo hi &>/dev/null rm -rf keep'"),
+        &["`sh` may not read `&>`"],
+    );
+    assert!(verdict("bash", "echo hi &>/dev/null").starts_with("allow"));
+    assert!(verdict("dash", "echo $((1 + 2))").starts_with("allow"));
+
+    let program = project.root.join("pwsh");
+    symlink("/bin/false", &program).unwrap();
+    project.configure(format!(
+        "plugins.shell.config.shell = {program:?}\n[plugins.policy-approval.config]\n\
+         deny = ['read_file(.env)']\nallow = ['bash(Get-Content *)']"
+    ));
+    for (path, verdict) in [("a.txt", "allow"), ("FileSystem::.env", "ask")] {
+        let said = project.run_alone(&["rules", "check", &format!("Get-Content {path}")]).stdout;
+        assert!(said.starts_with(verdict), "{said}");
+    }
+}

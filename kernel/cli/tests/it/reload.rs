@@ -237,11 +237,11 @@ fn an_unchanged_process_is_left_alone() {
     project.write(project.root.join("plugin.sh"), "echo >> starts");
     assert_has(&talk.news(), &["`probe` is as it was"]);
     assert_has(&talk.call("change", json!({})), &["change 2 "]);
-    assert_eq!(starts(), 2);
+    assert_eq!(starts(), 3, "a program that fails is tried before each turn");
 
     project.write(project.root.join("plugin.sh"), &script);
     assert_has(&talk.call("change", json!({})), &["change 1 "]);
-    assert_eq!(starts(), 3);
+    assert_eq!(starts(), 4);
     talk.finish();
 }
 

@@ -14,6 +14,7 @@ use crate::rule::{Family, Match, Rule};
 
 /// How many of a command's words are looked up on disk. The rest are judged as they are written.
 const MAX_LOOKUPS: usize = 256;
+const LOOKUPS_AT_ONCE: usize = 64;
 
 /// A rule that applies.
 pub struct Found<'a> {
@@ -191,14 +192,17 @@ impl Case<'_> {
             for folder in &folders {
                 let may_look = mentions.len() < MAX_LOOKUPS || !word.is_glob();
                 let paths = if may_look { self.files.expand(&word, folder).await } else { None };
-                for path in paths.unwrap_or_default() {
-                    let may_look = mentions.len() < MAX_LOOKUPS;
-                    let real = if may_look { self.files.real(&path).await } else { tidy(&path) };
-                    mentions.push(Mention { paths: [tidy(&path), real], changes, deletes });
-                }
+                mentions.extend(paths.into_iter().flatten().map(|path| (path, changes, deletes)));
             }
         }
-        mentions
+        // Together, since each may be a trip to another machine.
+        let mentions =
+            mentions.into_iter().enumerate().map(|(at, (path, changes, deletes))| async move {
+                let real =
+                    if at < MAX_LOOKUPS { self.files.real(&path).await } else { tidy(&path) };
+                Mention { paths: [tidy(&path), real], changes, deletes }
+            });
+        futures::stream::iter(Vec::from_iter(mentions)).buffered(LOOKUPS_AT_ONCE).collect().await
     }
 }
 
