@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use futures::StreamExt;
 use harness_script::{Foreign, Script, Word};
 use harness_seams::claim::{Claim, Kind};
 use harness_seams::scope::ScopeExt;
