@@ -7,30 +7,30 @@ use harness_sdk::prelude::*;
 use harness_seams::approval::{Approval, Choice, Pending, Submission};
 use tokio::task::{AbortHandle, JoinSet};
 
-pub type Approver = Arc<dyn Fn(Pending) -> BoxFuture<'static, Decision> + Send + Sync>;
+pub type Approver = Arc<dyn Fn(Pending) -> BoxFuture<'static, Ruling> + Send + Sync>;
 
 /// What an approval handler answers. `true` allows the call once, `false` denies it, and any
 /// [`Choice`] converts too.
 #[derive(Clone, Debug)]
-pub struct Decision {
+pub struct Ruling {
     choice: Choice,
     reason: String,
 }
 
-impl Decision {
+impl Ruling {
     /// Denies the call, and tells the model why.
     pub fn deny(reason: impl Into<String>) -> Self {
         Self { choice: Choice::Deny, reason: reason.into() }
     }
 }
 
-impl From<Choice> for Decision {
+impl From<Choice> for Ruling {
     fn from(choice: Choice) -> Self {
         Self { choice, reason: String::new() }
     }
 }
 
-impl From<bool> for Decision {
+impl From<bool> for Ruling {
     fn from(is_allowed: bool) -> Self {
         if is_allowed { Choice::Once } else { Choice::Deny }.into()
     }
@@ -65,9 +65,9 @@ async fn serve(approval: Approval, mut lists: Stream<Vec<Pending>>, approver: Ap
 async fn answer(approval: Approval, pending: Pending, approver: Approver) {
     let id = pending.id.clone();
     let asking = std::panic::AssertUnwindSafe(async move { approver(pending).await });
-    let Decision { choice, reason } = futures::FutureExt::catch_unwind(asking)
+    let Ruling { choice, reason } = futures::FutureExt::catch_unwind(asking)
         .await
-        .unwrap_or_else(|_| Decision::deny("the program's approval handler failed"));
+        .unwrap_or_else(|_| Ruling::deny("the program's approval handler failed"));
     let mut decided = approval.decide(Submission::new(&id, choice).reason(reason)).await;
     // No rule can stand for this call, so it is allowed only once.
     if choice != Choice::Deny && decided.as_ref().is_err_and(|error| error.is(code::INVALID)) {

@@ -11,9 +11,13 @@ use harness_sdk::prelude::*;
 use harness_sdk::protocol::Folders;
 use harness_sdk::{Addition, NoConfig};
 use harness_seams::approval::Pending;
+use harness_seams::scope::HIDDEN;
 use harness_seams::tools::Tool;
+use tokio::runtime::Handle;
+use tokio::sync::{Mutex, oneshot};
+use tokio::task::spawn_blocking;
 
-use crate::approvals::{Approver, Decision};
+use crate::approvals::{Approver, Ruling};
 use crate::{Harness, Running};
 
 /// A folder in which no file can be.
@@ -78,7 +82,8 @@ impl Builder {
         self
     }
 
-    /// Keeps sessions and caches in this folder, which stands for `$HARNESS_HOME`.
+    /// Keeps sessions and caches in this folder, which stands for `$HARNESS_HOME`. Both are hidden
+    /// from the agent.
     pub fn home(mut self, folder: impl Into<PathBuf>) -> Self {
         self.home = Some(folder.into());
         self
@@ -102,7 +107,8 @@ impl Builder {
         self.add(Arc::new(NoConfig {}), tool)
     }
 
-    /// Registers anything that the `adds` of a plugin can. A tool gets `state` from
+    /// Registers what the `adds` of a plugin can, if it is `Send`; a `Listener` is not, and goes to
+    /// [`Harness::context`]. A tool gets `state` from
     /// [`Call::config`](harness_seams::tools::Call::config).
     pub fn add<S>(mut self, state: Arc<S>, addition: impl Addition<S> + Send + 'static) -> Self
     where
@@ -115,21 +121,42 @@ impl Builder {
     /// Decides on each call that needs approval. Without this, or if it panics, such a call is denied.
     pub fn on_approval<R>(mut self, decide: impl Fn(Pending) -> R + Send + Sync + 'static) -> Self
     where
-        R: Future<Output: Into<Decision>> + Send + 'static,
+        R: Future<Output: Into<Ruling>> + Send + 'static,
     {
         self.approver = Some(Arc::new(move |pending| decide(pending).map(Into::into).boxed()));
         self
     }
 
-    /// Checks every row's config, and starts the plugins.
-    pub async fn start(mut self) -> Result<Harness> {
-        let (recipe, assembly, folders) = self.compose()?;
+    /// Checks every row's config, and starts the plugins. If this future is dropped, whatever has
+    /// been started is stopped in the background.
+    pub async fn start(self) -> Result<Harness> {
+        let (tokio, (caller, started)) = (Handle::try_current()?, oneshot::channel());
+        // A task of its own, since a boot that is dropped half way would leave its processes.
+        let booting = tokio.spawn(async move {
+            let outcome = self.boot(|| caller.is_closed()).await;
+            // A harness that nobody receives is dropped, which shuts it down.
+            drop(caller.send(outcome));
+        });
+        booting.await?;
+        started.await?
+    }
+
+    async fn boot(mut self, is_unwanted: impl Fn() -> bool) -> Result<Harness> {
+        let (setups, approver) = (std::mem::take(&mut self.setups), self.approver.take());
+        // The workspace hides only the folders in use, which `home` makes other than the user's.
+        let users = user_folders().into_iter().flat_map(|it| [it.config, it.data, it.cache]);
+        let hidden = Scope::default().bar(HIDDEN, users.map(|it| it.display().to_string()));
+        let (recipe, assembly, folders) = spawn_blocking(move || self.load()).await??;
+        if is_unwanted() {
+            spawn_blocking(move || drop(assembly));
+            return Err(Error::cancelled());
+        }
         let supervisor = Supervisor::new(recipe, &assembly, folders).await?;
-        let (cx, canceller) = supervisor.kernel().context().cancellable()?;
-        let (approver, tokio) = (self.approver, tokio::runtime::Handle::try_current()?);
-        let harness = Harness(Arc::new(Running { supervisor, cx, canceller, approver, tokio }));
-        let set_up = self.setups.into_iter().try_for_each(|setup| setup(harness.context()));
-        let booted = match set_up {
+        let (cx, canceller) = supervisor.kernel().context().narrow(&hidden)?.cancellable()?;
+        let (tokio, in_use, reloading) = (Handle::try_current()?, Arc::default(), Mutex::default());
+        let running = Running { supervisor, cx, canceller, approver, tokio, in_use, reloading };
+        let harness = Harness(Arc::new(running));
+        let booted = match setups.into_iter().try_for_each(|setup| setup(harness.context())) {
             Ok(()) => harness.0.supervisor.boot(None).await,
             failed => failed,
         };
@@ -138,6 +165,19 @@ impl Builder {
             return Err(error);
         }
         Ok(harness)
+    }
+
+    /// Blocks, since it reads files, opens libraries, and waits for each process plugin to greet.
+    fn load(mut self) -> Result<(Recipe, Assembly, Folders)> {
+        let (recipe, assembly, folders) = self.compose()?;
+        assembly.fault.clone().map_or(Ok(()), Err)?;
+        for part in assembly.chosen(None)? {
+            // The part remembers a failure, and the boot warns of it.
+            if let (Err(error), None) = (part.row(), &part.spec.optional) {
+                return Err(error);
+            }
+        }
+        Ok((recipe, assembly, folders))
     }
 
     fn compose(&mut self) -> Result<(Recipe, Assembly, Folders)> {

@@ -18,6 +18,7 @@ pub enum Event {
     /// A call enters the pipeline.
     ToolCall(ToolCalled),
     /// A call has ended.
+    #[non_exhaustive]
     ToolResult {
         /// Which call, and how.
         finished: ToolFinished,

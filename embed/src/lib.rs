@@ -16,12 +16,13 @@ use std::sync::Arc;
 
 use harness_kernel::Supervisor;
 use harness_sdk::host::{Change, Reload};
-use harness_sdk::{Canceller, Context, Result};
+use harness_sdk::{Canceller, Context, Error, Result, code};
 use harness_seams::session::Open;
+use tokio::sync::{Mutex, RwLock};
 
 pub use {harness_sdk as sdk, harness_seams as seams};
 
-pub use approvals::Decision;
+pub use approvals::Ruling;
 pub use builder::Builder;
 pub use event::Event;
 pub use session::{Input, Session};
@@ -34,7 +35,7 @@ pub mod prelude {
     pub use harness_seams::approval::{Choice, Pending};
     pub use harness_seams::tools::{Call, Tool};
 
-    pub use crate::{Decision, Event, Harness};
+    pub use crate::{Event, Harness, Ruling};
 }
 
 /// A running profile. Its clones share the plugins.
@@ -47,6 +48,11 @@ struct Running {
     canceller: Canceller,
     approver: Option<approvals::Approver>,
     tokio: tokio::runtime::Handle,
+    /// Turns read, and a reload writes. That never queues for it: a waiting writer would stop new
+    /// turns for as long as an old one lasts, and for ever if the old one waits for them.
+    in_use: Arc<RwLock<()>>,
+    /// Held by a reload, so that another does not take it for a turn.
+    reloading: Mutex<()>,
 }
 
 impl Harness {
@@ -70,10 +76,22 @@ impl Harness {
         Session::open(self.clone(), Open::new().id(id.to_owned())).await
     }
 
-    /// Reads the config files again, and swaps each row whose config or code has changed. A row
-    /// that a running turn is using waits for a later reload.
+    /// Reads the config files again, and swaps each row whose config or code has changed. While any
+    /// turn runs it changes nothing, and fails with a retryable [`code::CONFLICT`]. A turn that
+    /// begins during a reload waits for it.
     pub async fn reload(&self) -> Result<Vec<Change>> {
-        self.0.supervisor.reload(Reload::new()).await
+        let running = self.0.clone();
+        // A task of its own, since a reload goes on if this future is dropped.
+        let reload = self.0.tokio.spawn(async move {
+            let _reloading = running.reloading.lock().await;
+            let _alone = running.in_use.try_write().map_err(|_| {
+                Error::new(code::CONFLICT, "nothing was reloaded, since a turn is running")
+                    .remedy("reload again when it has ended")
+                    .retryable()
+            })?;
+            running.supervisor.reload(Reload::new()).await
+        });
+        reload.await?
     }
 
     /// With this the program can do what a plugin can: call any service, or listen to any hook.

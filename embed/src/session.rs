@@ -40,6 +40,7 @@ pub struct Session {
 
 impl Session {
     pub(crate) async fn open(harness: Harness, request: Open) -> Result<Self> {
+        let _in_use = harness.0.in_use.clone().read_owned().await;
         let opened = in_workspace(&harness).await?.service::<Log>().open(request).await?;
         Ok(Self { harness, opened, floor: Arc::default() })
     }
@@ -58,6 +59,7 @@ impl Session {
     /// Begins a turn.
     pub async fn stream(&mut self, input: impl Into<Input>) -> Result<Turn<'_>> {
         let (input, floor) = (input.into(), self.floor.clone().lock_owned().await);
+        let held = (floor, self.harness.0.in_use.clone().read_owned().await);
         let cx = in_workspace(&self.harness).await?;
         let seq = match cx.narrow(&self.opened.scope())?.service::<Log>().history(()).await {
             // A reload has swapped the provider, which closed its sessions.
@@ -68,7 +70,7 @@ impl Session {
             }
             history => history?.seq,
         };
-        Turn::begin(&self.harness, &cx.narrow(&self.opened.scope())?, input, seq, floor).await
+        Turn::begin(&self.harness, &cx.narrow(&self.opened.scope())?, input, seq, held).await
     }
 
     /// Lets another writer have it. Dropping it does the same a little later.

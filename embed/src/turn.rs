@@ -11,7 +11,7 @@ use harness_sdk::Canceller;
 use harness_sdk::prelude::*;
 use harness_seams::agent::{self, Agent, Outcome};
 use harness_seams::session::{self as log, Read, Session as Log};
-use tokio::sync::OwnedMutexGuard;
+use tokio::sync::{OwnedMutexGuard, OwnedRwLockReadGuard};
 
 use crate::event::Reader;
 use crate::{Event, Harness, Input, Session, approvals};
@@ -30,13 +30,14 @@ pub struct Turn<'a> {
 }
 
 impl Turn<'_> {
-    /// `seq` is that of the session's last event.
+    /// `seq` is that of the session's last event. `held` keeps other turns of the session, and
+    /// reloads, off until this has ended.
     pub(crate) async fn begin(
         harness: &Harness,
         cx: &Context,
         input: Input,
         seq: u64,
-        floor: OwnedMutexGuard<()>,
+        held: (OwnedMutexGuard<()>, OwnedRwLockReadGuard<()>),
     ) -> Result<Self> {
         let session = cx.service::<Log>();
         let lines = session.subscribe(Read::new().after(seq)).await?;
@@ -47,7 +48,7 @@ impl Turn<'_> {
             let outcome = cx.service::<Agent>().run(agent::Turn::new().input([input.0])).await;
             desk.shutdown().await;
             let last = session.history(()).await.map_or(0, |history| history.seq);
-            drop(floor);
+            drop(held);
             (outcome, last)
         });
         let ending = running.map(|ended| ended.unwrap_or_else(|error| (Err(error.into()), 0)));

@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking too")]
 
+mod starting;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -12,6 +14,9 @@ use harness_embed::prelude::*;
 use harness_testkit::{ModelServer, Reply, Request};
 use tempfile::TempDir;
 use tokio::sync::Barrier;
+
+/// Set in a [`rerun`].
+const RERUN: &str = "IS_RERUN";
 
 /// Takes nothing.
 #[derive(Deserialize, JsonSchema)]
@@ -40,6 +45,14 @@ impl Scratch {
             .set("llm.api_key", "test-key")
             .set("llm.base_url", server.base_url())
     }
+}
+
+/// Makes a command that runs one test again, alone, with `scratch`'s home as the user's own.
+fn rerun(test: &str, scratch: &Scratch) -> Command {
+    let mut program = Command::new(std::env::current_exe().unwrap());
+    program.args(["--exact", test, "--nocapture"]).env_clear().env(RERUN, "1");
+    program.current_dir(scratch.path("work")).env("HARNESS_HOME", scratch.path("home"));
+    program
 }
 
 /// Calls the tool that the user names, and answers with the result.
@@ -110,7 +123,7 @@ async fn a_tool_with_state_runs_only_as_the_handler_decides() {
         let turn = turns.fetch_add(1, SeqCst);
         async move {
             match turn {
-                0 => Decision::deny("not on Sundays"),
+                0 => Ruling::deny("not on Sundays"),
                 1 => panic!("on purpose"),
                 2 => true.into(),
                 _ => Choice::Session.into(),
@@ -209,6 +222,33 @@ async fn the_users_config_applies_only_if_the_program_says_so() {
 }
 
 #[tokio::test]
+async fn nothing_is_reloaded_under_a_running_turn() {
+    let (scratch, server, meeting) = (Scratch::new(), obedient(), Arc::new(Barrier::new(2)));
+    let wait = Tool::new("wait", async |call: Call<Barrier>, _: Nothing| {
+        call.config().wait().await;
+        Ok("waited".to_owned())
+    });
+    let file = scratch.path("more.toml");
+    fs::write(&file, "").unwrap();
+    let builder = scratch.builder("chat", &server).config_file(&file).on_approval(async |_| true);
+    let harness = builder.add(meeting.clone(), wait).start().await.unwrap();
+    let mut session = harness.session().await.unwrap();
+    let turn = session.stream("wait").await.unwrap();
+    fs::write(&file, "plugins.tool-basics.enabled = false").unwrap();
+    let refusal = harness.reload().await.err().unwrap();
+    assert!(refusal.is(code::CONFLICT) && refusal.retryable, "{refusal}");
+    meeting.wait().await;
+    assert_eq!(turn.outcome().await.unwrap().answer, "waited");
+
+    let (first, second) = tokio::join!(harness.reload(), harness.reload());
+    assert_eq!(first.unwrap().len() + second.unwrap().len(), 1);
+    session.run("current_time").await.unwrap();
+    let has_clock = |request: &Request| request.tool_names().contains(&"current_time".into());
+    assert_eq!(Vec::from_iter(server.requests().iter().map(has_clock)), [true, true, false, false]);
+    harness.shutdown().await;
+}
+
+#[tokio::test]
 async fn an_installs_plugins_come_before_the_linked_ones() {
     let (scratch, server) = (Scratch::new(), obedient());
     let file = format!("libharness_tool_basics{}", std::env::consts::DLL_SUFFIX);
@@ -238,7 +278,7 @@ mod example {
 
     #[test]
     fn it_runs() {
-        if std::env::var_os("IS_EXAMPLE").is_some() {
+        if std::env::var_os(RERUN).is_some() {
             return stock::run().unwrap();
         }
         let scratch = Scratch::new();
@@ -246,11 +286,9 @@ mod example {
             Reply::call("in_stock", json!({"article": "bolt"})),
             Reply::text("Twelve."),
         ]);
-        let mut program = Command::new(std::env::current_exe().unwrap());
-        program.args(["--exact", "example::it_runs", "--nocapture"]).env_clear();
-        program.current_dir(scratch.path("work")).env("HARNESS_HOME", scratch.path("home"));
+        let mut program = rerun("example::it_runs", &scratch);
         program.env("HARNESS_LLM_BASE_URL", server.base_url()).env("HARNESS_LLM_MODEL", "any");
-        let output = program.env("IS_EXAMPLE", "1").output().unwrap();
+        let output = program.output().unwrap();
         assert!(
             String::from_utf8_lossy(&output.stdout).contains("Twelve.\nCompleted"),
             "{output:?}"
