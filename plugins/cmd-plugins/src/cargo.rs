@@ -1,9 +1,9 @@
 //! Builds a plugin's crate.
 
-use std::env::consts::DLL_SUFFIX;
+use std::env::{self, consts::DLL_SUFFIX};
 use std::fs;
 use std::io::{self, IsTerminal, Write};
-use std::path::{Path, PathBuf};
+use std::path::{Path, PathBuf, absolute};
 use std::process::Command;
 
 use harness_sdk::prelude::*;
@@ -27,11 +27,14 @@ pub fn build(request: &Request, folder: &Path, release: bool, to: &Path) -> Resu
     // Cargo's own lock would not cover the copy.
     let _lock = store::lock(cx, &builds.join("lock"))?;
     let (target, is_cold) = target_folder(&builds)?;
+    let own_config = absolute(folder.join(".cargo/config.toml"))?;
     let cargo = |verb: &str| {
-        let mut command = Command::new("cargo");
-        command.current_dir(folder).arg(verb).env("CARGO_TARGET_DIR", &target);
-        command.args(release.then_some("--release"));
-        command
+        let mut command = command(verb, folder)?;
+        command.env("CARGO_TARGET_DIR", &target).args(release.then_some("--release"));
+        if own_config.is_file() {
+            command.arg("--config").arg(&own_config);
+        }
+        io::Result::Ok(command)
     };
     let options = |shown| Options { if_missing: IF_MISSING, shown, ..Options::default() };
 
@@ -39,13 +42,13 @@ pub fn build(request: &Request, folder: &Path, release: bool, to: &Path) -> Resu
     let last = builds.join(format!("{package}{}.folder", if release { ".release" } else { "" }));
     let here = folder.as_os_str().as_encoded_bytes();
     if fs::read(&last).is_ok_and(|last| last != here) {
-        let mut clean = cargo("clean");
+        let mut clean = cargo("clean")?;
         clean.arg(format!("--package={package}"));
         child::run(cx, &mut clean, options(false))?.output()?;
     }
     fs::write(&last, here).at(&last)?;
 
-    let mut build = cargo("rustc");
+    let mut build = cargo("rustc")?;
     build.args(["--lib", "--crate-type=cdylib", "--message-format=json-render-diagnostics"]);
     build.args(["--config", "profile.dev.debug=false"]);
     // The SDK is a path dependency that never changes.
@@ -72,10 +75,35 @@ pub fn build(request: &Request, folder: &Path, release: bool, to: &Path) -> Resu
 /// Drops from a new crate's lock file what only the harness needs, so that the first build leaves
 /// the file as it is. If cargo can't do that here and now, that build will.
 pub fn settle_lock(cx: &Context, folder: &Path) {
-    let mut command = Command::new("cargo");
-    command.current_dir(folder).args(["update", "--workspace", "--offline", "--quiet"]);
+    // Without even the crate's own config, since `new` and `vendor` run none of a plugin's code.
+    let Ok(mut command) = command("update", folder) else { return };
+    command.args(["--workspace", "--offline", "--quiet"]);
     let limit = Some(std::time::Duration::from_secs(10));
     let _ = child::run(cx, &mut command, Options { limit, ..Options::default() });
+}
+
+/// Cargo and rustup obey files in the folder where they start, and in all above it. Those can name
+/// programs to run, and what surrounds a plugin may be a stranger's or an agent's. So they start in
+/// the user's home; our cache would not do, since it can be put inside a checkout.
+fn command(verb: &str, folder: &Path) -> io::Result<Command> {
+    let home = env::home_dir().filter(|home| home.is_absolute() && home.is_dir());
+    let mut command = Command::new("cargo");
+    command.current_dir(home.unwrap_or_else(|| "/".into()));
+    command.args([verb, "--manifest-path"]).arg(absolute(folder.join("Cargo.toml"))?);
+    for variable in ["CARGO_HOME", "RUSTUP_HOME"] {
+        command.envs(path_in(variable)?.map(|path| (variable, path)));
+    }
+    Ok(command)
+}
+
+/// The target folder, if the user has named one.
+pub fn chosen_target() -> io::Result<Option<PathBuf>> {
+    path_in("CARGO_TARGET_DIR")
+}
+
+/// A relative one is from where the user is, and not from where cargo starts.
+fn path_in(variable: &str) -> io::Result<Option<PathBuf>> {
+    env::var_os(variable).filter(|path| !path.is_empty()).map(absolute).transpose()
 }
 
 fn package_name(folder: &Path) -> Result<String> {
@@ -92,8 +120,7 @@ fn package_name(folder: &Path) -> Result<String> {
 
 /// The target folder, and whether it is new.
 fn target_folder(builds: &Path) -> Result<(PathBuf, bool)> {
-    if let Some(chosen) = std::env::var_os("CARGO_TARGET_DIR").filter(|path| !path.is_empty()) {
-        let chosen = std::path::absolute(chosen)?;
+    if let Some(chosen) = chosen_target()? {
         let is_new = !chosen.exists();
         return Ok((chosen, is_new));
     }

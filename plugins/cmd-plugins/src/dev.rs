@@ -16,6 +16,8 @@ use crate::request::Request;
 use crate::source::Source;
 use crate::tree;
 
+mod guard;
+
 /// A save is often several writes and a rename. It is over after this long without one.
 const QUIET: Duration = Duration::from_millis(80);
 /// Something that writes without pause must not hold a build off for ever.
@@ -25,17 +27,20 @@ pub async fn run(cx: Context, _: Arc<NoConfig>, invocation: Invocation) -> Resul
     let (watching, canceller) = cx.cancellable()?;
     let request = Request::new(&watching, invocation).await?;
     let talks = !request.has("watch") && io::stdin().is_terminal() && io::stdout().is_terminal();
+    let may_edit = request.has("agent-edits");
     let dev = cx.blocking(move || Dev::begin(request)).await?;
+    let folder = dev.folder.clone();
     let watched = cx.blocking(move || dev.watch());
     if !talks {
+        tell(&guard::unguarded(&folder));
         return watched.await.map(|()| 0);
     }
-    let status = talk(&cx).await;
+    let status = talk(&cx, &folder, may_edit).await;
     canceller.cancel();
     watched.await.and(status)
 }
 
-async fn talk(cx: &Context) -> Result<u8> {
+async fn talk(cx: &Context, folder: &Path, may_edit: bool) -> Result<u8> {
     let everything = Reload::new().whole_profile(true).keep(vec![cx.row().to_owned()]);
     let changes = cx.service::<Host>().reload(everything).await?;
     changes.into_iter().filter_map(|change| change.error).for_each(|it| tracing::warn!("{it}"));
@@ -43,7 +48,9 @@ async fn talk(cx: &Context) -> Result<u8> {
     let main = commands.iter().find(|command| command.item.name == MAIN).ok_or_else(|| {
         Error::config("this profile has no front end to open").remedy("add `--watch`")
     })?;
-    main.item.run.call(cx, &Invocation::new()).await
+    let (cx, what_holds) = guard::admit(cx, folder, may_edit).await?;
+    tell(&what_holds);
+    main.item.run.call(&cx, &Invocation::new()).await
 }
 
 type Snapshot = Vec<(PathBuf, u64, Option<SystemTime>)>;
@@ -62,7 +69,7 @@ struct Dev {
 impl Dev {
     fn begin(request: Request) -> Result<Self> {
         let word = request.argument()?.unwrap_or(".");
-        let Source::Folder { path: folder, .. } = Source::parse(&request, word)? else {
+        let Source::Folder { path: folder, .. } = Source::parse(&request, word, false)? else {
             return Err(Error::config("only a folder can be watched")
                 .remedy("name the folder of the plugin's source"));
         };

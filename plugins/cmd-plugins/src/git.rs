@@ -26,6 +26,15 @@ pub fn is_bare(folder: &Path) -> bool {
     folder.join("HEAD").is_file() && folder.join("objects").is_dir()
 }
 
+/// Whether `rev` is `commit`, perhaps cut short.
+pub fn abbreviates(rev: &str, commit: &str) -> bool {
+    is_hash(rev) && commit.starts_with(&rev.to_ascii_lowercase())
+}
+
+fn is_hash(rev: &str) -> bool {
+    rev.len() >= 4 && rev.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
 /// A token can be either half of the login.
 pub fn without_login(url: &str) -> String {
     let Some((scheme, rest)) = url.split_once("://") else { return url.into() };
@@ -53,17 +62,29 @@ pub fn check_out(cx: &Context, url: &str, rev: Option<&str>, to: &Path) -> Resul
         &[&"clone", &"--quiet", &"--no-checkout", &"--origin=origin", &"--", &url, &to],
     )?;
     let rev = rev.unwrap_or("HEAD");
-    let resolve = |prefix| {
-        let name = format!("{prefix}{rev}^{{commit}}");
+    let resolve = |name: &str| {
+        let name = format!("{name}^{{commit}}");
         git(to, &[&"rev-parse", &"--verify", &"--quiet", &"--end-of-options", &name])
     };
-    let commit = resolve("").or_else(|_| resolve("origin/")).map_err(|error| match error {
-        error if error.is(code::CANCELLED) => error,
-        _ => Error::config(format!("it has no revision `{rev}`"))
-            .remedy("give `--rev` a branch, a tag or a commit"),
-    })?;
+    let commit =
+        resolve(rev).or_else(|_| resolve(&format!("origin/{rev}"))).map_err(
+            |error| match error {
+                error if error.is(code::CANCELLED) => error,
+                _ => Error::config(format!("it has no revision `{rev}`"))
+                    .remedy("give `--rev` a branch, a tag or a commit"),
+            },
+        )?;
     let commit = commit.trim();
-    git(to, &[&"checkout", &"--quiet", &"--detach", &commit])?;
+    // Git would take the name over the commit, and whoever can push chooses the names.
+    if is_hash(rev) && !abbreviates(rev, commit) {
+        let objects = git(to, &[&"rev-parse", &format!("--disambiguate={rev}")])?;
+        if objects.lines().any(|object| resolve(object).is_ok_and(|it| it.trim() == object)) {
+            return Err(Error::config(format!("`{rev}` is both a commit and a tag or branch"))
+                .remedy(format!("give `--rev` the whole commit, `tags/{rev}` or `origin/{rev}`")));
+        }
+    }
+    // A bare hash could be a branch's name too.
+    git(to, &[&"checkout", &"--quiet", &"--detach", &format!("{commit}^{{commit}}")])?;
     if to.join(".gitmodules").exists() {
         git(to, &[&"submodule", &"--quiet", &"update", &"--init", &"--recursive"])?;
     }

@@ -29,13 +29,16 @@ pub struct Installed {
 
 pub fn add(request: &Request) -> Result<()> {
     let word = request.required("harness plugins add PATH|GIT_URL|ARCHIVE")?;
-    let installed = install(request, Source::parse(request, word)?, None)?;
+    let installed = install(request, Source::parse(request, word, request.has("release"))?, None)?;
     say(installed.report(&request.profile))
 }
 
 pub fn update(request: &Request) -> Result<()> {
     let store = Store::new(&request.cx);
-    let one = |name: &str| say(install(request, store.get(name)?.source, Some(name))?.change());
+    let one = |name: &str| {
+        let Record { source, revision, .. } = store.get(name)?;
+        say(install(request, source.keeping_to(revision), Some(name))?.change())
+    };
     if let Some(name) = request.argument()? {
         return one(name);
     }
@@ -72,7 +75,7 @@ pub fn install(request: &Request, source: Source, updating: Option<&str>) -> Res
     let name = &manifest.name.clone();
 
     let _lock = store.lock(cx)?;
-    let old = previous(&store, name, updating)?;
+    let old = previous(&store, name, &code, updating)?;
     let mut new = Record {
         format: store::FORMAT,
         name: name.clone(),
@@ -87,32 +90,31 @@ pub fn install(request: &Request, source: Source, updating: Option<&str>) -> Res
     if updating.is_none() && new.profiles.iter().all(|each| each.profile != request.profile) {
         new.profiles.push(Placement { profile: request.profile.clone(), replaced: Vec::new() });
     }
-    let (mut drafts, mut enabled) = (Vec::new(), None);
+    let before = old.as_ref().and_then(|old| old.command.as_deref());
+    let mut tried = Vec::new();
     for Placement { profile, replaced } in &mut new.profiles {
         let enable = updating.is_none() && *profile == request.profile;
-        let mut file = Profile::open(cx, profile)?;
-        if !is_ours(&file, name, &store) {
-            match file.row(name).filter(|_| enable) {
-                Some(_) => return Err(taken(&file, name)),
-                None if enable => {}
-                None => continue,
-            }
-        }
+        let Some(file) = open(cx, &store, profile, name, enable)? else { continue };
         let isolate = enable && request.has("isolate") && new.command.is_none();
         let mut plan = Plan { enable, isolate, ..Plan::default() };
-        let trial = Trial { request, profile, name, code: &code, stage: stage.path() };
+        let arguments = &appended(&file, name, before).unwrap_or_default();
+        let trial = Trial { request, profile, name, code: &code, arguments, stage: stage.path() };
         let passed = trial.run(&manifest, &mut plan).map_err(|error| {
             retell(error).context(format!(
                 "nothing changed, since `{profile}` would fail with this `{name}`"
             ))
         })?;
-        // The user may have saved the file during the trial.
-        file = Profile::open(cx, profile)?;
-        let before = old.as_ref().and_then(|old| old.command.as_deref());
+        tried.push((&*profile, replaced, plan, passed));
+    }
+
+    // Only now, since the user may have saved any of the files during any of the trials.
+    let (mut drafts, mut enabled) = (Vec::new(), None);
+    for (profile, replaced, plan, passed) in tried {
+        let Some(mut file) = open(cx, &store, profile, name, plan.enable)? else { continue };
         point(&mut file, name, before, new.command.as_deref())?;
         replaced.extend(switch(&mut file, name, &plan)?);
         drafts.extend(file.draft()?);
-        if enable {
+        if plan.enable {
             enabled = Some((file.file, plan, passed));
         }
     }
@@ -121,26 +123,31 @@ pub fn install(request: &Request, source: Source, updating: Option<&str>) -> Res
     place(&code, &store.code(&new), &new.sha256)?;
     record.commit()?;
     drafts.into_iter().try_for_each(|draft| draft.commit())?;
-    if old.as_ref().is_none_or(|old| old.sha256 != new.sha256) {
-        // An agent runs the version before this one until its next turn.
-        let running = old.iter().filter(|old| old.command.is_some()).map(|old| store.code(old));
-        store.prune(name, &Vec::from_iter(running.chain([store.code(&new)])));
+    if let Some(old) = old.as_ref().filter(|old| old.sha256 != new.sha256) {
+        store.retire(old, &new);
     }
     Ok(Installed { old, new, manifest, enabled })
 }
 
 /// The record that a plugin called `name` would replace.
-fn previous(store: &Store, name: &str, updating: Option<&str>) -> Result<Option<Record>> {
-    match updating {
-        Some(old) if old == name => return store.get(name).map(Some),
+fn previous(
+    store: &Store,
+    name: &str,
+    code: &Code,
+    updating: Option<&str>,
+) -> Result<Option<Record>> {
+    let old = match updating {
+        Some(old) if old == name => Some(store.get(name)?),
         Some(old) => {
             return Err(Error::failed(format!("the source of `{old}` now gives `{name}`"))
                 .remedy(format!("remove `{old}`, and add that source again")));
         }
-        None => {}
-    }
-    let (old, library) = (store.find(name)?, store.library(name));
-    if old.as_ref().is_none_or(|old| old.command.is_some()) && library.exists() {
+        None => store.find(name)?,
+    };
+    // `a-b` and `a_b` share a library's name.
+    let library = store.library(name);
+    let is_library = matches!(code, Code::Library(_));
+    if old.as_ref().is_none_or(|old| old.command.is_some() && is_library) && library.exists() {
         return Err(Error::failed(format!("another plugin is installed under the name `{name}`"))
             .at(library.display())
             .remedy("remove that one, or give this one another name"));
@@ -160,10 +167,28 @@ pub fn is_ours(file: &Profile, name: &str, store: &Store) -> bool {
     }
 }
 
-fn taken(file: &Profile, name: &str) -> Error {
-    Error::failed(format!("this profile already has a row `{name}`, which runs other code"))
-        .at(file.file.display())
-        .remedy("take its `use` or `command` out, or give the plugin another name")
+/// The profile's file, unless it no longer runs the plugin and is not asked to.
+fn open(
+    cx: &Context,
+    store: &Store,
+    profile: &str,
+    name: &str,
+    enable: bool,
+) -> Result<Option<Profile>> {
+    let file = Profile::open(cx, profile)?;
+    let is_ours = is_ours(&file, name, store);
+    if enable && !is_ours && file.row(name).is_some() {
+        let cause = format!("this profile already has a row `{name}`, which runs other code");
+        return Err(Error::failed(cause)
+            .at(file.file.display())
+            .remedy("take its `use` or `command` out, or give the plugin another name"));
+    }
+    Ok((is_ours || enable).then_some(file))
+}
+
+/// What the user put after the command that was `written`, if the row still begins with that.
+fn appended(file: &Profile, name: &str, written: Option<&[String]>) -> Option<Vec<String>> {
+    Some(file.command(name)?.strip_prefix(written?)?.into())
 }
 
 /// Makes the row run the new code. Arguments that the user put after the command stay.
@@ -178,11 +203,11 @@ fn point(
         return file.unset(name, "command");
     };
     let current = file.command(name).unwrap_or_default();
-    let added = old.and_then(|old| current.strip_prefix(old));
+    let added = appended(file, name, old);
     if added.is_none() && !current.is_empty() {
         tracing::warn!("replacing your own `command` for `{name}`, which was {current:?}");
     }
-    file.set(name, "command", Array::from_iter(new.iter().chain(added.unwrap_or_default())))?;
+    file.set(name, "command", Array::from_iter(new.iter().chain(added.iter().flatten())))?;
     file.unset(name, "use")?;
     file.unset(name, "isolate")
 }

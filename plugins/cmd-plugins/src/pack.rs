@@ -6,20 +6,18 @@ use harness_sdk::prelude::*;
 
 use crate::artifact::Code;
 use crate::request::{Request, quoted, say};
-use crate::source::Source;
+use crate::source::{Fetched, Source};
 use crate::store::Store;
 use crate::text::Draft;
 use crate::{archive, tree, trial};
 
 pub fn run(request: &Request) -> Result<()> {
     let word = request.argument()?.unwrap_or(".");
-    let store = Store::new(&request.cx);
+    let release = !request.has("quick");
     // A folder wins over an added plugin of its name: it is the newer.
-    let (code, stage) = if Path::new(word).exists() || word.contains(['/', ':']) {
-        let fetched = Source::parse(request, word)?.fetch(request)?;
-        (fetched.code, fetched.stage)
-    } else {
-        (installed(request, &store, word)?, store.stage()?)
+    let Fetched { code, stage, .. } = match Path::new(word).exists() || word.contains(['/', ':']) {
+        true => Source::parse(request, word, release)?.fetch(request)?,
+        false => added(request, word, release)?,
     };
     let manifest = trial::manifest(request, &code, stage.path())?;
     let target = if matches!(code, Code::Library(_)) { archive::TARGET } else { "any" };
@@ -37,12 +35,23 @@ pub fn run(request: &Request) -> Result<()> {
     say(format!("  harness plugins add {name} --sha256 {}", tree::sha256(&file)?))
 }
 
-fn installed(request: &Request, store: &Store, name: &str) -> Result<Code> {
+/// The code as it is installed, unless that is a quick build and `release` asks for a better one.
+fn added(request: &Request, name: &str, release: bool) -> Result<Fetched> {
+    let store = Store::new(&request.cx);
     let record = store.get(name)?;
-    if request.has("release") {
-        return Err(Error::config(format!("`{name}` is packed as it is installed"))
-            .remedy("to build it with `--release`, name its folder"));
+    let (path, revision) = (store.code(&record), record.revision);
+    let source = match record.source {
+        _ if !release || record.command.is_some() => None,
+        Source::Folder { path, release: false } => Some(Source::Folder { path, release }),
+        Source::Git { url, dir, release: false, .. } => {
+            Some(Source::Git { url, rev: revision.clone(), dir, release })
+        }
+        _ => None,
+    };
+    if let Some(source) = source {
+        say(format!("Building `{name}` optimised from {source}; `--quick` packs it as installed"))?;
+        return source.fetch(request);
     }
-    let path = store.code(&record);
-    if record.command.is_some() { Code::process(&path) } else { Ok(Code::Library(path)) }
+    let code = if record.command.is_some() { Code::process(&path)? } else { Code::Library(path) };
+    Ok(Fetched { code, revision, stage: store.stage()? })
 }

@@ -46,7 +46,7 @@ pub fn run(request: &Request) -> Result<()> {
         let _ = fs::remove_file(&file.file);
     }
     if record.command.is_none() {
-        store.prune(name, &[]);
+        let _ = fs::remove_file(store.library(name));
     }
     fs::remove_dir_all(store.folder(name)).at(&store.folder(name))?;
     for Mention { file, .. } in mentions.iter().filter(|mention| mention.runs_it) {

@@ -42,15 +42,15 @@ pub struct Fetched {
 }
 
 impl Source {
-    /// Reads `word`, and the flags that go with it.
-    pub fn parse(request: &Request, word: &str) -> Result<Self> {
+    /// Reads `word`, and the flags that go with it. With `release`, a build is to be optimised.
+    pub fn parse(request: &Request, word: &str, release: bool) -> Result<Self> {
         let (rev, dir) = (request.flag("rev").map(String::from), request.flag("dir"));
-        let release = request.has("release");
+
         let git = |url| Self::Git { url, rev: rev.clone(), dir: dir.map(Into::into), release };
         let (source, stray): (_, &[&str]) = match Path::new(word).canonicalize() {
             Ok(path) if path.is_file() => {
                 let sha256 = request.flag("sha256").map(checksum).transpose()?;
-                (Self::File { path, sha256 }, &["rev", "dir", "release"])
+                (Self::File { path, sha256 }, &["rev", "dir", "release", "quick"])
             }
             Ok(path) if rev.is_some() || git::is_bare(&path) => {
                 (git(path.display().to_string()), &["sha256"])
@@ -71,11 +71,19 @@ impl Source {
         };
         match stray.iter().find(|flag| request.has(flag)) {
             Some(flag) => Err(Error::config(format!("`--{flag}` does not apply to {source}"))
-                .remedy(
-                    "`--sha256` checks a file; `--rev`, `--dir` and `--release` are for source",
-                )),
+                .remedy("`--sha256` checks a file; the other flags are for source")),
             None => Ok(source),
         }
+    }
+
+    /// Spells out a short commit, which a tag or branch of that name could otherwise stand in for.
+    pub fn keeping_to(mut self, recorded: Option<String>) -> Self {
+        if let (Self::Git { rev: Some(rev), .. }, Some(commit)) = (&mut self, recorded)
+            && git::abbreviates(rev, &commit)
+        {
+            *rev = commit;
+        }
+        self
     }
 
     pub fn fetch(&self, request: &Request) -> Result<Fetched> {

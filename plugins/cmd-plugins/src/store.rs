@@ -4,11 +4,11 @@
 //! `plugins/added/NAME/record.json`, beside a folder for each version of a process plugin.
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, DirBuilder, DirEntry, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use harness_sdk::prelude::*;
 use tempfile::TempDir;
@@ -99,8 +99,7 @@ impl Store {
     pub fn stage(&self) -> Result<TempDir> {
         self.create()?;
         for entry in self.added.read_dir().at(&self.added)?.flatten() {
-            let age = entry.metadata().ok().and_then(|it| it.modified().ok()?.elapsed().ok());
-            if entry.file_name().to_string_lossy().starts_with(STAGE) && age > Some(ABANDONED) {
+            if entry.file_name().to_string_lossy().starts_with(STAGE) && is_abandoned(&entry) {
                 let _ = fs::remove_dir_all(entry.path());
             }
         }
@@ -149,16 +148,20 @@ impl Store {
         Draft::new(&self.folder(&record.name).join(RECORD), &serde_json::to_vec_pretty(record)?)
     }
 
-    /// Deletes the code of `name` that is not among `kept`.
-    pub fn prune(&self, name: &str, kept: &[PathBuf]) {
-        let entries = self.folder(name).read_dir().into_iter().flatten().flatten();
-        for folder in entries.map(|entry| entry.path()).filter(|path| !kept.contains(path)) {
-            if folder.is_dir() {
+    /// Deletes the code that `new` has left without a use. An agent runs the version that it has
+    /// until its turn ends, however many come meanwhile, so a process plugin's files stay a while.
+    pub fn retire(&self, old: &Record, new: &Record) {
+        let (last, current) = (self.code(old), self.code(new));
+        if old.command.is_some() {
+            let _ = File::open(&last).and_then(|folder| folder.set_modified(SystemTime::now()));
+        } else if last != current {
+            let _ = fs::remove_file(&last);
+        }
+        for entry in self.folder(&new.name).read_dir().into_iter().flatten().flatten() {
+            let folder = entry.path();
+            if folder.is_dir() && folder != current && folder != last && is_abandoned(&entry) {
                 let _ = fs::remove_dir_all(folder);
             }
-        }
-        if !kept.contains(&self.library(name)) {
-            let _ = fs::remove_file(self.library(name));
         }
     }
 
@@ -167,6 +170,10 @@ impl Store {
         fs::create_dir_all(&self.plugins).at(&self.plugins)?;
         DirBuilder::new().recursive(true).mode(0o700).create(&self.added).at(&self.added)
     }
+}
+
+fn is_abandoned(entry: &DirEntry) -> bool {
+    entry.metadata().ok().and_then(|it| it.modified().ok()?.elapsed().ok()) > Some(ABANDONED)
 }
 
 pub fn library_file(name: &str) -> String {

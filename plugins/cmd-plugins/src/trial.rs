@@ -83,6 +83,8 @@ pub struct Trial<'a> {
     pub profile: &'a str,
     pub name: &'a str,
     pub code: &'a Code,
+    /// What the user has put after a process plugin's command.
+    pub arguments: &'a [String],
     pub stage: &'a Path,
 }
 
@@ -176,7 +178,7 @@ impl<'a> Trial<'a> {
         let row = &mut overlay["plugins"][self.name];
         match self.code.command_in(self.code.path()) {
             Some(command) => {
-                row["command"] = value(Array::from_iter(command));
+                row["command"] = value(Array::from_iter(command.iter().chain(self.arguments)));
                 // A new `command` clears the row's config.
                 let config =
                     Profile::open(&self.request.cx, self.profile)?.get(self.name, "config");

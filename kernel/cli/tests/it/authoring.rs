@@ -1,6 +1,7 @@
 //! `harness plugins new`, `add`, `update`, `remove`, `pack`, `dev` and `vendor`.
 
 mod archives;
+mod building;
 mod dev;
 mod installing;
 mod profiles;
@@ -78,6 +79,14 @@ fn commit(project: &Project, folder: &str) -> String {
     git(project, folder, &["add", "--all"]);
     git(project, folder, &["commit", "--quiet", "--message=Change"]);
     git(project, folder, &["rev-parse", "HEAD"])
+}
+
+/// Writes a `cargo` that is this shell script, and gives a `PATH` on which it comes first.
+fn false_cargo(project: &Project, script: &str) -> String {
+    use std::os::unix::fs::PermissionsExt;
+    let cargo = project.write("bin/cargo", format!("#!/bin/sh\n{script}\n"));
+    fs::set_permissions(cargo, PermissionsExt::from_mode(0o755)).unwrap();
+    format!("{}:{}", project.path("bin").display(), env::var("PATH").unwrap())
 }
 
 fn fixture(name: &str) -> String {

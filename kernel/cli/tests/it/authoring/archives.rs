@@ -15,7 +15,7 @@ use crate::support::{CommandExt, Project, assert_has};
 fn a_colleague_adds_an_archive_with_no_compiler() {
     let (author, colleague) = (Project::linked(), Project::new());
     plugins(&author, &["new", "packed"]).expect(0);
-    let packed = plugins(&author, &["pack", "packed"]).expect(0).stdout;
+    let packed = plugins(&author, &["pack", "packed", "--quick"]).expect(0).stdout;
     let mut words: Vec<&str> = packed.lines().last().unwrap().split_whitespace().skip(2).collect();
     colleague.write(words[1], author.read(words[1]));
     let added = plugins_command(&colleague, &words).env("PATH", "").ran().expect(0);

@@ -9,10 +9,11 @@ use rustix::process::{Pid, Signal, test_kill_process};
 use serde_json::json;
 
 use super::{
-    edit, greeting, plugins, plugins_command, process_plugin, running_mark, text, with_rust,
+    edit, false_cargo, greeting, plugins, plugins_command, process_plugin, running_mark, text,
+    with_rust,
 };
 use crate::pty::Terminal;
-use crate::support::{CommandExt, Project, Running, wait_until};
+use crate::support::{CommandExt, Project, Running, assert_has, wait_until};
 
 struct Dev {
     run: Running,
@@ -27,6 +28,7 @@ impl Dev {
         std::thread::spawn(move || said.lines().try_for_each(|line| sender.send(line.unwrap())));
         let dev = Self { run, lines };
         dev.wait_for("Watching");
+        dev.wait_for("any agent that can change");
         dev
     }
 
@@ -69,13 +71,10 @@ fn a_good_save_is_installed_and_a_broken_one_is_not() {
 /// A `cargo` that leaves its child's id in a file, and waits for that child for ever.
 #[test]
 fn no_build_is_left_running() {
-    use std::os::unix::fs::PermissionsExt;
     let project = Project::linked();
     project.write("slow/Cargo.toml", "[package]\nname = 'slow'");
-    let script = "#!/bin/sh\nsleep 600 &\necho $$ $! > ../draft; mv ../draft ../pids; wait\n";
-    let cargo = project.write("bin/cargo", script);
-    std::fs::set_permissions(&cargo, PermissionsExt::from_mode(0o755)).unwrap();
-    let path = format!("{}:{}", project.path("bin").display(), std::env::var("PATH").unwrap());
+    let script = "sleep 600 &\necho $$ $! > draft; mv draft pids; wait";
+    let path = false_cargo(&project, &format!("cd {:?}\n{script}", project.workspace));
     let mut run = plugins_command(&project, &["dev", "slow"]).env("PATH", path).start();
     wait_until("the build begins", || project.path("pids").exists());
     run.signal(Signal::INT);
@@ -123,4 +122,42 @@ fn on_a_terminal_the_agent_opens_and_gets_each_save() {
     terminal.press("\x04");
     terminal.finish(0);
     assert_eq!(server.requests().last().unwrap().results(), ["Hello, Ada!", "Hello, Ada, again"]);
+}
+
+/// Has the agent that `dev` opens make `call`. Gives the screen, and whether `probe/new` came of it.
+fn agent_tries(flags: &[&str], call: Reply) -> (String, bool) {
+    let project = Project::linked();
+    process_plugin(&project, "probe", "one");
+    let server = ModelServer::start([call, Reply::text("all done")]);
+    let mut command = project.harness(&server);
+    command.args(["--approval", "allow", "plugins", "dev", "probe"]).args(flags);
+    let mut terminal = Terminal::start(command, |_| {});
+    terminal.wait_for("he agent");
+    terminal.press("go\n");
+    terminal.wait_for("all done");
+    terminal.press("\x04");
+    (terminal.finish(0), project.path("probe/new").exists())
+}
+
+#[test]
+fn the_agent_changes_the_watched_folder_only_if_the_user_lets_it() {
+    let write = || Reply::call("write_file", json!({"path": "probe/new", "content": "x"}));
+    let (screen, is_written) = agent_tries(&["--sandbox", "off"], write());
+    assert_has(&screen, &["file tools can't change", "they have no sandbox"]);
+    assert!(!is_written);
+    let (screen, is_written) = agent_tries(&["--agent-edits"], write());
+    assert_has(&screen, &["the agent may change", "outside the sandbox"]);
+    assert!(is_written);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs bubblewrap and Landlock"]
+fn a_command_is_kept_from_the_watched_folder_or_the_user_is_told() {
+    let touch = || Reply::call("bash", json!({"command": "touch probe/new"}));
+    let (screen, is_written) = agent_tries(&["--set", "shell.backend=bubblewrap"], touch());
+    assert_has(&screen, &["The agent can't change", "`--agent-edits`"]);
+    assert!(!is_written);
+    let (screen, _) = agent_tries(&["--set", "shell.backend=landlock"], touch());
+    assert_has(&screen, &["its commands can (landlock only reports a change)"]);
 }

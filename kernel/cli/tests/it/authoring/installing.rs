@@ -1,5 +1,8 @@
 //! The sources that `add` takes, and `update`.
 
+use std::fs::{self, File};
+use std::time::SystemTime;
+
 use super::{
     CODING, commit, edit, fixture, git, greeting, plugins, plugins_command, process_plugin,
     running_mark, state, text,
@@ -38,8 +41,12 @@ fn update_follows_a_branch_and_keeps_to_a_commit() {
     assert_eq!(running_mark(&project), "two mine");
 
     plugins(&project, &["add", &url, "--rev", &first[..8]]).expect(0);
+    git(&project, "repo", &["tag", &first[..8], &second]);
+    // A clone gets the branch that is checked out as its own.
+    git(&project, "repo", &["checkout", "--quiet", "-b", &first, "next"]);
     plugins(&project, &["update"]).expect(0);
     assert_eq!(running_mark(&project), "one mine");
+    plugins(&project, &["add", &url, "--rev", &first[..8]]).expect(2).says(&["both a commit"]);
 
     plugins(&project, &["add", &url, "--rev=--help"]).expect(2).says(&["no revision `--help`"]);
     plugins(&project, &["add", &url, "--dir", ".."]).expect(2).says(&["no folder .."]);
@@ -101,4 +108,59 @@ fn plugins_that_are_added_at_once_all_arrive() {
     for id in ["fixture-probe", "fixture-loop"] {
         assert_eq!(state(&project, id).unwrap(), "active");
     }
+}
+
+#[test]
+fn a_plugin_is_tried_with_the_arguments_that_the_user_appended() {
+    let project = Project::linked();
+    process_plugin(&project, "probe", "one");
+    plugins(&project, &["add", "probe"]).expect(0);
+    edit(&project, CODING, "run.sh\"]", "run.sh\", \"--old\"]");
+    edit(&project, "probe/run.sh", "exec", "[ $# = 0 ] || { echo \"no $1\" >&2; exit 2; }\nexec");
+    plugins(&project, &["update"]).expect(1).says(&["nothing changed", "no --old"]);
+    assert_eq!(running_mark(&project), "one --old");
+}
+
+#[test]
+fn a_version_stays_for_a_day_after_it_is_replaced() {
+    let project = Project::linked();
+    let add = |mark| {
+        process_plugin(&project, "probe", mark);
+        plugins(&project, &["add", "probe"]).expect(0);
+        let record = text(&project, "../home/plugins/added/fixture-probe/record.json");
+        let record: serde_json::Value = serde_json::from_str(&record).unwrap();
+        std::path::Path::new(record["command"][1].as_str().unwrap()).parent().unwrap().to_owned()
+    };
+    let age = |folder| File::open(folder).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    let first = add("one");
+    age(&first);
+    let second = add("two");
+    add("three");
+    assert!(first.exists());
+    age(&first);
+    add("four");
+    assert!(!first.exists() && second.exists());
+}
+
+#[test]
+fn only_a_plugins_own_library_is_deleted_or_replaced() {
+    let project = Project::linked();
+    let built = std::path::PathBuf::from(fixture("probe"));
+    let library = project.home.join("plugins").join(built.file_name().unwrap());
+    plugins(&project, &["add", &fixture("probe")]).expect(0);
+    process_plugin(&project, "probe", "one");
+    plugins(&project, &["add", "probe"]).expect(0);
+    assert!(!library.exists());
+
+    // As a plugin called `fixture_probe` would have it.
+    project.write(&library, "another's");
+    process_plugin(&project, "probe", "two");
+    plugins(&project, &["update"]).expect(0);
+    fs::remove_file(project.path("probe/harness-plugin.toml")).unwrap();
+    project.write("probe/Cargo.toml", "[package]\nname = 'x'");
+    let path = super::false_cargo(&project, &format!("echo '{{\"filenames\": [{built:?}]}}'"));
+    let updated = plugins_command(&project, &["update"]).env("PATH", path).ran();
+    updated.expect(1).says(&["another plugin"]);
+    plugins(&project, &["remove", "fixture-probe"]).expect(0);
+    assert_eq!(fs::read(library).unwrap(), b"another's");
 }

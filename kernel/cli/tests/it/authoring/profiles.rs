@@ -4,7 +4,7 @@ use std::fs;
 
 use harness_testkit::ModelServer;
 
-use super::{CODING, fixture, plugins, process_plugin, running_mark, state, text};
+use super::{CODING, edit, fixture, plugins, process_plugin, running_mark, state, text};
 use crate::support::{Project, assert_has, checkout};
 
 #[test]
@@ -101,4 +101,32 @@ fn the_users_own_row_is_not_taken_over() {
     process_plugin(&project, "probe", "one");
     plugins(&project, &["add", "probe"]).expect(1).says(&["already has a row"]);
     assert_eq!(text(&project, CODING), own);
+}
+
+#[test]
+fn a_save_of_one_profile_during_the_trial_of_another_is_kept() {
+    let project = Project::linked();
+    process_plugin(&project, "probe", "one");
+    plugins(&project, &["add", "probe"]).expect(0);
+    let team = project.write("team.toml", "extends = 'chat'\n");
+    plugins(&project, &["add", "probe", "--profile", "team.toml"]).expect(0);
+    project.write(&team, text(&project, "team.toml").replace("run.sh\"]", "run.sh\", 'team']"));
+    let save = format!("[ $# = 0 ] || echo '# saved' >> {:?}\necho two", project.path(CODING));
+    edit(&project, "probe/run.sh", "echo one", &save);
+    plugins(&project, &["update"]).expect(0);
+    assert_has(&text(&project, CODING), &["# saved"]);
+    assert_eq!(running_mark(&project), "two");
+}
+
+#[test]
+fn config_can_be_written_before_its_plugin_is_added() {
+    for source in [&fixture("probe"), "probe"] {
+        let project = Project::linked();
+        process_plugin(&project, "probe", "one");
+        project.configure("[plugins.fixture-probe.config]\nlisten = 'failing-start'\n");
+        plugins(&project, &["add", source]).expect(1).says(&["nothing changed", "not today"]);
+        project.configure("[plugins.fixture-probe.config]\nlisten = 'calls'\n");
+        assert_has(&plugins(&project, &["add", source]).expect(0).stdout, &["Enabled"]);
+        assert_eq!(state(&project, "fixture-probe").unwrap(), "active");
+    }
 }
