@@ -55,6 +55,7 @@ fn the_scaffold_passes_its_tests_and_greets() {
     let mut tests = Command::new("python3");
     tests.args(["-m", "unittest"]).current_dir(project.path("hi-there"));
     tests.ran().expect(0).says(&["Ran 2 tests"]);
+    assert_has(&fs::read_to_string(project.path("hi-there/.gitignore")).unwrap(), &["*.tar.gz"]);
 
     project.run_alone(&["plugins", "add", "hi-there"]).expect(0);
     let greet = || [("greet", json!({"name": "Åda"}))];
@@ -95,6 +96,37 @@ fn the_manuals_examples_work() {
     assert_has(&results[1], &["Denied", "Ask the user to push"]);
     assert_has(&results[2], &["https://wiki.example/holidays"]);
     assert_has(&request.system(), &["Give reading times in minutes."]);
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn mistakes_are_refused_where_they_are_defined() {
+    let mut tests = Command::new("python3");
+    tests.args(["-B", "-m", "unittest", "mistakes"]);
+    tests.current_dir(checkout().join("kernel/cli/tests/it/python"));
+    tests.env("PYTHONPATH", checkout().join(SDK).parent().unwrap());
+    tests.ran().expect(0).says(&["Ran 8 tests"]);
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn a_careless_plugin_finds_its_files_and_is_told_its_faults() {
+    let project = with_sdk();
+    project.write(project.home.join("far/careless.py"), include_str!("python/careless.py"));
+    project.write(project.home.join("far/data.txt"), "beside");
+    project.write(project.home.join("given.txt"), "given");
+    let command = "['env', 'PYTHONPATH=.', 'python3', 'far/careless.py', 'given.txt']";
+    project.configure(format!("[plugins.careless]\ncommand = {command}\n"));
+
+    let files = |fault: &str| ("files", json!({"fault": fault}));
+    let calls = ["", "forget", "unawaited", "Allow", "bare"].map(files);
+    let ([read, forgot, unawaited, unknown, shapeless], stderr) = turn(&project, calls, &[]);
+    assert_eq!(read, "beside beside given");
+    assert_has(&forgot, &["`judge`", "`tools/pre-execute`", "`careless`", "returned None"]);
+    assert_has(&unawaited, &["`careless`", "returned a coroutine"]);
+    assert_has(&unknown, &["`careless`", "unknown verdict 'Allow'"]);
+    assert_has(&shapeless, &["`careless`", "returned 'block'"]);
+    assert_has(&stderr, &["knows no hook `tools/before`", "is above `late`"]);
 }
 
 #[test]

@@ -7,7 +7,7 @@
         "Say what tomorrow will be like."
         return f"Snow in {city}"
 
-    plugin.run()
+    plugin.run()  # Last: nothing below it runs.
 
 A `def` runs in a thread, and an `async def` on one event loop. Whatever waits for the harness gives
 its answer in the first, and something to `await` in the second. Values are plain JSON, in which a
@@ -692,6 +692,7 @@ class _Export:
         self.run = run
         self.kind = kind
         self.on_loop = _is_async(function)
+        self.check: Callable[[Any], Any] = _same
 
     def method(self, name: str) -> _Export:
         return self
@@ -707,7 +708,7 @@ class _Export:
         if value is None and not rest and not inspect.signature(self.function).parameters:
             return await _invoke(self.function)
         result = await _invoke(self.function, value, *rest)
-        return None if self.kind == "emit" else result
+        return None if self.kind == "emit" else self.check(result)
 
 
 class _Methods(_Export):
@@ -936,6 +937,116 @@ _LISTS: _Json = {
 }
 
 
+# ---- Mistakes that would otherwise pass in silence, or be blamed on nobody
+
+_STOCK_SERVICES = (
+    *("agent", "approval", "artifacts", "fs", "gc", "host", "http", "link", "llm", "media"),
+    *("prompt", "rules", "secrets", "session", "shell", "tools", "web-search", "workspace"),
+)
+_MODES = {
+    "agent/pre-step": "waterfall",
+    "agent/request": "waterfall",
+    "agent/request-failed": "serial",
+    "agent/turn": "waterfall",
+    "agent/turn-stopping": "serial",
+    "host/booted": "serial",
+    "llm/stream": "waterfall",
+    "session/appended": "emit",
+    "tools/claims": "waterfall",
+    "tools/execute": "waterfall",
+    "tools/post-execute": "waterfall",
+    "tools/pre-execute": "waterfall",
+}
+_DECORATORS = {"waterfall": "waterfall", "serial": "serial", "emit": "on"}
+_VERDICTS = ("allow", "ask", "deny")
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower()))
+
+
+def _is_near_miss(name: str, stock: str) -> bool:
+    """Whether only case and punctuation differ or, in a long name, one letter or the prefix."""
+    given, meant = _letters(name), _letters(stock)
+    if len(meant) < 8:  # `lint` is not a misspelt `link`.
+        return given == meant
+    if len(given) >= 8 and given == _letters(stock.partition("/")[2]):
+        return True
+    shared = len(os.path.commonprefix([given, meant]))
+    given, meant = given[shared:], meant[shared:]
+    swapped = given[:2][::-1] + given[2:]
+    return meant in (swapped, given[1:]) or meant[1:] in (given, given[1:])
+
+
+def _vet_name(kind: str, name: str, stock: Iterable[str]) -> str | None:
+    """Refuses a misspelt stock name. One that a later harness might have only gives a warning."""
+    if name in stock:
+        return None
+    for known in stock:
+        if _is_near_miss(name, known):
+            raise ValueError(
+                f"there is no stock {kind} `{name}`. Did you mean `{known}`? "
+                f"A {kind} of your own needs a name that is less like it"
+            )
+    area, slash, _ = name.partition("/")
+    kin = ", ".join(f"`{known}`" for known in stock if known.startswith(f"{area.lower()}/"))
+    if slash and kin:
+        return f"this SDK knows no {kind} `{name}`, so it may never be used. It knows {kin}"
+    return None
+
+
+def _name_of(function: object) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def _vet_parameters(function: _Function, mode: str, hook: str) -> None:
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except ValueError:  # Some built-in functions have none.
+        return
+    may_be_null = hook == "host/booted" or hook not in _MODES
+    if mode != "waterfall" and may_be_null and not signature.parameters:
+        return
+    wanted = {"waterfall": ["input", "next"], "serial": ["question"], "emit": ["event"]}[mode]
+    try:
+        signature.bind(*wanted)
+    except TypeError:
+        name, given = _name_of(function), ", ".join(signature.parameters)
+        raise TypeError(
+            f"`{name}({given})` has the wrong parameters for a listener of `{hook}`. "
+            f"Write `def {name}({', '.join(wanted)})`"
+        ) from None
+
+
+def _output_fault(hook: str, output: Any) -> tuple[str, str] | None:
+    """What is wrong with a stock waterfall's output, and the remedy."""
+    if output is None:
+        return "returned None", "`return` the hook's output, which `next(input)` gives"
+    if inspect.iscoroutine(output):
+        output.close()
+        return "returned a coroutine", "write `return await next(input)`"
+    if hook != "tools/pre-execute":
+        return None
+    decision = json.loads(_Packet(output).head)
+    remedy = 'return `next(input)`, or `{"verdict": …}` with "allow", "ask" or "deny"'
+    if not isinstance(decision, dict) or "verdict" not in decision:
+        return f"returned {decision!r:.80}, which is not a dict with a `verdict`", remedy
+    if decision["verdict"] not in _VERDICTS:
+        return f"gave the unknown verdict {decision['verdict']!r:.80}", remedy
+    return None
+
+
+def _defined_too_late(frame: types.FrameType | None) -> list[str]:
+    """The functions and classes that a script has below the line which led to this frame."""
+    while frame and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    if not frame:
+        return []
+    bodies = [each for each in frame.f_code.co_consts if isinstance(each, types.CodeType)]
+    below = [body.co_name for body in bodies if body.co_firstlineno > frame.f_lineno]
+    return [name for name in below if name.isidentifier() and name != "__annotate__"]
+
+
 # ---- The pipe
 
 _pipe: list[int] = []
@@ -952,6 +1063,18 @@ def _take_pipe() -> list[int]:
         sys.stdout.flush()
         sys.stdout = sys.stderr
     return _pipe
+
+
+def _enter_script_folder() -> None:
+    """A plugin starts beside the file that has its row, which may be far from its own files."""
+    script = os.path.realpath(getattr(sys.modules["__main__"], "__file__", ""))
+    folder = os.path.dirname(script)
+    if not os.path.isfile(script) or os.path.samefile(folder, "."):
+        return
+    sys.path[:] = [os.path.abspath(entry) for entry in sys.path]
+    sys.argv[:] = [os.path.abspath(word) if os.path.isfile(word) else word for word in sys.argv]
+    os.chdir(folder)
+    os.environ["PWD"] = folder
 
 
 def _is_started_as_plugin() -> bool:
@@ -1266,6 +1389,12 @@ def _typed(hint: Any, within: tuple[Any, ...]) -> tuple[_Json, _Reader]:
         if dataclasses.is_dataclass(hint) and hint not in within:
             schema, read = _fields(hint, (*within, hint))
             return schema, lambda value: hint(**read(value))
+        is_own = hint.__module__ == "__main__" or getattr(hint, "__annotations__", None)
+        if is_own and hint.__bases__ == (object,) and hint not in within:
+            raise TypeError(
+                f"`{hint.__name__}` is not a dataclass. Add `from dataclasses import dataclass`, "
+                f"put `@dataclass` above `class {hint.__name__}`, and give each field a type"
+            )
     raise TypeError(
         f"`{getattr(hint, '__name__', hint)}` has no JSON form. Use str, int, float, bool, list, "
         "dict, Optional, Literal, an Enum, Any, or a dataclass that does not hold itself"
@@ -1457,6 +1586,7 @@ class Plugin(Generic[_C]):
         self._registrations: list[_Registration] = []
         self._starts: list[_Function] = []
         self._stops: list[_Function] = []
+        self._warnings: list[str] = []
         self._link: _Link | None = None
         self._life: Call | None = None
 
@@ -1472,14 +1602,22 @@ class Plugin(Generic[_C]):
         self._config = [config]
 
     def run(self) -> None:
-        """Serves the harness until it closes standard input."""
+        """Serves the harness, in the script's folder, until it closes standard input.
+
+        It goes last, since nothing below it runs before then.
+        """
         if not _pipe and os.isatty(0):
             command = json.dumps(["python3", os.path.abspath(sys.argv[0])], ensure_ascii=False)
             row = f"[plugins.{self.row}]\ncommand = {command}"
             sys.exit(f"This is a plugin. To have the harness run it, add to config.toml:\n\n{row}")
         atexit.unregister(_remind_to_run)
+        if not _pipe:
+            _enter_script_folder()
+        if late := ", ".join(f"`{name}`" for name in _defined_too_late(sys._getframe())):
+            self._warn(f"`plugin.run()` is above {late}, which it never sees. Move it to the end")
         self._link = _Link(self._manifest, _Root(self))
         self._link.run(*_take_pipe())
+        self._life = None  # Nobody is left to answer a registration.
 
     # What it adds. Each of these also works after it has started.
 
@@ -1606,6 +1744,9 @@ class Plugin(Generic[_C]):
 
         Each takes the request and gives the reply. A class is instantiated when the plugin starts.
         """
+        if not isinstance(service, str):
+            raise TypeError('name the service, as in `@plugin.provide("web-search")`')
+        self._warn(_vet_name("service", service, _STOCK_SERVICES))
         self._manifest["provides"].append({"name": service, "version": version})
 
         def add(provider: _T) -> _T:
@@ -1618,6 +1759,7 @@ class Plugin(Generic[_C]):
 
     def contribute(self, name: str, item: _T, *, scope: _Json | None = None) -> _T:
         """Adds to a list. `scope` limits it to calls with those `labels` and that `identity`."""
+        self._warn(_vet_name("list", name, _LISTS))
         entry = {"name": name, "item": item, **({"scope": scope} if scope else {})}
         return self._add(item, "contribution", entry)
 
@@ -1773,12 +1915,34 @@ class Plugin(Generic[_C]):
     def _listener(self, kind: str, hook: str, priority: int) -> Callable[[_F], _F]:
         if not isinstance(hook, str):
             raise TypeError('name the hook, as in `@plugin.waterfall("tools/execute")`')
+        self._warn(_vet_name("hook", hook, _MODES))
+        if (mode := _MODES.get(hook, kind)) != kind:
+            raise ValueError(
+                f"the mode of `{hook}` is {mode}, so `@plugin.{_DECORATORS[kind]}` would never "
+                f'hear it. Use `@plugin.{_DECORATORS[mode]}("{hook}")`'
+            )
 
         def add(function: _F) -> _F:
+            def check(output: Any) -> Any:
+                if fault := _output_fault(hook, output):
+                    who = f"`{_name_of(function)}`, the `{hook}` listener of plugin `{self.row}`,"
+                    raise Error(f"{who} {fault[0]}", remedy=fault[1])
+                return output
+
+            _vet_parameters(function, kind, hook)
             export = _Export(function, _HOOKS.get(hook), kind=kind)
+            if _MODES.get(hook) == "waterfall":
+                export.check = check
             return self._add(function, kind, {"name": hook, "priority": priority}, lambda: export)
 
         return add
+
+    def _warn(self, warning: str | None) -> None:
+        """Until the start, a warning would only reach standard error, which is not shown."""
+        if warning and self._life:
+            self.log(warning, "warn")
+        elif warning:
+            self._warnings.append(warning)
 
     def _add(
         self, subject: _T, kind: str, entry: _Json, handler: Callable[[], _Export] | None = None
@@ -1812,6 +1976,8 @@ class Plugin(Generic[_C]):
             raise error from None
         # Kept, since its cancel tells the plugin's tasks that it is being unloaded.
         self._life = current()
+        for warning in self._warnings:
+            self._warn(warning)
         self._register(list(self._registrations))
         for function in self._starts:
             await _invoke(function)
@@ -1860,7 +2026,8 @@ def _each(value: Any) -> Iterable[Any]:
     return () if value is None else (value,)
 
 
-# Now, and not only in `run`, since the rest of the script may print before it gets there.
+# Now, and not only in `run`, since the rest of the script may print or open files before then.
 if _is_started_as_plugin():
+    _enter_script_folder()
     _take_pipe()
     atexit.register(_remind_to_run)

@@ -20,5 +20,6 @@ def greet(name: Annotated[str, "Whom to greet."]) -> str:
     return f"{plugin.config.greeting}, {name}!"
 
 
+# This goes last: a tool that is defined below it is never offered.
 if __name__ == "__main__":
     plugin.run()
