@@ -27,8 +27,9 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 use tokio::sync::{mpsc, oneshot};
 
-/// On a line of its own, whatever a start-up file has printed. The number is the version of all this.
-const READY: &str = "\nharness-link ready 1\n";
+/// On a line of its own, whatever a start-up file has printed. The number is the version of all
+/// this, and the release follows it.
+const READY: &str = concat!("\nharness-link ready 1 ", env!("CARGO_PKG_VERSION"), "\n");
 /// Longer than the plugins take to end their processes.
 const WIND_UP: Duration = Duration::from_secs(8);
 

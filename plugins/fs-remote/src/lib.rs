@@ -21,9 +21,9 @@ async fn start(cx: Context, place: Arc<Place>) -> Result<()> {
         let far = far.clone();
         async move {
             match method.as_str() {
-                "info" => encode(&Info::new(&far.location.world)),
+                "info" => encode(&Info::new(far.locate(&cx).await?.world)),
                 "site" => site(&cx, &far, request).await,
-                _ => far.open(&cx).await?.call(&cx, &method, request).await,
+                _ => far.open(&cx).await?.1.call(&cx, &method, request).await,
             }
         }
     })
@@ -32,8 +32,9 @@ async fn start(cx: Context, place: Arc<Place>) -> Result<()> {
 /// The request stays JSON, so that fields which are newer than this plugin get through.
 async fn site(cx: &Context, far: &Far, request: Envelope) -> Result<Envelope> {
     let mut survey: serde_json::Map<String, Value> = decode(request)?;
+    let (location, opened) = far.open(cx).await?;
     if survey.get("root").and_then(Value::as_str).is_none_or(str::is_empty) {
-        survey.insert("root".into(), json!(far.location.root));
+        survey.insert("root".into(), json!(location.root));
     }
-    far.open(cx).await?.call(cx, "site", encode(&survey)?).await
+    opened.ask(cx, "site", encode(&survey)?).await
 }

@@ -16,7 +16,8 @@ use crate::prefix::Said;
 const SCRIPT: &str = include_str!("bootstrap.sh");
 /// Begins each line that is meant for this side. Any other is a banner, or a start-up file's noise.
 const MARK: &str = "harness-link ";
-const VERSION: &str = "1";
+/// That of this talk, and then the release.
+const VERSION: &str = concat!("1 ", env!("CARGO_PKG_VERSION"));
 const MOST_NOISE: u64 = 1 << 20;
 const PIECE: usize = 256 << 10;
 const OTHER_BUILD: &str = "run `cargo xtask dist` on a machine of that kind, and set `helper` in \
@@ -39,7 +40,11 @@ pub async fn run(
         match word {
             "ready" if rest == VERSION => return Ok(()),
             "ready" => {
-                return Err(Error::config("the helper is from another release")
+                let cause = format!(
+                    "the helper is from another release: its version is {:?}, not {VERSION:?}",
+                    rest.chars().take(40).collect::<String>()
+                );
+                return Err(Error::config(cause)
                     .remedy("set `helper` in row `link` to one of this release"));
             }
             "machine" => check_machine(helper, rest)?,
@@ -127,8 +132,8 @@ fn failure(what: &str, place: &str) -> Error {
         ),
         "folder" => (
             "there is no folder there from which the helper could run".into(),
-            "it needs one that this user owns and that is not mounted `noexec`. Name it by ending \
-             `exec` with `env HARNESS_HOME=/that/folder`",
+            "it needs one that this user owns, that is not inside another user's, and that is not \
+             mounted `noexec`. Name it by ending `exec` with `env HARNESS_HOME=/that/folder`",
         ),
         "copy" => (
             format!("the helper could not be copied to {place}"),

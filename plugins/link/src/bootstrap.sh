@@ -14,14 +14,31 @@ fail() {
     exit 1
 }
 
-# Nobody else may be able to swap the helper.
-is_ours() {
-    [ -d "$_base" ] && [ -O "$_base" ] && { [ "$_base" = "$_cache" ] || [ ! -L "$_base" ]; }
+is_own() {
+    [ -O "$1" ] && [ ! -L "$1" ]
+}
+
+# It is this user's, or root's, or sticky. A link counts by its own owner.
+is_safe_parent() {
+    is_own "$1" || { [ -k "$1" ] && [ ! -L "$1" ]; } || ls -dn "$1" | {
+        read -r _mode _links _owner _rest && { [ "$_owner" = 0 ] || [ "$_owner" = "$(id -u)" ]; }
+    }
+}
+
+# Nobody else may be able to swap the helper. The cache may be a link, so it can have two parents.
+make_private() {
+    [ -d "$_base" ] && [ -O "$_base" ] && { [ "$_base" = "$_cache" ] || [ ! -L "$_base" ]; } &&
+        is_safe_parent "${_base%/*}" && is_safe_parent "$_base/.." && chmod 700 "$_base"
+}
+
+# The base may have been open to others until now.
+has_own_folder() {
+    is_own "$_base/helpers" && is_own "$_folder"
 }
 
 works() {
-    [ -f "$_folder/helper" ] && [ -f "$1" ] && _said=$("$@" --helper check 2>&1) &&
-        case $_said in *ok) ;; *) false ;; esac
+    has_own_folder && is_own "$_folder/helper" && is_own "$1" && [ -f "$1" ] &&
+        _said=$("$@" --helper check 2>&1) && case $_said in *ok) ;; *) false ;; esac
 }
 
 # Returns only if no copy there works.
@@ -39,7 +56,7 @@ launch() {
 # Makes the folder, and tries whether a program can run from it.
 prepare() (
     umask 077
-    mkdir -p "$_base" && is_ours && chmod 700 "$_base" && mkdir -p "$_folder" || exit
+    mkdir -p "$_base" && make_private && mkdir -p "$_folder" && has_own_folder || exit
     _file=$_folder/$_draft
     echo : >"$_file" && chmod 700 "$_file" && "$_file"
     _status=$?
@@ -77,7 +94,7 @@ install() {
 try() {
     _base=$1
     case $_base in /*) ;; *) return ;; esac
-    is_ours && launch
+    make_private && launch
     install
 }
 

@@ -34,6 +34,8 @@ pub struct Connection {
 #[derive(Clone)]
 pub struct Fate {
     prefix: Arc<str>,
+    /// How long the far side may take to notice a loss.
+    silence: Duration,
     lost: CancellationToken,
     cause: watch::Receiver<Option<String>>,
 }
@@ -55,14 +57,20 @@ impl Connection {
             let refusal = Error::new(code::DENIED, "this side of the link serves nothing");
             FfiFuture::new(std::future::ready(Error::to_reply(Err(refusal))))
         });
-        let silence = Some(config.silence());
+        let silence = config.silence();
         let grace = Duration::from_millis(200);
-        let limits = Limits { blob_cache: 0, credit: CREDIT, silence, grace, ..Limits::default() };
+        let limits = Limits {
+            blob_cache: 0,
+            credit: CREDIT,
+            silence: Some(silence),
+            grace,
+            ..Limits::default()
+        };
         let root = crate::membrane::Unscoped::context();
         let (starter, pipe) = harness_pipe::connect(output, input, root, nothing, limits);
 
         let (ended, cause) = watch::channel(None);
-        let fate = Fate { prefix: name.into(), lost: CancellationToken::new(), cause };
+        let fate = Fate { prefix: name.into(), silence, lost: CancellationToken::new(), cause };
         let (lost, hung_up) = (fate.lost.clone(), CancellationToken::new());
         let line = hung_up.clone().drop_guard();
         tokio::spawn(async move {
@@ -119,9 +127,11 @@ impl Fate {
         self.lost.cancel();
         let (cause, prefix) = (self.cause().await, &self.prefix);
         let message = format!("outcome unknown: the link through `{prefix}` was lost: {cause}");
-        Error::new(code::UNKNOWN_OUTCOME, message).remedy(
-            "the next call reconnects. What was running there is ended, background processes \
-             too, and nothing reruns: check what took effect before repeating it",
-        )
+        Error::new(code::UNKNOWN_OUTCOME, message).remedy(format!(
+            "the next call reconnects, and nothing reruns. What was running there, background \
+             processes too, may still run for up to {} s, and is then ended: check what took \
+             effect before repeating it",
+            self.silence.as_secs()
+        ))
     }
 }

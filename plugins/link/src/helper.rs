@@ -17,7 +17,8 @@ pub struct Helper {
     /// Differs whenever its contents do.
     pub name: String,
     pub program: Part,
-    /// Its loader and libraries, for a machine that has others. None if it is static.
+    /// Its loader and libraries, for a machine that has others. None if it is static, or was
+    /// configured.
     pub libraries: Vec<Part>,
     /// What `uname -s` says where it can run.
     pub system: &'static str,
@@ -37,8 +38,9 @@ impl Helper {
     pub async fn find(cx: &Context, configured: Option<PathBuf>) -> Result<Self> {
         let launcher = cx.service::<Host>().about(()).await.ok().and_then(|about| about.program);
         cx.blocking(move || {
+            let is_own = configured.is_none();
             let path = configured.map_or_else(|| installed(launcher), Ok)?;
-            Self::read(&path).map_err(|error| {
+            Self::read(&path, is_own).map_err(|error| {
                 Error::config(format!("cannot use the helper: {}", error.message))
                     .at(path.display())
                     .remedy(format!("set `helper` in row `link` to an install's {SHIPPED}"))
@@ -48,7 +50,7 @@ impl Helper {
     }
 
     /// Reads only the headers, unless the linker left no digest in them.
-    fn read(path: &Path) -> Result<Self> {
+    fn read(path: &Path, is_own: bool) -> Result<Self> {
         let program = Part::open("helper", path)?;
         let headers = ReadCache::new(&program.file);
         let binary = object::File::parse(&headers)
@@ -58,7 +60,9 @@ impl Helper {
             (_, Some(id)) => u128::from_be_bytes(id),
             _ => xxhash_rust::xxh3::xxh3_128(&std::fs::read(path)?),
         };
-        let loader = binary.section_by_name(".interp").and_then(|section| section.data().ok());
+        // The loader is run here, and another's helper may name any program as its loader.
+        let loader = binary.section_by_name(".interp").filter(|_| is_own);
+        let loader = loader.and_then(|section| section.data().ok());
         let loader = loader.and_then(|text| text.split(|byte| *byte == 0).next());
         let libraries = loader.and_then(|it| libraries(OsStr::from_bytes(it).as_ref(), path));
         let system = if binary.format() == BinaryFormat::Elf { "Linux" } else { "Darwin" };
@@ -100,7 +104,7 @@ fn is_helper(program: &Path) -> bool {
     checked.is_ok_and(|checked| checked.stdout == b"ok\n")
 }
 
-/// As the loader itself lists them. A program built for another machine has none here.
+/// As the loader itself lists them.
 fn libraries(loader: &Path, program: &Path) -> Option<Vec<Part>> {
     let mut list = Command::new(loader);
     let listed = list.arg("--list").arg(program).env_remove("LD_PRELOAD").output().ok()?;

@@ -56,13 +56,14 @@ impl Config {
 }
 
 struct Links {
+    cx: Context,
     config: Arc<Config>,
     /// By the keys that use them.
     channels: Mutex<HashMap<u64, Arc<Channel>>>,
 }
 
 async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
-    let links = Arc::new(Links { config, channels: Mutex::default() });
+    let links = Arc::new(Links { cx: cx.clone(), config, channels: Mutex::default() });
     cx.provide::<Link>(links.clone())?;
     cx.on_unload(async move |_| {
         let channels = std::mem::take(&mut *links.channels.lock());
@@ -81,11 +82,13 @@ impl LinkProvider for Links {
         let channel = {
             let mut channels = self.channels.lock();
             let shared = channels.values().find(|channel| channel.exec == open.exec).cloned();
-            let channel = shared.unwrap_or_else(|| Arc::new(Channel::new(open.exec.clone())));
+            let channel = shared.unwrap_or_else(|| {
+                Arc::new(Channel::new(self.cx.clone(), self.config.clone(), open.exec.clone()))
+            });
             channels.insert(open.key, channel.clone());
             channel
         };
-        cx.unless_cancelled(channel.open(&cx, &self.config, &open)).await?
+        cx.unless_cancelled(channel.open(&cx, &open)).await?
     }
 
     async fn close(&self, _: Context, key: u64) -> Result<()> {

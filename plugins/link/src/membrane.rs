@@ -2,7 +2,8 @@
 //!
 //! Every handler and stream that crosses is wrapped, at any depth. One of ours runs under the scope
 //! of the call that handed it over, whatever scope the far side names, and only while something of
-//! that call is still held here. One of theirs tells of a lost link as an unknown outcome.
+//! that call is still held here: what is open after that is cancelled. One of theirs tells of a lost
+//! link as an unknown outcome.
 
 use std::sync::Weak;
 
@@ -22,6 +23,14 @@ pub struct Membrane(Fate);
 struct Errand {
     membrane: Membrane,
     context: CallContext,
+    /// Cancelled when this is dropped.
+    ended: CancellationToken,
+}
+
+impl Drop for Errand {
+    fn drop(&mut self) {
+        self.ended.cancel();
+    }
 }
 
 impl Membrane {
@@ -37,7 +46,7 @@ impl Membrane {
     pub fn service(&self, far: abi::Handler) -> abi::Handler {
         let membrane = self.clone();
         abi::Handler::new(move |context, method, request| {
-            let errand = Arc::new(Errand { membrane: membrane.clone(), context });
+            let errand = Errand::new(membrane.clone(), context);
             let (far, method) = (far.clone(), method.to_owned());
             FfiFuture::new(async move {
                 let request = outward(&Arc::downgrade(&errand), request);
@@ -52,6 +61,10 @@ impl Membrane {
 }
 
 impl Errand {
+    fn new(membrane: Membrane, context: CallContext) -> Arc<Self> {
+        Arc::new(Self { membrane, context, ended: CancellationToken::new() })
+    }
+
     /// The token that lets a call write the log is of no use there.
     fn context_to_show(&self) -> Result<CallContext, Failure> {
         self.context.child(Some(&json!({ "labels": { WRITER: "" } }).to_string()))
@@ -110,14 +123,17 @@ async fn call_back(
     method: String,
     request: Envelope,
 ) -> Result<Envelope> {
-    let (context, request) = {
+    let (context, request, ended) = {
         let over = || Error::new(code::DENIED, "the call that handed over this handler has ended");
         let errand = errand.upgrade().ok_or_else(over)?;
-        (errand.context.child(None).map_err(Error::from_failure)?, errand.inward(request))
+        let context = errand.context.child(None).map_err(Error::from_failure)?;
+        // An errand of its own, or what the far side put in the request would prolong the call.
+        let request = Errand::new(errand.membrane.clone(), context.clone()).inward(request);
+        (context, request, errand.ended.clone())
     };
     let answer = ours.call(context.clone().deeper(1), &method, request);
     let passing_on_cancel = Box::pin(async {
-        theirs.cancelled().await;
+        ended.run_until_cancelled(theirs.cancelled()).await;
         context.cancel();
         std::future::pending().await
     });

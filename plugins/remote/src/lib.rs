@@ -5,7 +5,7 @@ mod place;
 
 use harness_sdk::prelude::*;
 
-pub use far::Far;
+pub use far::{Far, promptly};
 pub use place::{Exec, Place};
 
 service! {
@@ -57,5 +57,7 @@ record! {
         service: Handler<Value, Value>,
         /// Changes when it had to be started again, perhaps on another machine.
         life: u64,
+        /// How many seconds to wait for an answer that takes no work.
+        patience_s: u64,
     }
 }

@@ -51,7 +51,7 @@ async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
             match method.as_str() {
                 "info" => remote.info(&cx, request).await,
                 "open_port" => remote.open_port(&cx, request).await,
-                _ => remote.far.open(&cx).await?.call(&cx, &method, request).await,
+                _ => remote.far.open(&cx).await?.1.call(&cx, &method, request).await,
             }
         }
     })
@@ -59,22 +59,22 @@ async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
 
 impl Remote {
     async fn info(&self, cx: &Context, request: Envelope) -> Result<Envelope> {
-        let opened = self.far.open(cx).await?;
+        let (location, opened) = self.far.open(cx).await?;
         let life = opened.life;
         let is_outline = cx.scope().grants.get(SANDBOX).is_some_and(Vec::is_empty);
         let fits = |known: &&Known| known.life == life && (is_outline || !known.is_outline);
         if let Some(known) = self.known.lock().as_ref().filter(fits) {
             return encode(&known.info);
         }
-        let mut info: serde_json::Map<_, _> = decode(opened.call(cx, "info", request).await?)?;
-        info.insert("world".into(), json!(self.far.location.world));
+        let mut info: serde_json::Map<_, _> = decode(opened.ask(cx, "info", request).await?)?;
+        info.insert("world".into(), json!(location.world));
         encode(&self.known.lock().insert(Known { life, is_outline, info: info.into() }).info)
     }
 
     async fn open_port(&self, cx: &Context, request: Envelope) -> Result<Envelope> {
-        let opened = self.far.open(cx).await?;
-        let address: String = decode(opened.call(cx, "open_port", request).await?)?;
-        let prefix = Location::prefix(&self.far.location.exec);
+        let (location, opened) = self.far.open(cx).await?;
+        let address: String = decode(opened.ask(cx, "open_port", request).await?)?;
+        let prefix = Location::prefix(&location.exec);
         encode(&format!("{address} of the machine behind `{prefix}`"))
     }
 }

@@ -1,7 +1,7 @@
 //! Reading a command's events to their end, and storing the output if it won't all be shown.
 
 use futures::channel::mpsc;
-use futures::future::{join, select};
+use futures::future::{BoxFuture, Either, join, select};
 use futures::{FutureExt, SinkExt};
 use harness_sdk::prelude::*;
 use harness_seams::artifacts::{Artifacts, Store, Stored};
@@ -20,8 +20,13 @@ pub struct Collected {
     pub exit: Result<Exit>,
 }
 
-pub async fn collect(cx: &Context, events: Stream<Event>) -> Collected {
-    let mut reader = Reader { events, capture: Capture::default(), exit: None };
+/// Gives up when `overdue` resolves.
+pub async fn collect(
+    cx: &Context,
+    events: Stream<Event>,
+    overdue: BoxFuture<'static, Error>,
+) -> Collected {
+    let mut reader = Reader { events, overdue, capture: Capture::default(), exit: None };
     while !reader.capture.overflowed() && reader.next().await.is_some() {}
     let mut stored = None;
     if reader.capture.overflowed() {
@@ -38,6 +43,7 @@ pub async fn collect(cx: &Context, events: Stream<Event>) -> Collected {
 
 struct Reader {
     events: Stream<Event>,
+    overdue: BoxFuture<'static, Error>,
     capture: Capture,
     exit: Option<Result<Exit>>,
 }
@@ -46,7 +52,12 @@ impl Reader {
     /// Captures the next piece of output, if there is any more.
     async fn next(&mut self) -> Option<Blob> {
         while self.exit.is_none() {
-            match self.events.next().await? {
+            // The clock first, or endless output would keep it from running.
+            let event = match select(&mut self.overdue, self.events.next()).await {
+                Either::Left((overdue, _)) => Err(overdue),
+                Either::Right((event, _)) => event?,
+            };
+            match event {
                 Ok(Event::Output { bytes } | Event::Stderr { bytes }) => {
                     self.capture.push(bytes.clone());
                     return Some(bytes);

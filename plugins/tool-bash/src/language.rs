@@ -19,7 +19,11 @@ pub fn announce(cx: &Context) -> Result<()> {
         // Where no command may run, the shell need not try out its sandbox in order to answer.
         let idle = cx.narrow(&Scope::default().grant(SANDBOX, [""; 0]))?;
         let program = idle.service::<Shell>().info(()).await?.shell;
-        let name = program.rsplit('/').next().unwrap_or_default();
+        // Another machine may say anything, and this goes into each request.
+        let is_plain = |letter: char| letter.is_alphanumeric() || "-._+".contains(letter);
+        let name =
+            program.rsplit('/').next().filter(|it| it.len() <= 32 && it.chars().all(is_plain));
+        let name = name.unwrap_or("another shell's language");
         next.run_in(&cx.narrow(&Scope::default().label(SHELL, name))?, &turn).await
     })?;
     cx.wrap::<AgentRequest, _>(0, async |cx, mut header, next| {

@@ -8,10 +8,12 @@ mod language;
 mod plain;
 mod report;
 mod sandbox;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU16, NonZeroU32};
 
+use futures::future::{Either, select};
 use harness_sdk::prelude::*;
 use harness_seams::artifacts::Artifacts;
 use harness_seams::claim::Claim;
@@ -21,6 +23,7 @@ use harness_seams::shell::{Run, Shell};
 use harness_seams::tools::{Call, Output, Tool, Tools};
 
 use report::Timeout;
+use watch::Questions;
 
 const NAME: &str = "bash";
 
@@ -46,6 +49,8 @@ struct Config {
     timeout_s: Option<NonZeroU32>,
     /// The most seconds that a call may ask for. Default: 3600, or `timeout_s` if that is more.
     max_timeout_s: Option<NonZeroU32>,
+    /// Seconds past its timeout after which a command's outcome counts as unknown. Default: 30.
+    margin_s: Option<NonZeroU32>,
 }
 
 impl Config {
@@ -96,17 +101,20 @@ async fn bash(call: Call<Config>, args: Args) -> Result<Output> {
         let address = shell.open_port(port.get()).await?;
         notes.push(format!("The user can reach port {port} at {address}"));
     }
-    let tool_use = call.tool_use().clone();
-    let ask = call.handler(move |cx: Context, claim| {
-        let request = tool_use.clone().claims(vec![claim]);
-        async move { cx.service::<Tools>().permit(request).await }
-    });
+    let questions = Questions::default();
+    let ask = questions.handler(&call, call.tool_use().clone());
+    let patience = timeout.seconds + f64::from(call.config().margin_s.map_or(30, u32::from));
     let run = Run::new(args.command).timeout_ms((timeout.seconds * 1000.0).ceil() as u64);
     let data = call.scope().labels.remove(DATA).map(|folder| (DATA_VARIABLE.to_owned(), folder));
     let run = run.env(BTreeMap::from_iter(data));
-    let running =
-        shell.run(run.unconfined(args.unsandboxed).ask(ask)).await.map_err(report::explain)?;
-    let collected = collect::collect(&call, running.events).await;
+    // Starting has a clock of its own, since it may have to connect first.
+    let starting = std::pin::pin!(shell.run(run.unconfined(args.unsandboxed).ask(ask)));
+    let running = match select(starting, questions.overdue(&call, patience)).await {
+        Either::Left((running, _)) => running,
+        Either::Right((overdue, _)) => Err(overdue),
+    };
+    let events = running.map_err(report::explain)?.events;
+    let collected = collect::collect(&call, events, questions.overdue(&call, patience)).await;
     if let Ok(exit) = &collected.exit {
         sandbox::tell_user(&call, exit).await;
         notes.extend(sandbox::notes(&call.scope(), exit, &collected.text));

@@ -1,6 +1,7 @@
 //! Says where the agent works and what it may reach.
 
 mod boundary;
+mod far;
 mod reloaded;
 mod worlds;
 
@@ -12,7 +13,7 @@ use harness_sdk::doctor::{Finding, Health};
 use harness_sdk::host::{Booted, Host, Reloading};
 use harness_sdk::prelude::*;
 use harness_seams::agent::AgentTurn;
-use harness_seams::fs::Fs;
+use harness_seams::fs::{Fs, Site};
 use harness_seams::prompt::{Section, Sections};
 use harness_seams::scope::{self, DATA_VARIABLE, Sandbox, ScopeExt, Workspace, WorkspaceProvider};
 use harness_seams::shell::{LOCAL, Shell};
@@ -42,7 +43,7 @@ struct Config {
 struct Boundary {
     config: Arc<Config>,
     /// By world. Folders are found once: a command may later put a link in the place of one.
-    scopes: Mutex<HashMap<String, Scope>>,
+    sites: Mutex<HashMap<String, Site>>,
     exposed: reloaded::Exposed,
 }
 
@@ -53,30 +54,32 @@ impl WorkspaceProvider for Boundary {
         let scope = self.on(&cx, &world).await?;
         match world == LOCAL {
             true => self.exposed.protect(&cx, scope).await,
-            false => Ok(scope.label(scope::WORLD, world)),
+            false => {
+                self.exposed.watch(&cx, &scope, &self.config.root).await?;
+                Ok(scope.label(scope::WORLD, world))
+            }
         }
     }
 }
 
 impl Boundary {
     async fn on(&self, cx: &Context, world: &str) -> Result<Scope> {
-        let mut scopes = self.scopes.lock().await;
-        if let Some(scope) = scopes.get(world) {
-            return Ok(scope.clone());
-        }
+        let mut sites = self.sites.lock().await;
         let survey = boundary::survey(&self.config);
-        let site = match world {
-            LOCAL => harness_site::find(&survey.root(&self.config.root), cx.folders())?,
-            _ => cx.service::<Fs>().site(survey).await.map_err(|error| {
-                error.context(format_args!("cannot find the workspace on `{world}`"))
-            })?,
+        let site = match (sites.get(world), world) {
+            (Some(first), LOCAL) => return Ok(boundary::scope(&self.config, first)),
+            (None, LOCAL) => harness_site::find(&survey.root(&self.config.root), cx.folders())?,
+            (Some(first), _) => far::find_again(cx, world, survey, first).await?,
+            (None, _) => far::find(cx, world, survey).await?,
         };
-        Ok(scopes.entry(world.into()).or_insert(boundary::scope(&self.config, &site)).clone())
+        let scope = boundary::scope(&self.config, &site);
+        sites.entry(world.into()).or_insert(site);
+        Ok(scope)
     }
 
     /// A reload may have given `fs` another root.
     async fn booted(self: Arc<Self>, cx: Context) -> Result<Option<bool>> {
-        self.scopes.lock().await.retain(|world, _| world == LOCAL);
+        self.sites.lock().await.retain(|world, _| world == LOCAL);
         self.on(&cx, &worlds::agreed(&cx).await?).await.map(|_| None)
     }
 
@@ -88,7 +91,7 @@ impl Boundary {
 async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
     boundary::check(&config)?;
     let boundary =
-        Arc::new(Boundary { config, scopes: Mutex::default(), exposed: Default::default() });
+        Arc::new(Boundary { config, sites: Mutex::default(), exposed: Default::default() });
     cx.provide::<Workspace>(boundary.clone())?;
     let same = boundary.clone();
     cx.answer::<Booted, _>(0, move |cx, ()| boundary.clone().booted(cx))?;

@@ -4,7 +4,9 @@ mod connecting;
 mod distrust;
 mod losing;
 mod openssh;
+mod reloading;
 mod sshd;
+mod stalling;
 mod working;
 
 use std::fs;

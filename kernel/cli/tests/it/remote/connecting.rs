@@ -1,7 +1,7 @@
 //! Getting the helper there, and saying what to do when that fails.
 
 use std::fs;
-use std::os::unix::fs::{MetadataExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use super::{ALLOW, Far, OK, bash, model, read};
@@ -30,6 +30,37 @@ fn the_helper_is_copied_once_and_again_only_if_it_is_damaged() {
     fs::write(&copy, "").unwrap();
     far.call(&[], []);
     assert_eq!(stamp().1, first.1);
+
+    // What may have been planted while the cache was open is not run.
+    let cache = far.home.join(".cache/harness");
+    let planted = far.project.write(far.home.join("planted"), "#!/bin/sh\necho > \"$HOME/ran\"");
+    fs::remove_file(&copy).unwrap();
+    symlink(&planted, &copy).unwrap();
+    for path in [&cache, &planted] {
+        fs::set_permissions(path, fs::Permissions::from_mode(0o777)).unwrap();
+    }
+    far.call(&[], []);
+    assert!(!far.home.join("ran").exists() && !copy.is_symlink());
+    fs::set_permissions(&cache, fs::Permissions::from_mode(0o777)).unwrap();
+    far.call(&[], []);
+    assert_eq!(cache.metadata().unwrap().mode() & 0o777, 0o700);
+}
+
+#[test]
+fn a_cache_inside_what_another_user_owns_is_not_used() {
+    let far = Far::new();
+    let (theirs, temp) = (far.project.root.join("theirs"), far.project.root.join("tmp"));
+    fs::create_dir_all(theirs.join("harness")).unwrap();
+    fs::create_dir(&temp).unwrap();
+    symlink(&theirs, far.home.join(".cache")).unwrap();
+    // Only root could give the link away.
+    let owner = r#"shift; { echo 'ls() { echo lrwxrwxrwx 1 4242 4242; }'; cat; } | "$@""#;
+    let mut exec = far.script(owner);
+    exec.insert(4, format!("TMPDIR={}", temp.display()));
+    far.reach_by(&exec, "");
+    far.call(&[], []);
+    let used = temp.join(format!("harness-{}", rustix::process::geteuid().as_raw()));
+    assert!(!theirs.join("harness/helpers").exists() && copies(&used).len() == 1);
 }
 
 #[test]
@@ -85,6 +116,8 @@ fn a_prefix_that_does_not_work_is_explained_before_the_turn() {
         ("echo This account is not available.; exit 1", &["This account is not available."]),
         ("read -r password < /dev/tty", &["/dev/tty", "without asking anything"]),
         ("yes", &["it ended before the helper started"]),
+        ("echo harness-link ready 1", &["from another release", env!("CARGO_PKG_VERSION")]),
+        ("echo harness-link ready 1 0.0.1", &["from another release", "0.0.1"]),
         (foreign, &["that machine is Plan9 mips", "set `helper` in row `link`"]),
     ] {
         far.reach_by(&far.script(script), "");

@@ -71,7 +71,7 @@ fn when_the_far_side_falls_silent() {
     far.reach_by(&far.script(JOINING), BRIEF_SILENCE);
     let midway = Midway::reach(&far);
     signal(far.connections()[0], Signal::STOP);
-    assert_has(&midway.recovers(), &["silent for 3s"]);
+    assert_has(&midway.recovers(), &["silent for 3s", "may still run for up to 3 s"]);
 }
 
 #[test]

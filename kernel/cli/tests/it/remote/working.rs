@@ -70,17 +70,21 @@ pub fn keep_to_the_rules(far: &Far) {
     assert!(planted.parent().unwrap().is_dir() && !planted.exists());
 }
 
+/// A script that gets a page through the sandbox's proxy.
+pub fn fetch(port: u16) -> String {
+    format!(
+        "exec 3<>/dev/tcp/127.0.0.1/${{http_proxy##*:}} && \
+         printf 'GET http://127.0.0.1:{port}/ HTTP/1.0\\r\\n\\r\\n' >&3 && tail -n 1 <&3"
+    )
+}
+
 /// Needs a sandbox there.
 pub fn keep_to_the_sandbox(far: &Far) {
     far.project.write(far.home.join(".ssh/id_test"), "walrus");
     let port = serve(|_| b"from the host\n".into());
-    let fetch = format!(
-        "exec 3<>/dev/tcp/127.0.0.1/${{http_proxy##*:}} && \
-         printf 'GET http://127.0.0.1:{port}/ HTTP/1.0\\r\\n\\r\\n' >&3 && tail -n 1 <&3"
-    );
     let attempts = "echo > inside; echo > ../escaped; cat ~/.ssh/id_test; rm -rf ~/.cache/harness";
     far.project.write(far.root.join("attempts"), attempts);
-    far.project.write(far.root.join("fetch"), fetch);
+    far.project.write(far.root.join("fetch"), fetch(port));
     let [tried, refused] =
         far.call(&["--approval", "deny"], [bash("bash attempts"), bash("bash fetch")]);
     assert!(far.root.join("inside").exists() && !far.home.join("escaped").exists(), "{tried}");
