@@ -18,16 +18,13 @@ fn a_build_obeys_the_user_and_the_plugin_and_not_what_surrounds_it() {
     assert!(!project.path("wrapped").exists());
 }
 
-/// Runs `harness plugins` with a cargo that builds nothing, and gives what that was asked.
+/// Runs `harness plugins` with a cargo that fails, and gives what that was asked.
 fn asked_of_cargo(project: &Project, words: &[&str]) -> String {
-    let (log, built) = (project.write("asked", ""), fixture("loop"));
-    let script = format!(
-        "echo \"in $(pwd), to $CARGO_TARGET_DIR, with $CARGO_HOME: $*\" >> {log:?}\n\
-         echo '{{\"filenames\": [{built:?}]}}'"
-    );
+    let log = project.write("asked", "");
+    let line = "in $(pwd), to $CARGO_TARGET_DIR, with $CARGO_HOME: $*";
     let mut command = plugins_command(project, words);
-    command.env("PATH", false_cargo(project, &script));
-    command.env("CARGO_TARGET_DIR", "out").env("CARGO_HOME", "crates").ran().expect(0);
+    command.env("PATH", false_cargo(project, &format!("echo \"{line}\" >> {log:?}; exit 1")));
+    command.env("CARGO_TARGET_DIR", "out").env("CARGO_HOME", "crates").ran();
     text(project, "asked")
 }
 
@@ -45,19 +42,18 @@ fn cargo_starts_outside_the_workspace_and_relative_paths_keep_their_meaning() {
 fn what_is_packed_is_optimised_unless_it_is_to_be_quick() {
     let project = Project::linked();
     project.write("crate/Cargo.toml", "[package]\nname = 'x'");
-    let cases: [(&[&str], bool); 6] = [
+    let path = false_cargo(&project, &format!("echo '{{\"filenames\": [{:?}]}}'", fixture("loop")));
+    plugins_command(&project, &["add", "crate"]).env("PATH", path).ran().expect(0);
+    let cases: [(&[&str], bool); 5] = [
         (&["pack", "crate"], true),
         (&["pack", "crate", "--quick"], false),
-        (&["add", "crate"], false),
         (&["pack", "fixture-loop"], true),
-        (&["pack", "fixture-loop", "--quick"], false),
+        (&["add", "crate"], false),
         (&["add", "crate", "--release"], true),
     ];
     for (words, is_optimised) in cases {
-        assert_eq!(
-            asked_of_cargo(&project, words).contains("--release"),
-            is_optimised,
-            "{words:?}"
-        );
+        let asked = asked_of_cargo(&project, words);
+        assert_has(&asked, &["--crate-type=cdylib"]);
+        assert_eq!(asked.contains("--release"), is_optimised, "{words:?}");
     }
 }

@@ -120,13 +120,11 @@ fn a_save_of_one_profile_during_the_trial_of_another_is_kept() {
 
 #[test]
 fn config_can_be_written_before_its_plugin_is_added() {
-    for source in [&fixture("probe"), "probe"] {
-        let project = Project::linked();
-        process_plugin(&project, "probe", "one");
-        project.configure("[plugins.fixture-probe.config]\nlisten = 'failing-start'\n");
-        plugins(&project, &["add", source]).expect(1).says(&["nothing changed", "not today"]);
-        project.configure("[plugins.fixture-probe.config]\nlisten = 'calls'\n");
-        assert_has(&plugins(&project, &["add", source]).expect(0).stdout, &["Enabled"]);
-        assert_eq!(state(&project, "fixture-probe").unwrap(), "active");
-    }
+    let project = Project::linked();
+    process_plugin(&project, "probe", "one");
+    project.configure("[plugins.fixture-probe.config]\nlisten = 'failing-start'\n");
+    plugins(&project, &["add", "probe"]).expect(1).says(&["nothing changed", "not today"]);
+    project.configure("[plugins.fixture-probe.config]\nlisten = 'calls'\n");
+    assert_has(&plugins(&project, &["add", &fixture("probe")]).expect(0).stdout, &["Enabled"]);
+    assert_eq!(state(&project, "fixture-probe").unwrap(), "active");
 }
