@@ -101,7 +101,7 @@ async fn bash(call: Call<Config>, args: Args) -> Result<Output> {
         let address = shell.open_port(port.get()).await?;
         notes.push(format!("The user can reach port {port} at {address}"));
     }
-    let questions = Questions::default();
+    let questions = Arc::<Questions>::default();
     let ask = questions.handler(&call, call.tool_use().clone());
     let patience = timeout.seconds + f64::from(call.config().margin_s.map_or(30, u32::from));
     let run = Run::new(args.command).timeout_ms((timeout.seconds * 1000.0).ceil() as u64);

@@ -14,21 +14,21 @@ use harness_seams::tools::{ToolUse, Tools};
 const LONGEST_HOST: usize = 255;
 
 /// A command's questions. The provider stops the command's clock for each.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Questions {
     /// Each open one holds a clone.
-    open: Arc<Arc<()>>,
-    has_asked: Arc<AtomicBool>,
+    open: Arc<()>,
+    has_asked: AtomicBool,
 }
 
 impl Questions {
-    pub fn handler(&self, cx: &Context, call: ToolUse) -> Handler<Claim, ()> {
+    pub fn handler(self: &Arc<Self>, cx: &Context, call: ToolUse) -> Handler<Claim, ()> {
         let questions = self.clone();
         cx.handler(move |cx: Context, claim| {
             let (questions, call) = (questions.clone(), call.clone());
             async move {
                 let request = call.claims(vec![host(&claim)?]);
-                let _open = Arc::clone(&*questions.open);
+                let _open = questions.open.clone();
                 questions.has_asked.store(true, Ordering::Relaxed);
                 cx.service::<Tools>().permit(request).await
             }
@@ -37,11 +37,11 @@ impl Questions {
 
     /// Resolves after that many seconds without a question. They are counted one by one, so that
     /// time for which the harness was suspended does not count either.
-    pub fn overdue(&self, cx: &Context, seconds: f64) -> BoxFuture<'static, Error> {
+    pub fn overdue(self: &Arc<Self>, cx: &Context, seconds: f64) -> BoxFuture<'static, Error> {
         let (questions, cx, mut left) = (self.clone(), cx.clone(), seconds);
         async move {
             while left > 0.0 {
-                let was_open = Arc::strong_count(&*questions.open) > 1;
+                let was_open = Arc::strong_count(&questions.open) > 1;
                 cx.sleep(Duration::from_secs(1)).await;
                 if !questions.has_asked.swap(false, Ordering::Relaxed) && !was_open {
                     left -= 1.0;
