@@ -75,6 +75,9 @@ fn describe(part: &Part, error: Option<&Error>) -> Value {
         "state": state,
         "source": part.source().ok().map(|source| source.to_string()),
     });
+    if part.spec.isolated.is_some() {
+        entry["isolated"] = true.into();
+    }
     if let Some(error) = error {
         entry["error"] = json!(error);
     }

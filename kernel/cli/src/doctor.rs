@@ -1,5 +1,6 @@
 //! `harness doctor`: what is in force, and what is wrong. It works when a boot would fail.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use harness_kernel::{Assembly, Recipe, Supervisor};
@@ -63,6 +64,9 @@ async fn examine(host: &Supervisor, assembly: &Assembly) -> Result<Vec<Finding>>
             .extend(error.iter().map(|error| Finding::new("plugins", health, error.to_string())));
     }
     findings.extend(checks(host.kernel().context()).await?);
+    // One fault, such as a machine that is out of reach, fails every check that needs it.
+    let mut said = HashSet::new();
+    findings.retain(|finding| finding.health != Health::Error || said.insert(finding.text.clone()));
     Ok(findings)
 }
 

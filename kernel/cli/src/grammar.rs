@@ -82,7 +82,9 @@ fn launcher(profiles: &[String]) -> Command {
         ])
         .subcommand(group("config").about("Inspect the configuration").subcommand(show))
         .subcommand(
-            group("plugins").about("Inspect the plugins").subcommands([list, inspect, serve]),
+            group("plugins")
+                .about("Make, install and inspect plugins")
+                .subcommands([list, inspect, serve]),
         )
         .subcommands([doctor, trust.arg(revoke)])
 }

@@ -24,6 +24,12 @@ pub fn choose_row(target: &str, shelf: &Shelf, layers: &mut Layers) -> Result<St
         false => target.into(),
     };
     let by_id = rows.iter().find(|row| row.id == target);
+    if by_id.is_none() && Loader::is_path(target) && std::path::Path::new(target).is_dir() {
+        return Err(Error::config(format!(
+            "{target} is a folder, and only built code can be inspected"
+        ))
+        .remedy(format!("run `harness plugins add {target}`, and inspect it by its name")));
+    }
     let origin = Origin::named("plugins inspect");
     let (id, key, value) = match by_id.or_else(|| rows.iter().find(|row| row.plugin == plugin)) {
         Some(row) if row.disabled.is_none() => return Ok(row.id.clone()),

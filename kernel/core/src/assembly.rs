@@ -2,12 +2,12 @@
 
 use std::sync::{Arc, OnceLock};
 
-use harness_schema::Options;
+use harness_schema::{Kind, Options, Problem, Step};
 use harness_sdk::protocol::Manifest;
 use harness_sdk::{Error, Result};
 use serde_json::Value;
 
-use crate::compose::{Composition, RowSpec};
+use crate::compose::{Composition, ROW_KEYS, RowSpec};
 use crate::load::{Loaded, Loader, Source};
 use crate::runtime::first_problem;
 use crate::{Kernel, Row, State};
@@ -60,7 +60,7 @@ impl Part {
                 harness_schema::check(&row.manifest.config, &mut row.config, options).first()
         {
             let place = format!("{}, row `{}`", config.origin_of(problem), row.id);
-            return Err(Error::config(&problem.cause).at(place).remedy(&problem.remedy));
+            return Err(Error::config(&problem.cause).at(place).remedy(remedy(problem, &row.id)));
         }
         row.optional = self.spec.optional.is_some();
         row.origin = Some(self.spec.origin.to_string());
@@ -217,6 +217,18 @@ impl Assembly {
             .enabled()
             .filter(|part| chosen.iter().any(|each| Arc::ptr_eq(each, part)))
             .collect())
+    }
+}
+
+/// One of a row's own keys is easily written under its config.
+fn remedy(problem: &Problem, id: &str) -> String {
+    match problem.path.as_slice() {
+        [Step::Key(key)]
+            if problem.kind == Kind::UnknownKey && ROW_KEYS.contains(&key.as_str()) =>
+        {
+            format!("`{key}` belongs to the row: move it up to `[plugins.{id}]`")
+        }
+        _ => problem.remedy.clone(),
     }
 }
 

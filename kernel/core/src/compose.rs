@@ -19,6 +19,7 @@ use harness_sdk::{Error, Result};
 
 pub use declarations::{CommandDeclaration, Declarations, Flag};
 pub use node::{Node, Origin};
+pub(crate) use overrides::ROW_KEYS;
 pub use overrides::Setting;
 pub use rows::RowSpec;
 pub use shelf::{Shelf, Stock};
@@ -113,7 +114,9 @@ fn typo(strays: &[RowSpec], rows: &[RowSpec], shelf: &Shelf) -> Option<Error> {
     let typo = strays.iter().find(|stray| !known.contains(&stray.id))?;
     let remedy = match harness_schema::nearest(&typo.id, known.iter().map(String::as_str)) {
         Some(near) => format!("did you mean `{near}`?"),
-        None => "`harness config show` lists the rows; to add one, give it a `use`".into(),
+        None => {
+            "`harness config show` lists the rows; `harness plugins add` or a `use` adds one".into()
+        }
     };
     Some(
         Error::config(format!("no profile has a row `{}`", typo.id))

@@ -80,3 +80,13 @@ fn repeated_flags_count_on_both_sides_of_a_subcommand() {
     assert_has(&ran.stdout, &parts);
     assert_has(&ran.stdout, &["/one\", \"", "/two\"]"]);
 }
+
+#[test]
+fn a_source_folder_is_pointed_to_add_and_an_isolated_row_is_marked() {
+    let project = Project::new();
+    project.write("weather/Cargo.toml", "");
+    let ran = project.run_alone(&["plugins", "inspect", "./weather"]);
+    ran.expect(2).says(&["is a folder", "plugins add ./weather"]);
+    let listed = project.run_alone(&["--set", "gc.isolate=true", "plugins", "list", "--json"]);
+    assert_eq!(listed.expect(0).stdout.matches("\"isolated\": true").count(), 1);
+}

@@ -263,6 +263,7 @@ fn a_program_that_is_no_plugin_is_explained() {
     project.run_alone(&["tools", "list"]).expect(1).says(&["`odd` cannot start", "\"debugging\""]);
 
     for (row, cause) in [
+        ("use = 'tool-basics'\nconfig.isolate = true", "move it up to `[plugins.odd]`"),
         ("command = ['no-such-program']", "cannot run `no-such-program`"),
         ("command = []", "config.toml:2"),
         ("command = 'sh plugin.sh'", "config.toml:2"),

@@ -5,7 +5,7 @@ use harness_sdk::{Error, Result};
 use super::node::{Node, Origin, Shape};
 
 /// Keys that belong to the row itself. `ROW.config.KEY` reaches a config key of the same name.
-const ROW_KEYS: [&str; 8] =
+pub(crate) const ROW_KEYS: [&str; 8] =
     ["use", "command", "isolate", "patience_s", "enabled", "required", "optional", "config"];
 
 /// One value for one row.
