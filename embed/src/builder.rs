@@ -107,8 +107,7 @@ impl Builder {
         self.add(Arc::new(NoConfig {}), tool)
     }
 
-    /// Registers what the `adds` of a plugin can, if it is `Send`; a `Listener` is not, and goes to
-    /// [`Harness::context`]. A tool gets `state` from
+    /// Registers a tool or a listener, as the `adds` of a plugin can. A tool gets `state` from
     /// [`Call::config`](harness_seams::tools::Call::config).
     pub fn add<S>(mut self, state: Arc<S>, addition: impl Addition<S> + Send + 'static) -> Self
     where

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use harness_kernel::compose::Trust;
-use harness_sdk::Addition;
 use harness_sdk::protocol::Folders;
 // With the prelude, which must leave `Decision` to this.
 use harness_seams::tools::*;
@@ -80,8 +79,9 @@ async fn a_listener_of_the_programs_own_judges_calls() {
     let judge = async |_: Context, _: Arc<()>, _: ToolUse, _: Next<PreExecute>| {
         Ok(Decision::new(Verdict::Deny).reason("no clocks"))
     };
-    let harness = scratch.builder("chat", &server).start().await.unwrap();
-    Listener::wrap(PreExecute, judge).add(harness.context(), &Arc::new(())).unwrap();
+    let builder = scratch.builder("chat", &server);
+    let harness =
+        builder.add(Arc::new(()), Listener::wrap(PreExecute, judge)).start().await.unwrap();
     let outcome = harness.session().await.unwrap().run("current_time").await.unwrap();
     assert!(outcome.answer.contains("no clocks"), "{}", outcome.answer);
     harness.shutdown().await;

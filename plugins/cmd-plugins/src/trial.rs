@@ -136,7 +136,12 @@ impl<'a> Trial<'a> {
         // This is a real boot, with its checks across rows, and it finds two tools of one name.
         let tools = match self.unless_cancelled(self.launcher(plan)?.tools())? {
             Ok(tools) => tools,
-            Err(_) if self.unless_cancelled(today.tools())?.is_err() => Vec::new(),
+            Err(_) if self.unless_cancelled(today.tools())?.is_err() => {
+                tracing::warn!(
+                    "this profile does not boot as it is, so the plugin's tools were not checked"
+                );
+                Vec::new()
+            }
             Err(error) => return Err(retold(&error)),
         };
         let own = tools.into_iter().filter(|tool| tool.row == self.name);

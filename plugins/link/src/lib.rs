@@ -32,7 +32,7 @@ plugin! {
     start: start,
 }
 
-/// How other machines are reached. `exec` and `root` are for the rows that don't set their own.
+/// How other machines are reached. `exec` and `root` take the place of the rows' own.
 #[derive(Deserialize, JsonSchema)]
 struct Config {
     #[serde(flatten)]

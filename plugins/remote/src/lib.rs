@@ -12,7 +12,7 @@ service! {
     /// Runs plugins on other machines. All that share a prefix share one connection.
     pub struct Link = "link" version 1;
     pub trait LinkProvider {
-        /// Fills in what a row left out, and names the world. It does not connect.
+        /// Applies the link's own `exec` and `root`, and names the world. It does not connect.
         fn locate(Place) -> Location;
         /// Connects and starts the far plugin, unless that was done and the connection still
         /// holds. Ask before each call. If it fails, nothing was done there.

@@ -26,10 +26,10 @@ pub struct Place {
 }
 
 impl Place {
-    /// Checks it, with the keys that it lacks taken from `defaults`.
-    pub fn locate(&self, defaults: &Self) -> Result<Location> {
-        let exec = words(self.exec.as_ref().or(defaults.exec.as_ref()))?;
-        let root = self.root.as_ref().or(defaults.root.as_ref()).filter(|root| !root.is_empty());
+    /// Checks it. The keys of `over` win, since flags set those.
+    pub fn locate(&self, over: &Self) -> Result<Location> {
+        let exec = words(over.exec.as_ref().or(self.exec.as_ref()))?;
+        let root = over.root.as_ref().or(self.root.as_ref()).filter(|root| !root.is_empty());
         let root = tidy(root.ok_or_else(|| {
             Error::config("`root` is not set, so there is no workspace on the other machine")
                 .remedy(

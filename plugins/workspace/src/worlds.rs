@@ -22,7 +22,7 @@ pub async fn agreed(cx: &Context) -> Result<String> {
         ))
         .remedy(
             "point both rows at one machine: `fs-local` with `shell-local`, or `fs-remote` with \
-             `shell-remote` and the same `exec`",
+             `shell-remote` and the same `exec` and `root`",
         )),
         (None, Some(shell)) if shell != LOCAL => Err(Error::config(format!(
             "`shell` acts on `{shell}`, and no `fs` row says where the workspace is there"

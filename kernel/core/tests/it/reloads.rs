@@ -155,5 +155,8 @@ async fn a_few_rows_can_grow_to_the_whole_profile() {
     assert!(rig.host.reload(Reload::new()).await.unwrap().is_empty());
     assert!(rig.runs("user").await);
     let about = rig.cx().service::<Host>().about(()).await.unwrap();
-    assert_eq!(about.files, [rig.profile.with_file_name("config.toml"), rig.profile.clone()]);
+    assert_eq!(
+        about.files,
+        ["config.toml", "plugins", "profile.toml"].map(|it| rig.profile.with_file_name(it))
+    );
 }

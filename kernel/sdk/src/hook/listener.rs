@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Emit, Next, Serial, Waterfall};
 use crate::{Addition, Context, Registration, Result};
 
-type Listen<C> = Box<dyn FnOnce(&Context, Arc<C>, i32) -> Result<Registration>>;
+type Listen<C> = Box<dyn FnOnce(&Context, Arc<C>, i32) -> Result<Registration> + Send>;
 
 /// A listener, for the `adds` of [`plugin!`](crate::plugin!). Its function gets the call's context,
 /// the plugin's config, and then what the hook passes.

@@ -37,10 +37,10 @@ async fn ordinary_work_runs_in_a_sandbox() {
         "for t in tests/*.sh; do bash \"$t\"; done",
         "",
     ];
-    Policy::new(json!({})).await.expect(Allow, sandboxed, &scripts).await;
+    crate::elsewhere::under("bash", json!({})).await.expect(Allow, sandboxed, &scripts).await;
     let wary = json!({ "deny": ["bash(git push *)"], "ask": ["bash(npm publish *)"] });
     let plain: Vec<_> = scripts.into_iter().filter(|script| !script.contains("$CC")).collect();
-    Policy::new(wary).await.expect(Allow, sandboxed, &plain).await;
+    crate::elsewhere::under("bash", wary).await.expect(Allow, sandboxed, &plain).await;
 }
 
 const DISGUISES: [&str; 38] = [

@@ -27,7 +27,7 @@ fn shell(program: &str) -> Plugin {
     answering::<Shell>(Ok(json!(Info::new("local", "linux", "x86_64", program))))
 }
 
-async fn under(program: &str, config: Value) -> Policy {
+pub async fn under(program: &str, config: Value) -> Policy {
     let rig = Bench::rig().define(shell(program));
     Policy(rig.plugin(&harness_policy_approval::PLUGIN, config).start().await.unwrap())
 }
@@ -43,7 +43,7 @@ async fn in_another_language_only_bare_words_match_an_allow_rule() {
         for call in [loose, sandboxed] {
             policy.expect(Ask, call, &disguised).await;
             policy.expect(Ask, call, &["pwd", "Remove-Item x", "echo a; echo b", ""]).await;
-            policy.expect(Allow, call, &["echo a", "cargo test --lib a::b"]).await;
+            policy.expect(Allow, call, &["echo a", "cargo test --lib a/b.rs"]).await;
         }
         policy.expect(Ask, leaving, &["echo a"]).await;
     }

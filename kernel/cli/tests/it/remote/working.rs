@@ -132,7 +132,8 @@ fn a_command_is_confined_there_as_it_would_be_here() {
 #[test]
 fn the_profile_takes_its_place_from_flags_and_the_one_binary_is_its_own_helper() {
     let far = Far::of(Project::linked());
-    far.project.configure("");
+    let elsewhere = "config = { exec = ['false'], root = '/' }";
+    far.project.configure(format!("[plugins.fs]\n{elsewhere}\n[plugins.shell]\n{elsewhere}"));
     let exec = format!("env -u HARNESS_HOME 'HOME={}'", far.home.display());
     let flags = ["--profile", "remote", "--exec", &exec, "--root", "~/the app's 文件/"];
     let keys = ["--set", "shell.env.PLACE=yonder", "--set", "shell.caches=false"];
