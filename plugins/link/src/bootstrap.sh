@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154,SC3067
+# shellcheck shell=sh disable=SC2012,SC2154,SC3065,SC3067
 # Becomes the helper, after receiving it if it is not here yet. It is fed to `sh` inside one pair of
 # braces, so the shell has read all of it before any other byte is sent.
 #
