@@ -950,6 +950,7 @@ _MODES = {
     "agent/turn": "waterfall",
     "agent/turn-stopping": "serial",
     "host/booted": "serial",
+    "host/reloading": "serial",
     "llm/stream": "waterfall",
     "session/appended": "emit",
     "tools/claims": "waterfall",
@@ -1004,7 +1005,7 @@ def _vet_parameters(function: _Function, mode: str, hook: str) -> None:
         signature = inspect.signature(function, follow_wrapped=False)
     except ValueError:  # Some built-in functions have none.
         return
-    may_be_null = hook == "host/booted" or hook not in _MODES
+    may_be_null = hook.startswith("host/") or hook not in _MODES
     if mode != "waterfall" and may_be_null and not signature.parameters:
         return
     wanted = {"waterfall": ["input", "next"], "serial": ["question"], "emit": ["event"]}[mode]
