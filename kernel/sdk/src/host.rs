@@ -16,6 +16,9 @@ service! {
         /// Reads the config again, and swaps each row whose config or code has changed. Call it
         /// when no work is under way. If the new config is unfit, it fails and changes nothing.
         fn reload(Reload) -> Vec<Change>;
+    } optional {
+        /// Every row, in order.
+        fn rows(()) -> Vec<Row>;
     }
 }
 
@@ -68,6 +71,22 @@ record! {
         program: Option<PathBuf>,
         /// The files and folders from which a reload would take config or code, by their absolute paths.
         files: Vec<PathBuf>,
+    }
+
+    /// One row of the profile, as it is now.
+    #[derive(Clone, PartialEq)]
+    pub struct Row {
+        /// Its id.
+        id: String,
+        /// Its plugin's name.
+        name: String,
+        /// As `plugins list` gives it, such as `active` or `disabled`.
+        state: String,
+    } optional {
+        /// Its plugin's version.
+        version: String,
+        /// The library's path, the command, or `linked`.
+        source: String,
     }
 
     /// Asks for a reload.

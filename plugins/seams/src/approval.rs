@@ -84,6 +84,8 @@ record! {
         running: bool,
         /// Says whether the call needs no approval any more. It is called when rules were added.
         covered: Option<Handler<(), bool>>,
+        /// What the call would change, as a unified diff. It is for the person, and is not logged.
+        diff: String,
     }
 
     /// How a question ended.
@@ -120,6 +122,8 @@ record! {
         rules: Vec<String>,
         /// As in the [`Question`].
         running: bool,
+        /// As in the [`Question`].
+        diff: String,
     }
 
     /// A front end's decision.

@@ -6,7 +6,11 @@
 //! details hold the real `path`. Searches and listings leave out what is hidden.
 //! Every reply is bounded, and no call waits on a FIFO, device or socket.
 
+pub mod snapshots;
+
 use harness_sdk::prelude::*;
+
+use snapshots::{Capture, Compare, Comparison, Restore, Restored, Snapshot};
 
 service! {
     /// Reads, changes and searches files.
@@ -38,6 +42,12 @@ service! {
         /// Says where work happens in this world, so that a scope can be made for it. It needs no
         /// scope itself. A provider whose world is not `local` must have it.
         fn site(Survey) -> Site;
+        /// Records the workspace as it is, and keeps that in this world.
+        fn snapshot(Capture) -> Snapshot;
+        /// Says what differs between two snapshots. Fails with `not_found` if one is gone.
+        fn compare(Compare) -> Comparison;
+        /// Takes back what changed between snapshots. Fails as `compare` does, before any change.
+        fn restore(Restore) -> Restored;
     }
 }
 

@@ -13,7 +13,8 @@ service! {
     /// Sends requests to the configured model.
     pub struct Llm = "llm" version 1;
     pub trait LlmProvider {
-        /// The configured route. Fails with `config` if it can't work, say for lack of a key.
+        /// The route of the scope's session: the one [chosen](Llm::choose), else the configured one.
+        /// Fails with `config` if it can't work, say for lack of a key.
         fn route(()) -> Route;
         /// Runs [`LlmStream`] around the route's adapter. The stream ends with
         /// [`Event::Done`] or with an error.
@@ -21,6 +22,12 @@ service! {
     } optional {
         /// The routes to try, in order, when the configured one has failed for good.
         fn fallbacks(()) -> Vec<Route>;
+        /// Changes the route of the scope's session from its next turn on, and logs that there.
+        fn choose(Pick) -> Route;
+        /// The providers that can be named.
+        fn providers(()) -> Vec<Preset>;
+        /// Asks a provider for the names of its models, which also tries the key.
+        fn models(Account) -> Vec<String>;
     }
 }
 
@@ -114,6 +121,48 @@ record! {
         no_tools: bool,
         /// The model takes no images or PDFs. Adapters put a note in their place.
         no_media: bool,
+        /// How hard it thinks, if that is set.
+        effort: String,
+    }
+
+    /// A change of route. What is empty stays as it is.
+    #[derive(Clone, Default, PartialEq)]
+    pub struct Pick {} optional {
+        /// The provider's name.
+        provider: String,
+        /// The model's name.
+        model: String,
+        /// How hard it thinks; `default` leaves that to the provider.
+        effort: String,
+    }
+
+    /// A provider that can be named.
+    #[derive(Clone, PartialEq)]
+    pub struct Preset {
+        /// Its name.
+        name: String,
+    } optional {
+        /// Its default model, if it has one.
+        model: String,
+        /// Its default address, if it has one.
+        base_url: String,
+        /// The environment variable that gives its key, if it takes one.
+        key_variable: String,
+        /// It can't work without a key.
+        needs_key: bool,
+        /// A key for it was found.
+        has_key: bool,
+    }
+
+    /// Whom to ask. What is absent is as for that provider's routes.
+    #[derive(Default)]
+    pub struct Account {} optional {
+        /// The provider's name. The default is that of the session's route.
+        provider: String,
+        /// Its address. With this, no stored key is sent.
+        base_url: String,
+        /// The key.
+        api_key: Option<Secret>,
     }
 
     /// All of a request but its history.

@@ -65,6 +65,8 @@ record! {
         opaque: Value,
         /// What added it, if it speaks as the user and the person did not write it.
         source: String,
+        /// What a front end shows in place of its text, such as the command that it came from.
+        shown: String,
         /// Compaction keeps it unchanged, with the rest of its step.
         pinned: bool,
     }

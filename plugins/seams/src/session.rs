@@ -44,6 +44,8 @@ service! {
         fn fork(Fork) -> String;
         /// Removes a session, and answers with its whole id. Fails with `conflict` if it is in use.
         fn delete(String) -> String;
+        /// As [`latest`](Session::latest), among the events that no rewind has undone.
+        fn standing(String) -> Option<Blob>;
     }
 }
 
@@ -63,12 +65,14 @@ pub trait EventData: Serialize + DeserializeOwned {
 
 record! {
     /// Asks to write a session.
-    #[derive(Clone, Default)]
+    #[derive(Clone, Default, PartialEq)]
     pub struct Open {} optional {
         /// The session to reopen. Without it, a new one begins in the scope's workspace.
         id: Option<String>,
         /// The new session is stored nowhere, and is gone once it is closed.
         ephemeral: bool,
+        /// The new session is stored, and listed, only once it has a message.
+        deferred: bool,
     }
 
     /// Asks for a copy of a session.
@@ -107,6 +111,9 @@ record! {
         tokens: u64,
         /// The part of the history that goes. The message, if there is one, takes its place.
         replaces: Option<Span>,
+        /// First the history becomes what it was just after the event with this sequence number.
+        /// The events between that one and this are *undone*, and those that stood then stand again.
+        restores: Option<u64>,
     }
 
     /// The messages whose [`Place::key`] lies between these, both included.
@@ -144,6 +151,8 @@ record! {
         message: Option<Message>,
         /// What it took out of the history.
         replaces: Option<Span>,
+        /// The sequence number that it took the history back to.
+        restores: Option<u64>,
     }
 
     /// Events to log.
@@ -168,7 +177,7 @@ record! {
     } optional {
         /// About how many tokens the messages take.
         tokens: u64,
-        /// The sequence number of the last event that replaced any of them.
+        /// The sequence number of the last event that replaced or restored any of them.
         revision: u64,
     }
 
@@ -183,6 +192,8 @@ record! {
         after: u64,
         /// Only those of these types.
         types: Vec<String>,
+        /// Only those that no rewind had undone when the reading began.
+        standing: bool,
     }
 
     /// Asks for sessions.
@@ -253,8 +264,20 @@ impl Session {
 
     /// The newest event of `T`'s type, with its sequence number.
     pub async fn latest_of<T: EventData>(&self) -> Result<Option<(u64, T)>> {
-        let Some(line) = self.latest(T::TYPE.into()).await? else { return Ok(None) };
-        let event: Event = line.parse()?;
-        Ok(event.get().map(|data| (event.seq, data)))
+        numbered(self.latest(T::TYPE.into()).await?)
     }
+
+    /// The same among those that no rewind has undone. Use it for what belongs to the conversation.
+    pub async fn standing_of<T: EventData>(&self) -> Result<Option<(u64, T)>> {
+        match self.standing(T::TYPE.into()).await {
+            Err(error) if error.is(code::UNSUPPORTED) => self.latest_of().await,
+            line => numbered(line?),
+        }
+    }
+}
+
+fn numbered<T: EventData>(line: Option<Blob>) -> Result<Option<(u64, T)>> {
+    let Some(line) = line else { return Ok(None) };
+    let event: Event = line.parse()?;
+    Ok(event.get().map(|data| (event.seq, data)))
 }

@@ -90,9 +90,11 @@ record! {
         hostname: String,
         /// How many processors a command can use.
         cpus: Option<u32>,
+        /// It honours [`Run::terminal`].
+        terminals: bool,
     }
 
-    /// A command to run. It has no terminal.
+    /// A command to run.
     pub struct Run {
         /// A script in the language of [`Info::shell`].
         command: String,
@@ -111,6 +113,17 @@ record! {
         unconfined: bool,
         /// Asked before the sandbox lets it reach a new host. An error refuses, and says why.
         ask: Option<Handler<Claim, ()>>,
+        /// Gives it a pseudo-terminal of its own, on which `stdin` is typed. Otherwise it has none.
+        terminal: Option<Window>,
+    }
+
+    /// The size of a terminal.
+    #[derive(Clone, Copy, PartialEq)]
+    pub struct Window {
+        /// In characters.
+        columns: u16,
+        /// In lines.
+        rows: u16,
     }
 
     /// A command that was accepted.

@@ -196,6 +196,8 @@ record! {
         hide: Option<Handler<(), Option<String>>>,
         /// How many seconds a call may run, in place of the registry's limit. 0 means no limit.
         timeout_s: Option<u64>,
+        /// Gives what a call would change as a unified diff, when the person is to be asked.
+        preview: Option<Handler<ToolUse, String>>,
     }
 
     /// A call whose arguments fit the tool's schema.

@@ -888,6 +888,7 @@ _REQUEST = {"header": _HEADER, "messages": Blobs}
 _EVENT = {"message": bytes}
 _CHUNK = Handler.of(gives={"bytes": bytes})
 _PLAIN = Handler.of()
+_SLASH = {"run": _PLAIN, "complete": _PLAIN}
 _MODEL = Handler.of(_REQUEST, Stream.of())
 _EVENTS = Handler.of(gives=Stream.of(Blobs))
 
@@ -899,6 +900,7 @@ _SERVICES: dict[str, _Json] = {
     "artifacts": {"store": Handler.of({"content": Stream.of(bytes)}), "read": _CHUNK},
     "fs": {"read": _CHUNK, "write": Handler.of({"content": bytes})},
     "http": {"send": Handler.of({"body": bytes}, {"body": Stream.of(bytes)})},
+    "inbox": {"watch": Handler.of(gives=Stream.of())},
     "llm": {"stream": _MODEL},
     "media": {"prepare": Handler.of({"bytes": bytes})},
     "secrets": dict.fromkeys(["unmask", "locate"], Handler.of({"original": bytes})),
@@ -907,6 +909,7 @@ _SERVICES: dict[str, _Json] = {
         "publish": Handler.of(_EVENT),
         "history": Handler.of(gives={"messages": Blobs}),
         "latest": Handler.of(gives=bytes),
+        "standing": Handler.of(gives=bytes),
         "read": _EVENTS,
         "subscribe": _EVENTS,
     },
@@ -929,8 +932,13 @@ _LISTS: _Json = {
     "doctor/checks": {"run": _PLAIN},
     "llm/adapters": {"stream": Handler.of({"request": _REQUEST}, Stream.of())},
     "prompt/sections": {"compute": _PLAIN},
+    "questions/answerers": _PLAIN,
     "secrets/known": {"values": _PLAIN},
-    "tools/catalog": {"run": _PLAIN, "claims": _PLAIN, "hide": _PLAIN},
+    "slash/commands": _SLASH,
+    "slash/openers": _PLAIN,
+    "slash/sources": Handler.of(gives=[_SLASH]),
+    "status/badges": _PLAIN,
+    "tools/catalog": {"run": _PLAIN, "claims": _PLAIN, "hide": _PLAIN, "preview": _PLAIN},
     "tools/explainers": {"explain": _PLAIN},
     "tools/filters": {"hide": _PLAIN},
     "tools/guards": {"check": _PLAIN},
@@ -940,8 +948,9 @@ _LISTS: _Json = {
 # ---- Mistakes that would otherwise pass in silence, or be blamed on nobody
 
 _STOCK_SERVICES = (
-    *("agent", "approval", "artifacts", "fs", "gc", "host", "http", "link", "llm", "media"),
-    *("prompt", "rules", "secrets", "session", "shell", "tools", "web-search", "workspace"),
+    *("agent", "approval", "artifacts", "fs", "gc", "host", "http", "inbox", "link", "llm"),
+    *("media", "prompt", "rules", "secrets", "session", "shell", "terminal", "tools"),
+    *("web-search", "workspace"),
 )
 _MODES = {
     "agent/pre-step": "waterfall",

@@ -29,6 +29,7 @@ event_types! {
     AssistantDelta = "assistant/delta",
     AssistantMessage = "assistant/message",
     ToolCalled = "tool/call",
+    ToolOutput = "tool/output",
     ApprovalRequested = "approval/requested",
     ApprovalDecided = "approval/decided",
     ApprovalAbandoned = "approval/abandoned",
@@ -38,6 +39,21 @@ event_types! {
     ToolFinished = "tool/result",
     StepEnd = "step/end",
     TurnEnd = "turn/end",
+    Todos = "todos",
+}
+
+/// How far an item of the todo list has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Progress {
+    /// The agent is at it.
+    InProgress,
+    /// It is finished.
+    Completed,
+    /// It has not been begun.
+    #[serde(other)]
+    Pending,
 }
 
 record! {
@@ -165,6 +181,15 @@ record! {
         subject: String,
     }
 
+    /// `tool/output`: published while a call runs, and never logged. It has passed no check, so it
+    /// may hold secrets: show it only on the user's own screen.
+    pub struct ToolOutput {
+        /// The call's id.
+        id: String,
+        /// The last lines so far, as plain text. They replace the ones before.
+        tail: String,
+    }
+
     /// `approval/requested`.
     pub struct ApprovalRequested {
         /// The approval's id, which its later events repeat.
@@ -243,7 +268,8 @@ record! {
         /// How it ended.
         status: Status,
     } optional {
-        /// The tool's own record, which the model does not see.
+        /// The tool's own record, which the model does not see. A front end shows its `summary`, a
+        /// few words, and its `diff`, in unified form.
         details: Value,
     }
 
@@ -262,5 +288,21 @@ record! {
         usage: Usage,
         /// Why it did not complete.
         error: Option<Error>,
+    }
+
+    /// `todos`: the agent's whole todo list.
+    #[derive(Clone, Default, PartialEq)]
+    pub struct Todos {} optional {
+        /// In order.
+        items: Vec<Todo>,
+    }
+
+    /// One item of that list.
+    #[derive(Clone, PartialEq)]
+    pub struct Todo {
+        /// What is to be done.
+        text: String,
+        /// How far it has come.
+        status: Progress,
     }
 }

@@ -84,6 +84,7 @@ pub struct Tool<C> {
     timeout_s: Option<u64>,
     run: Bind<C, ToolUse, Output>,
     claims: Option<Bind<C, ToolUse, Vec<Claim>>>,
+    preview: Option<Bind<C, ToolUse, String>>,
     hide: Option<Bind<C, (), Option<String>>>,
 }
 
@@ -107,6 +108,7 @@ impl<C: Send + Sync + 'static> Tool<C> {
             timeout_s: None,
             run,
             claims: None,
+            preview: None,
             hide: None,
         }
     }
@@ -148,6 +150,17 @@ impl<C: Send + Sync + 'static> Tool<C> {
         self
     }
 
+    /// Gives what a call would change as a unified diff, for the person who is asked to approve it.
+    #[must_use]
+    pub fn preview<A, R>(mut self, diff: impl Fn(Call<C>, A) -> R + Send + Sync + 'static) -> Self
+    where
+        A: DeserializeOwned,
+        R: Future<Output = Result<String>> + Send + 'static,
+    {
+        self.preview = Some(bind(diff));
+        self
+    }
+
     /// Lets a call run this many seconds, in place of the registry's limit. 0 means no limit.
     #[must_use]
     pub fn timeout_s(mut self, seconds: u64) -> Self {
@@ -177,6 +190,7 @@ impl<C> Addition<C> for Tool<C> {
     fn add(self, cx: &Context, shared: &Arc<C>) -> Result<()> {
         let mut entry = ToolEntry::new(self.spec, (self.run)(cx, shared.clone()));
         entry.claims = self.claims.map(|bind| bind(cx, shared.clone()));
+        entry.preview = self.preview.map(|bind| bind(cx, shared.clone()));
         entry.hide = self.hide.map(|bind| bind(cx, shared.clone()));
         entry.timeout_s = self.timeout_s;
         let entry = entry.effect(self.effect).subject(self.subject).requires(self.requires);

@@ -1,0 +1,1 @@
+//! The text editor of the terminal: keys in, lines out.
