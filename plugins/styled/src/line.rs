@@ -1,5 +1,6 @@
 //! A line of styled text, which can hold nothing that steers a terminal.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
 use unicode_segmentation::UnicodeSegmentation;
@@ -82,13 +83,15 @@ impl Line {
     /// Adds `text`. A tab becomes spaces, and whatever could steer a terminal or hide from the
     /// reader, a line break included, is made visible.
     pub fn push(&mut self, text: &str, style: Style) {
-        if text.is_empty() {
-            return;
-        }
-        let text = harmless(text);
+        self.push_harmless(&harmless(text), style);
+    }
+
+    /// Adds text that comes from a span.
+    pub(crate) fn push_harmless(&mut self, text: &str, style: Style) {
         match self.spans.last_mut() {
-            Some(last) if last.style == style => last.text += &text,
-            _ => self.spans.push(Span { text, style }),
+            _ if text.is_empty() => {}
+            Some(last) if last.style == style => last.text += text,
+            _ => self.spans.push(Span { text: text.into(), style }),
         }
     }
 
@@ -102,8 +105,16 @@ impl Line {
     /// This line and then `more`.
     #[must_use]
     pub fn then(mut self, more: Self) -> Self {
-        self.spans.extend(more.spans);
+        more.spans.iter().for_each(|span| self.push_harmless(&span.text, span.style));
         self
+    }
+
+    /// With `style` added to every span.
+    #[must_use]
+    pub fn restyled(self, style: Style) -> Self {
+        let mut line = Self::default();
+        self.spans.iter().for_each(|span| line.push_harmless(&span.text, span.style.and(style)));
+        line
     }
 
     /// Its parts, in order.
@@ -144,7 +155,10 @@ pub fn width(text: &str) -> usize {
     text.graphemes(true).map(|grapheme| grapheme.width().min(2)).sum()
 }
 
-fn harmless(text: &str) -> String {
+fn harmless(text: &str) -> Cow<'_, str> {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return text.into();
+    }
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         match character {
@@ -156,5 +170,5 @@ fn harmless(text: &str) -> String {
             _ => shown.push(character),
         }
     }
-    shown
+    shown.into()
 }
