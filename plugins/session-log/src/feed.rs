@@ -12,6 +12,7 @@ use tokio::sync::broadcast::error::{RecvError, TryRecvError};
 
 use crate::line::{Line, check_format, peek_seq, salvage};
 use crate::log::Log;
+use crate::undone::Undone;
 
 const BATCH_BYTES: u64 = 1 << 20;
 
@@ -21,6 +22,8 @@ struct Feed {
     /// The session, if this process has it open.
     log: Option<Arc<Log>>,
     types: Vec<String>,
+    /// The events to leave out.
+    undone: Undone,
     /// The last logged event that the reader has passed.
     seq: u64,
     /// How far the file has been read.
@@ -30,12 +33,20 @@ struct Feed {
 }
 
 /// `live` has the events that follow its sequence number.
-pub fn stream(
+pub async fn stream(
     cx: &Context,
     (log, path): (Option<Arc<Log>>, PathBuf),
     request: Read,
     live: Option<(Receiver<Line>, u64)>,
-) -> Stream<Blobs> {
+) -> Result<Stream<Blobs>> {
+    let undone = match &log {
+        _ if !request.standing => Undone::default(),
+        Some(log) => log.undone(),
+        None => {
+            let path = path.clone();
+            cx.blocking(move || Undone::read(&path).map_err(|why| unreadable(&why, &path))).await?
+        }
+    };
     let is_behind = live.as_ref().is_none_or(|(_, from)| *from > request.after);
     let live = live.map(|(receiver, _)| receiver);
     let feed = Feed {
@@ -43,14 +54,15 @@ pub fn stream(
         path: path.into(),
         log,
         types: request.types,
+        undone,
         seq: request.after,
         offset: 0,
         is_behind,
         live,
     };
-    cx.stream(futures::stream::try_unfold(feed, async |mut feed| {
+    Ok(cx.stream(futures::stream::try_unfold(feed, async |mut feed| {
         Ok(feed.next().await?.map(|batch| (batch, feed)))
-    }))
+    })))
 }
 
 impl Feed {
@@ -73,7 +85,8 @@ impl Feed {
             self.seq = self.seq.max(line.seq);
         }
         let is_wanted = self.types.is_empty() || self.types.iter().any(|kind| **kind == *line.kind);
-        (is_new && is_wanted).then_some(line.json)
+        let is_undone = line.is_logged && self.undone.contains(line.seq);
+        (is_new && is_wanted && !is_undone).then_some(line.json)
     }
 
     async fn catch_up(&mut self) -> Result<Vec<Line>> {
@@ -82,12 +95,9 @@ impl Feed {
             return Ok(lines);
         }
         let (path, offset, after) = (self.path.clone(), self.offset, self.seq);
-        let unreadable = |error: io::Error, path: &Path| {
-            Error::failed(format!("cannot read the session log: {error}")).at(path.display())
-        };
         let read = move || {
             let batch =
-                read_batch(&path, offset, after).map_err(|error| unreadable(error, &path))?;
+                read_batch(&path, offset, after).map_err(|error| unreadable(&error, &path))?;
             if let Some(first) = batch.0.first().filter(|_| offset == 0) {
                 check_format(&first.json, &path)?;
             }
@@ -117,6 +127,10 @@ impl Feed {
         }
         Some(lines)
     }
+}
+
+fn unreadable(error: &io::Error, path: &Path) -> Error {
+    Error::failed(format!("cannot read the session log: {error}")).at(path.display())
 }
 
 /// The whole events that follow `offset`, and how many bytes they took. Most of those up to

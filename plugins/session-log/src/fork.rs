@@ -44,6 +44,10 @@ fn copy(from: &Path, to: &Path, start: &[u8], last_turn: Option<u64>) -> Result<
                     break 'lines;
                 }
             }
+            // A rewind that follows the turn would take it out of the copy.
+            if fields.restores.is_some() && last_turn == Some(turns) {
+                break 'lines;
+            }
             if fields.kind != SessionStart::TYPE {
                 out.write_all(json)?;
                 out.write_all(b"\n")?;
@@ -61,5 +65,5 @@ fn copy(from: &Path, to: &Path, start: &[u8], last_turn: Option<u64>) -> Result<
 /// Makes a file, and its folders, that only its owner can read.
 pub fn create(path: &Path) -> io::Result<File> {
     DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
-    OpenOptions::new().append(true).create_new(true).mode(0o600).open(path)
+    OpenOptions::new().read(true).append(true).create_new(true).mode(0o600).open(path)
 }

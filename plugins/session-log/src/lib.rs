@@ -9,6 +9,7 @@ mod projection;
 mod recover;
 mod shelf;
 mod summary;
+mod undone;
 mod venue;
 
 use std::path::{Path, PathBuf};
@@ -74,7 +75,7 @@ impl Sessions {
 impl SessionProvider for Sessions {
     async fn open(&self, cx: Context, request: Open) -> Result<Opened> {
         let scope = cx.scope();
-        let log = match request.id {
+        let log = match request.id.clone() {
             Some(_) if request.ephemeral => {
                 return Err(Error::new(code::INVALID, "only a new session can be ephemeral"));
             }
@@ -88,7 +89,7 @@ impl SessionProvider for Sessions {
                 let id = uuid::Uuid::now_v7().to_string();
                 let venue = Venue::new(&scope, scope.workspace()?);
                 let path = self.shelf.path(&venue.to_string(), &id);
-                Log::begin(Found { id, path }, &venue, request.ephemeral)?
+                Log::begin(Found { id, path }, &venue, &request)?
             }
         };
         let opened = Opened::new(&log.id, &log.writer, log.history().seq);
@@ -131,14 +132,18 @@ impl SessionProvider for Sessions {
         Ok(self.to_read(&cx)?.latest(&kind))
     }
 
+    async fn standing(&self, cx: Context, kind: String) -> Result<Option<Blob>> {
+        Ok(self.to_read(&cx)?.standing(&kind))
+    }
+
     async fn read(&self, cx: Context, request: Read) -> Result<Stream<Blobs>> {
-        Ok(feed::stream(&cx, self.source(&cx, &request)?, request, None))
+        feed::stream(&cx, self.source(&cx, &request)?, request, None).await
     }
 
     async fn subscribe(&self, cx: Context, request: Read) -> Result<Stream<Blobs>> {
         let source = self.source(&cx, &request)?;
         let live = source.0.as_ref().and_then(|log| log.subscribe());
-        Ok(feed::stream(&cx, source, request, live))
+        feed::stream(&cx, source, request, live).await
     }
 
     async fn list(&self, cx: Context, mut query: Query) -> Result<Vec<Summary>> {

@@ -31,6 +31,8 @@ pub struct Fields<'a, Data = serde::de::IgnoredAny> {
     pub tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaces: Option<Span>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restores: Option<u64>,
 }
 
 /// The whole events in `line`, each with its number and its JSON. There is one unless the line is
@@ -85,6 +87,11 @@ pub struct Line {
 
 impl Line {
     pub fn new(event: &NewEvent, seq: u64, is_logged: bool) -> Result<Self> {
+        if let Some(restored) = event.restores.filter(|restored| is_logged && *restored >= seq) {
+            let cause =
+                format!("event {seq} cannot restore event {restored}, which is not before it");
+            return Err(Error::new(code::INVALID, cause));
+        }
         let now = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
         let mut json = serde_json::to_vec(&Fields {
             kind: event.kind.as_str().into(),
@@ -94,6 +101,7 @@ impl Line {
             message: event.message.as_ref().map(Blob::parse).transpose()?,
             tokens: Some(event.tokens).filter(|tokens| *tokens > 0),
             replaces: event.replaces,
+            restores: event.restores,
         })?;
         // A message is copied as it came, and may be pretty-printed. JSON has no other raw newline.
         if memchr::memchr(b'\n', &json).is_some() {

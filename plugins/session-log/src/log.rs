@@ -2,17 +2,20 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use harness_sdk::prelude::*;
 use harness_seams::session::events::{SessionStart, WorkspaceChanged};
-use harness_seams::session::{Event, EventData, History, NewEvent, Place};
+use harness_seams::session::{Event, EventData, History, NewEvent, Open, Place};
 use parking_lot::Mutex;
 use tokio::sync::broadcast;
 
 use crate::line::{FORMAT, Line};
 use crate::projection::Projection;
+use crate::recover;
 use crate::shelf::Found;
+use crate::undone::Undone;
 use crate::venue::Venue;
 
 /// How many events a subscriber may fall behind before it must catch up from the file.
@@ -40,6 +43,8 @@ struct State {
 enum Storage {
     /// The file is made by the first append.
     Unborn,
+    /// The file is made by the first message.
+    Deferred,
     Memory,
     /// Locked, and this many bytes long.
     File(Arc<File>, u64),
@@ -47,9 +52,13 @@ enum Storage {
 }
 
 impl Log {
-    pub fn begin(found: Found, venue: &Venue, is_ephemeral: bool) -> Result<Self> {
+    pub fn begin(found: Found, venue: &Venue, request: &Open) -> Result<Self> {
         let start = venue.event(&SessionStart::new(FORMAT, &found.id, &venue.workspace))?;
-        let storage = if is_ephemeral { Storage::Memory } else { Storage::Unborn };
+        let storage = match request {
+            Open { ephemeral: true, .. } => Storage::Memory,
+            Open { deferred: true, .. } => Storage::Deferred,
+            _ => Storage::Unborn,
+        };
         let mut log = Self::new(found, storage, Projection::default());
         log.state.get_mut().preface = Some(start);
         Ok(log)
@@ -60,8 +69,8 @@ impl Log {
     }
 
     fn new(Found { id, path }: Found, storage: Storage, projection: Projection) -> Self {
-        let is_new = matches!(storage, Storage::Unborn);
-        let kept = matches!(storage, Storage::Memory).then(Vec::new);
+        let is_new = matches!(storage, Storage::Unborn | Storage::Deferred);
+        let kept = matches!(storage, Storage::Memory | Storage::Deferred).then(Vec::new);
         let state = State { storage, projection, preface: None, kept, subscribers: None, is_new };
         Self { id, path, writer: uuid::Uuid::new_v4().to_string(), state: Mutex::new(state) }
     }
@@ -85,11 +94,7 @@ impl Log {
     }
 
     /// The lines that were written, and the last sequence number.
-    pub fn append(
-        &self,
-        mut events: Vec<NewEvent>,
-        expected: Option<u64>,
-    ) -> Result<(Vec<Line>, u64)> {
+    pub fn append(&self, events: Vec<NewEvent>, expected: Option<u64>) -> Result<(Vec<Line>, u64)> {
         let state = &mut *self.state.lock();
         let last = state.projection.seq;
         if let Some(expected) = expected.filter(|expected| *expected != last) {
@@ -98,24 +103,60 @@ impl Log {
                 Error::new(code::CONFLICT, message).remedy("run one turn at a time in a session")
             );
         }
+        Ok((self.extend(state, events)?, state.projection.seq))
+    }
+
+    fn extend(&self, state: &mut State, mut events: Vec<NewEvent>) -> Result<Vec<Line>> {
         if events.is_empty() {
-            return Ok((Vec::new(), last));
+            return Ok(Vec::new());
         }
+        let last = state.projection.seq;
         events.splice(..0, state.preface.clone());
         let lines = events.iter().zip(last + 1..).map(|(event, seq)| Line::new(event, seq, true));
-        let lines: Vec<Line> = lines.collect::<Result<_>>()?;
-        let pieces: Vec<&[u8]> = lines.iter().flat_map(|line| [&line.json[..], b"\n"]).collect();
-        self.write(&mut state.storage, &pieces.concat())?;
+        let mut lines: Vec<Line> = lines.collect::<Result<_>>()?;
+        let bytes = joined(&lines);
+        // What was replaced is no longer in memory, so a rewind reads the log again.
+        let rewound = match events.iter().any(|event| event.restores.is_some()) {
+            true => Some(recover::rewound([&self.contents(state)?, &bytes[..]].concat())?),
+            false => None,
+        };
+        let has_message = || events.iter().any(|event| event.message.is_some());
+        if matches!(state.storage, Storage::Deferred) && has_message() {
+            let mut storage = Storage::Unborn;
+            self.write(&mut storage, &[self.contents(state)?, bytes].concat())?;
+            (state.storage, state.kept) = (storage, None);
+        } else {
+            self.write(&mut state.storage, &bytes)?;
+        }
         state.preface = None;
         if let Some(kept) = &mut state.kept {
             kept.extend(lines.iter().cloned());
         }
+        lines.iter().for_each(|line| state.send(line.clone()));
+        if let Some((mut projection, repairs)) = rewound {
+            projection.reuse(&state.projection);
+            state.projection = projection;
+            lines.extend(self.extend(state, repairs)?);
+            return Ok(lines);
+        }
         for (event, line) in events.into_iter().zip(&lines) {
             state.projection.apply(line.seq, event.message, event.tokens, event.replaces);
             state.projection.latest.insert(line.kind.clone(), line.json.clone());
-            state.send(line.clone());
+            state.projection.standing.insert(line.kind.clone(), line.json.clone());
         }
-        Ok((lines, state.projection.seq))
+        Ok(lines)
+    }
+
+    /// The whole log.
+    fn contents(&self, state: &State) -> Result<Vec<u8>> {
+        let Storage::File(file, length) = &state.storage else {
+            return Ok(joined(state.kept.as_deref().unwrap_or_default()));
+        };
+        let mut bytes = vec![0; *length as usize];
+        file.read_exact_at(&mut bytes, 0).map_err(|error| {
+            Error::from(error).context("cannot read the session log").at(self.path.display())
+        })?;
+        Ok(bytes)
     }
 
     pub fn publish(&self, event: &NewEvent) -> Result<()> {
@@ -131,7 +172,7 @@ impl Log {
         let (file, is_new) = match &*self.state.lock() {
             State { storage: Storage::File(file, _), is_new, .. } => (file.clone(), *is_new),
             State { storage: Storage::Closed(why), .. } => return Err(why.clone()),
-            State { storage: Storage::Unborn | Storage::Memory, .. } => return Ok(()),
+            _ => return Ok(()),
         };
         let folder = self.path.parent().filter(|_| is_new);
         let synced = file
@@ -155,6 +196,14 @@ impl Log {
 
     pub fn latest(&self, kind: &str) -> Option<Blob> {
         self.state.lock().projection.latest.get(kind).cloned()
+    }
+
+    pub fn standing(&self, kind: &str) -> Option<Blob> {
+        self.state.lock().projection.standing.get(kind).cloned()
+    }
+
+    pub fn undone(&self) -> Undone {
+        self.state.lock().projection.undone.clone()
     }
 
     /// The events from now on, and the number of the last one before them.
@@ -184,7 +233,7 @@ impl Log {
         let (file, length) = match storage {
             Storage::File(file, length) => (file, length),
             Storage::Closed(why) => return Err(why.clone()),
-            Storage::Memory => return Ok(()),
+            Storage::Memory | Storage::Deferred => return Ok(()),
             Storage::Unborn => {
                 let file = create(&self.path, bytes).map_err(|error| self.unwritable(&error))?;
                 *storage = Storage::File(Arc::new(file), bytes.len() as u64);
@@ -216,6 +265,10 @@ impl State {
             let _ = subscribers.send(line);
         }
     }
+}
+
+fn joined(lines: &[Line]) -> Vec<u8> {
+    lines.iter().flat_map(|line| [&line.json[..], b"\n"]).collect::<Vec<_>>().concat()
 }
 
 fn create(path: &Path, first: &[u8]) -> io::Result<File> {

@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use harness_sdk::prelude::*;
 use harness_seams::session::{History, Place, Span};
 
+use crate::undone::Undone;
+
 #[derive(Default)]
 pub struct Projection {
     pub seq: u64,
@@ -12,9 +14,12 @@ pub struct Projection {
     pub places: Vec<Place>,
     /// The newest line of each type.
     pub latest: HashMap<Arc<str>, Blob>,
+    /// The same among the events that stand.
+    pub standing: HashMap<Arc<str>, Blob>,
+    pub undone: Undone,
     pub messages: Vec<Blob>,
     tokens: u64,
-    revision: u64,
+    pub revision: u64,
 }
 
 impl Projection {
@@ -40,6 +45,16 @@ impl Projection {
         self.tokens -=
             self.places.splice(range.clone(), place).map(|place| place.tokens).sum::<u64>();
         self.messages.splice(range, message);
+    }
+
+    /// Takes over `old`'s blob for each message that is in both, since adapters know it.
+    pub fn reuse(&mut self, old: &Self) {
+        for (place, message) in self.places.iter().zip(&mut self.messages) {
+            let index = old.places.binary_search_by_key(&place.key, |place| place.key);
+            let known = index.ok().map(|index| &old.messages[index]);
+            let known = known.filter(|known| known[..] == message[..]);
+            *message = known.map_or_else(|| message.to_vec().into(), Blob::clone);
+        }
     }
 
     pub fn history(&self) -> History {

@@ -8,13 +8,14 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use harness_sdk::prelude::*;
-use harness_seams::session::Event;
+use harness_seams::session::{Event, NewEvent};
 
 use crate::line::{check_format, salvage};
 use crate::log::Log;
 use crate::mend;
 use crate::projection::Projection;
 use crate::shelf::Found;
+use crate::undone::Undone;
 
 /// What a log has lost.
 #[derive(Default)]
@@ -56,6 +57,13 @@ pub fn reopen(found: Found) -> Result<Log> {
     let log = Log::resume(found, file, length, projection);
     log.append(repairs, None)?;
     Ok(log)
+}
+
+/// What a whole log adds up to after a rewind, and what mends the damage that this brought back.
+pub fn rewound(bytes: Vec<u8>) -> Result<(Projection, Vec<NewEvent>)> {
+    let (projection, damage) = project(&Arc::new(bytes));
+    let repairs = mend::repairs(&projection, damage.last)?;
+    Ok((projection, repairs))
 }
 
 /// The file, with the writer's lock on it.
@@ -111,8 +119,8 @@ fn project(bytes: &Arc<Vec<u8>>) -> (Projection, Damage) {
         Blob::new(Slice(bytes.clone(), start..start + part.len()))
     };
     let (mut projection, mut damage) = (Projection::default(), Damage::default());
-    let mut latest = HashMap::new();
-    let (mut start, mut previous) = (0, 0);
+    let mut events = Vec::new();
+    let (mut start, mut previous, mut key) = (0, 0, 0);
     for (number, end) in (1usize..).zip(memchr::memchr_iter(b'\n', bytes)) {
         let line = bytes[std::mem::replace(&mut start, end + 1)..end].trim_ascii();
         let mut is_whole = line.is_empty();
@@ -129,24 +137,40 @@ fn project(bytes: &Arc<Vec<u8>>) -> (Projection, Damage) {
                 damage.last = seq - 1;
             }
             previous = seq;
-            let message = fields.message.map(|message| blob(message.get().as_bytes()));
             // Keys must rise, even where a damaged number does not.
-            let key = seq.max(projection.seq + 1);
-            projection.apply(key, message, fields.tokens.unwrap_or(0), fields.replaces);
-            latest.insert(fields.kind, json);
+            key = seq.max(key + 1);
+            events.push((key, fields, json));
         }
         if !is_whole {
             damage.lines.push(number);
-            damage.last = projection.seq + 1;
+            damage.last = key + 1;
         }
     }
-    latest.retain(|_, json| serde_json::from_slice::<Event>(json).is_ok());
-    projection.latest =
-        latest.into_iter().map(|(kind, json)| (kind.into(), json.to_vec().into())).collect();
+    projection.undone =
+        Undone::new(events.iter().filter_map(|(key, fields, _)| Some((*key, fields.restores?))));
+    let (mut latest, mut standing) = (HashMap::new(), HashMap::new());
+    for (key, fields, json) in &events {
+        latest.insert(&*fields.kind, *json);
+        if projection.undone.contains(*key) {
+            continue;
+        }
+        standing.insert(&*fields.kind, *json);
+        if fields.restores.is_some() {
+            projection.revision = *key;
+        }
+        let message = fields.message.map(|message| blob(message.get().as_bytes()));
+        projection.apply(*key, message, fields.tokens.unwrap_or(0), fields.replaces);
+    }
+    (projection.latest, projection.standing) = (readable(latest), readable(standing));
     if projection.messages.iter().map(|message| message.len()).sum::<usize>() < bytes.len() / 4 {
         projection.messages.iter_mut().for_each(|message| *message = message.to_vec().into());
     }
     (projection, damage)
+}
+
+fn readable(lines: HashMap<&str, &[u8]>) -> HashMap<Arc<str>, Blob> {
+    let lines = lines.into_iter().filter(|(_, json)| serde_json::from_slice::<Event>(json).is_ok());
+    lines.map(|(kind, json)| (kind.into(), json.to_vec().into())).collect()
 }
 
 impl Damage {
