@@ -17,6 +17,7 @@ pub static PLUGINS: &[Linked] = &[
     ("fs-remote", &harness_fs_remote::PLUGIN),
     ("gc", &harness_gc::PLUGIN),
     ("http", &harness_http::PLUGIN),
+    ("inbox", &harness_inbox::PLUGIN),
     ("link", &harness_link::PLUGIN),
     ("llm", &harness_llm::PLUGIN),
     ("llm-anthropic", &harness_llm_anthropic::PLUGIN),

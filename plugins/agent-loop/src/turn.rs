@@ -10,6 +10,7 @@ use harness_seams::agent::{
     AgentRequest, BLOCKED, Failed, LIMIT, Outcome, PreStep, RequestFailed, Step, Stopping, Turn,
     TurnStatus, TurnStopping,
 };
+use harness_seams::inbox::Kind;
 use harness_seams::llm::{Header, Llm, Stop};
 use harness_seams::message::Message;
 use harness_seams::prompt::{Prompt, Render};
@@ -123,8 +124,11 @@ impl<'a> Running<'a> {
             return Err(Error::new(BLOCKED, reason));
         }
         let said = step.messages.into_iter().map(|message| {
-            let message = if input.contains(&message) { message } else { credited(message) };
-            NewEvent::of(&UserMessage::new())?.with_message(&message)
+            let mut message = if input.contains(&message) { message } else { credited(message) };
+            let stamp = letter(&message).is_some().then(|| message.opaque.take());
+            NewEvent::of(&UserMessage::new())?
+                .data(stamp.unwrap_or_default())
+                .with_message(&message)
         });
         self.session.append(Append::new(said.collect::<Result<Vec<_>>>()?)).await?;
 
@@ -202,5 +206,11 @@ impl<'a> Running<'a> {
 
 /// Marks a listener's message, so that it is never taken for the person's.
 fn credited(message: Message) -> Message {
-    if message.source.is_empty() { message.source("plugin") } else { message }
+    let is_credited = !message.source.is_empty() || letter(&message) == Some(Kind::Steering);
+    if is_credited { message } else { message.source("plugin") }
+}
+
+/// The kind of letter that an inbox has stamped this message as.
+fn letter(message: &Message) -> Option<Kind> {
+    Kind::deserialize(message.opaque.get("letter")?).ok()
 }
