@@ -62,18 +62,14 @@ pub async fn start<'a>(
 }
 
 fn describe(part: &Part, error: Option<&Error>) -> Value {
-    let manifest = manifest(part);
-    let state = match (&part.spec.disabled, error) {
-        (Some(_), _) => "disabled",
-        (None, Some(_)) => "failed",
-        (None, None) => "active",
-    };
+    let row = part.listed(if error.is_some() { "failed" } else { "active" });
+    let known = |text: String| Some(text).filter(|text| !text.is_empty());
     let mut entry = json!({
-        "id": part.spec.id,
-        "name": manifest.map_or(&part.spec.plugin, |manifest| &manifest.name),
-        "version": manifest.map(|manifest| &manifest.version),
-        "state": state,
-        "source": part.source().ok().map(|source| source.to_string()),
+        "id": row.id,
+        "name": row.name,
+        "version": manifest(part).map(|_| row.version),
+        "state": row.state,
+        "source": known(row.source),
     });
     if part.spec.isolated.is_some() {
         entry["isolated"] = true.into();

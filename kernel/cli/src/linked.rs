@@ -37,6 +37,7 @@ pub static PLUGINS: &[Linked] = &[
     ("session-log", &harness_session_log::PLUGIN),
     ("shell-local", &harness_shell_local::PLUGIN),
     ("shell-remote", &harness_shell_remote::PLUGIN),
+    ("slash-session", &harness_slash_session::PLUGIN),
     ("tool-bash", &harness_tool_bash::PLUGIN),
     ("tool-basics", &harness_tool_basics::PLUGIN),
     ("tool-fs", &harness_tool_fs::PLUGIN),

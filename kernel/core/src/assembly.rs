@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use harness_schema::{Kind, Options, Problem, Step};
 use harness_sdk::protocol::Manifest;
-use harness_sdk::{Error, Result};
+use harness_sdk::{Error, Result, host};
 use serde_json::Value;
 
 use crate::compose::{Composition, ROW_KEYS, RowSpec};
@@ -65,6 +65,17 @@ impl Part {
         row.optional = self.spec.optional.is_some();
         row.origin = Some(self.spec.origin.to_string());
         Ok(row)
+    }
+
+    /// Its line in a list of rows, with `state` unless it is disabled. This loads nothing.
+    pub fn listed(&self, state: &str) -> host::Row {
+        let loaded = self.loaded.get().filter(|_| self.spec.disabled.is_none());
+        let manifest = loaded.and_then(|it| it.as_ref().as_ref().ok()).map(|it| &it.manifest);
+        let name = manifest.map_or(&self.spec.plugin, |manifest| &manifest.name);
+        let state = if self.spec.disabled.is_some() { "disabled" } else { state };
+        host::Row::new(&self.spec.id, name, state)
+            .version(manifest.map_or("", |manifest| &manifest.version))
+            .source(self.source().map(|source| source.to_string()).unwrap_or_default())
     }
 
     pub(crate) fn form(&self) -> Form {

@@ -7,7 +7,7 @@ mod transition;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
-use harness_sdk::host::{About, Booted, Change, Host, HostProvider, Reload, Reloading};
+use harness_sdk::host::{self, About, Booted, Change, Host, HostProvider, Reload, Reloading};
 use harness_sdk::prelude::async_trait;
 use harness_sdk::protocol::Folders;
 use harness_sdk::{Context, Definition, Error, NoConfig, Result, code};
@@ -143,6 +143,21 @@ impl HostProvider for Service {
 
     async fn reload(&self, _: Context, request: Reload) -> Result<Vec<Change>> {
         self.supervisor()?.reload(request).await
+    }
+
+    async fn rows(&self, _: Context, (): ()) -> Result<Vec<host::Row>> {
+        let supervisor = self.supervisor()?;
+        let parts = supervisor.0.sources.lock().assembly.parts.clone();
+        let mut rows = Vec::new();
+        for part in parts {
+            rows.push(part.listed(match supervisor.kernel().state(&part.spec.id).await {
+                Some(State::Active | State::Dormant) => "active",
+                Some(State::Waiting) => "waiting",
+                Some(State::Failed(_)) => "failed",
+                None => "not started",
+            }));
+        }
+        Ok(rows)
     }
 }
 

@@ -1,0 +1,86 @@
+//! `/help`, `/tools` and `/plugins`: what this profile has.
+
+use std::fmt::Write;
+
+use harness_sdk::command::columns;
+use harness_sdk::host::{Host, Row};
+use harness_sdk::prelude::*;
+use harness_seams::slash::{self, Command, SHELL};
+use harness_seams::tools::{State, Tools};
+
+use crate::text::gist;
+
+const LINE: usize = 79;
+/// A longer one gets a line of its own, so that it does not push every help aside.
+const USAGE_WIDTH: usize = 24;
+
+pub async fn help(cx: Context, _: Arc<NoConfig>, _: String) -> Result<String> {
+    let usage = |command: &Command| match command.name == SHELL {
+        true => format!("!{}", command.arguments),
+        false => gist(&format!("/{} {}", command.name, command.arguments), LINE),
+    };
+    let commands = slash::all(&cx).await?;
+    let widths = commands.iter().map(|command| usage(command).chars().count());
+    let width = widths.filter(|width| *width <= USAGE_WIDTH).max().unwrap_or(0);
+    let mut text = String::new();
+    for command in &commands {
+        let mut usage = usage(command);
+        if usage.chars().count() > width {
+            text += &(std::mem::take(&mut usage) + "\n");
+        }
+        let line = format!("{usage:width$}  {}", gist(&command.help, 2 * LINE));
+        writeln!(text, "{}", line.trim_end())?;
+    }
+    Ok(text)
+}
+
+pub async fn tools(cx: Context, _: Arc<NoConfig>, _: String) -> Result<String> {
+    let mut tools = cx.service::<Tools>().survey(()).await?;
+    if tools.is_empty() {
+        return Ok("This profile has no tools.".into());
+    }
+    tools.sort_by_key(|tool| std::cmp::Reverse(tool.state));
+    let lines = tools.iter().map(|tool| {
+        let why = gist(&tool.reason, 2 * LINE);
+        let state = match tool.state {
+            State::Executable => "runs unasked".into(),
+            State::Callable => "asks first".into(),
+            State::Visible => format!("refused: {why}"),
+            _ => format!("not offered: {why}"),
+        };
+        [tool.name.clone(), state]
+    });
+    Ok(columns(&Vec::from_iter(lines)) + "\n`harness tools explain NAME` says why.\n")
+}
+
+pub async fn plugins(cx: Context, _: Arc<NoConfig>, _: String) -> Result<String> {
+    let host = cx.service::<Host>();
+    let mut rows = host.rows(()).await?;
+    // What is amiss comes last, where it stays in view.
+    rows.sort_by_key(|row| (row.state != "active", row.state.clone(), row.id.clone()));
+    let mut text = format!("Profile: {}\n", gist(&host.about(()).await?.profile, 2 * LINE));
+    for group in rows.chunk_by(|one, other| one.state == other.state) {
+        write!(text, "\n{} {}:\n", group.len(), group[0].state)?;
+        text += &flow(group.iter().map(label));
+    }
+    Ok(text + "\n`harness plugins list` gives versions, files and errors.\n")
+}
+
+fn label(row: &Row) -> String {
+    match row.id == row.name {
+        true => gist(&row.id, LINE),
+        false => gist(&format!("{} ({})", row.id, row.name), LINE),
+    }
+}
+
+/// A list with commas, on indented lines.
+fn flow(labels: impl Iterator<Item = String>) -> String {
+    let mut lines: Vec<String> = Vec::new();
+    for label in labels {
+        match lines.last_mut() {
+            Some(line) if line.len() + label.len() + 3 <= LINE => *line += &format!(", {label}"),
+            _ => lines.push(format!("  {label}")),
+        }
+    }
+    lines.join(",\n") + "\n"
+}
