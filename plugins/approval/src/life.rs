@@ -35,7 +35,8 @@ impl Life {
         let (id, scope) = (uuid::Uuid::new_v4().simple().to_string(), cx.scope());
         let pending = Pending::new(id, scope.session()?, question.call, question.reason)
             .rules(question.rules)
-            .running(question.running);
+            .running(question.running)
+            .diff(question.diff);
         board.set_live(&pending.id, true);
         let (cx, origin, covered) = (cx.clone(), Origin::of(scope), question.covered);
         Ok(Self { board: board.clone(), asked: Arc::new(Asked { cx, origin, pending, covered }) })

@@ -6,7 +6,7 @@ use harness_sdk::prelude::*;
 use harness_seams::fs::Chunk;
 use harness_seams::scope::ScopeExt;
 use harness_seams::session::events::ToolFinished;
-use harness_seams::session::{Event, EventData, Read, Session};
+use harness_seams::session::{Event, EventData, History, Read, Session};
 use harness_seams::tools::{Output, Status};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
@@ -26,6 +26,8 @@ struct Seen {
     /// From the log, up to `seq`.
     logged: HashMap<String, String>,
     seq: u64,
+    /// The history's revision when these were last known to hold.
+    revision: u64,
 }
 
 #[derive(Deserialize)]
@@ -47,6 +49,7 @@ impl Ledger {
     pub async fn require_seen(&self, cx: &Context, path: &str, file: &Chunk) -> Result<()> {
         let scope = cx.scope();
         let session = scope.session()?;
+        self.follow_rewind(cx, session).await;
         if self.seen(session).live.get(&file.path) == Some(&file.version) {
             return Ok(());
         }
@@ -61,9 +64,20 @@ impl Ledger {
             .remedy("read it with `read_file`, then try again"))
     }
 
+    /// The model has not seen what a rewind took back, so then the log is read anew.
+    async fn follow_rewind(&self, cx: &Context, session: &str) {
+        let Ok(History { revision, .. }) = cx.service::<Session>().history(()).await else {
+            return;
+        };
+        let mut seen = self.seen(session);
+        if seen.revision != revision {
+            *seen = Seen { revision, ..Seen::default() };
+        }
+    }
+
     async fn catch_up(&self, cx: &Context, session: &str) -> Result<()> {
         let request = Read::new().after(self.seen(session).seq).types([ToolFinished::TYPE.into()]);
-        let mut batches = match cx.service::<Session>().read(request).await {
+        let mut batches = match cx.service::<Session>().read(request.standing(true)).await {
             Err(error) if error.is(code::UNAVAILABLE) => return Ok(()),
             batches => batches?,
         };

@@ -1,5 +1,6 @@
 //! Tools that read, search and change files, all through the `fs` seam.
 
+mod change;
 mod claims;
 mod ledger;
 mod names;
@@ -75,8 +76,9 @@ impl Name {
         let tool = tool.effect(effect).subject(subject);
         match self {
             Self::ReadFile => tool.claims(claims::read),
-            Self::WriteFile | Self::EditFile => tool.claims(claims::write),
-            Self::DeleteFile => tool.claims(claims::remove),
+            Self::WriteFile => tool.claims(claims::write).preview(write::preview),
+            Self::EditFile => tool.claims(claims::write).preview(edit::preview),
+            Self::DeleteFile => tool.claims(claims::remove).preview(entries::preview_delete),
             Self::ListDir | Self::FileInfo | Self::Grep => tool.claims(claims::look),
             Self::Glob => tool.claims(claims::glob),
         }

@@ -25,6 +25,11 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// The same for a noun whose plural is not just its singular and an `s`.
+pub fn count_as(number: usize, one: &str, many: &str) -> String {
+    format!("{number} {}", if number == 1 { one } else { many })
+}
+
 /// `1 byte`, `2048 bytes`.
 pub fn size(bytes: u64) -> String {
     count(bytes as usize, "byte")

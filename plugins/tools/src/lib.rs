@@ -6,6 +6,7 @@ mod deadline;
 mod limit;
 mod permission;
 mod pipeline;
+mod preview;
 mod requires;
 mod survey;
 mod usual;

@@ -7,10 +7,12 @@ use harness_seams::approval::{Approval, Question, Ticket};
 use harness_seams::claim::Claim;
 use harness_seams::scope::ScopeExt;
 use harness_seams::tools::{
-    Claiming, Decision, Guard, Guards, POLICY_GUARD, PreExecute, Status, ToolUse, Verdict,
+    Claiming, Decision, Guard, Guards, POLICY_GUARD, PreExecute, Status, ToolEntry, ToolUse,
+    Verdict,
 };
 use parking_lot::Mutex;
 
+use crate::preview::{self, Preview};
 use crate::{Config, limit, usual};
 
 type Claims = Option<Handler<ToolUse, Vec<Claim>>>;
@@ -39,13 +41,16 @@ impl Checks {
     }
 
     /// For a call that has yet to run. The tool's own word that the call is wrong keeps its code.
-    pub async fn clear(&self, mut call: ToolUse, claims: Claims) -> Result<Cleared> {
+    pub async fn clear(&self, mut call: ToolUse, tool: &ToolEntry) -> Result<Cleared> {
+        let claims = tool.claims.clone();
         let judged = self.in_time(async move |checks| {
             call.claims = checks.claims(&call, claims).await?;
             Ok((checks.judge(&call).await?, call))
         });
         let (question, call) = judged.await?;
-        let asking = OptionFuture::from(question.map(|ask| self.approve(&call, ask, false)));
+        let asking = OptionFuture::from(
+            question.map(|ask| self.approve(&call, ask, tool.preview.clone(), false)),
+        );
         Ok(Cleared { ticket: asking.await.transpose()?, call })
     }
 
@@ -53,7 +58,7 @@ impl Checks {
     pub async fn permit(&self, call: ToolUse) -> Result<()> {
         let judged = self.in_time(async move |checks| Ok((checks.judge(&call).await?, call)));
         let (Some(question), call) = judged.await? else { return Ok(()) };
-        let ticket = self.approve(&call, question, true).await?;
+        let ticket = self.approve(&call, question, None, true).await?;
         let logged = async {
             ticket.execute.call(&self.cx, &()).await?;
             ticket.resolve.call(&self.cx, &Status::Ok).await
@@ -124,9 +129,16 @@ impl Checks {
     }
 
     /// The person has all the time that they need.
-    async fn approve(&self, call: &ToolUse, decision: Decision, running: bool) -> Result<Ticket> {
+    async fn approve(
+        &self,
+        call: &ToolUse,
+        decision: Decision,
+        preview: Preview,
+        running: bool,
+    ) -> Result<Ticket> {
+        let diff = preview::diff(&self.cx, preview, call, self.config.check_timeout()).await;
         let question = Question::new(call.clone(), decision.reason).rules(decision.rules);
-        let question = question.running(running).covered(self.recheck(call));
+        let question = question.running(running).diff(diff).covered(self.recheck(call));
         let answer = self.cx.service::<Approval>().ask(question).await.map_err(|error| {
             error.context("it needs approval, and none came").recode(code::DENIED)
         })?;

@@ -48,7 +48,7 @@ impl Pipeline {
         }
         let lineage = lineage(&scope);
         let checks = Checks::new(cx.clone(), scope, self.config.clone());
-        let cleared = match checks.clear(call, tool.claims.clone()).await {
+        let cleared = match checks.clear(call, tool).await {
             Ok(cleared) => cleared,
             Err(_) if cx.is_cancelled() => return never_ran(),
             Err(error) if error.is(code::DENIED) => return refusal(&error),

@@ -10,8 +10,23 @@ use crate::words::clip;
 
 /// After this a diff gets coarser, and is still right.
 const PATIENCE: Duration = Duration::from_millis(500);
-const MAX_DIFF_BYTES: usize = 16 << 10;
-const MAX_DIFF_LINE_BYTES: usize = 500;
+/// What a unified diff calls a file that is not there.
+const NO_FILE: &str = "/dev/null";
+
+/// Where a diff, and each of its lines, is cut.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub bytes: usize,
+    pub line_bytes: usize,
+}
+
+/// A diff for people to look at. The counts are of the whole, even if the text is cut.
+pub struct Unified {
+    /// A last line of `…` says that it was cut short.
+    pub text: String,
+    pub added: usize,
+    pub removed: usize,
+}
 
 /// The byte ranges of `old` that give way, in order, each with the range of `new` that follows.
 pub fn changes(old: &str, new: &str) -> Vec<(Range<usize>, Range<usize>)> {
@@ -46,23 +61,31 @@ fn shared_ends(a: &str, b: &str) -> (usize, usize) {
     (start, a[start..].chars().rev().zip(b[start..].chars().rev()).map_while(same).sum())
 }
 
-/// A unified diff for people to look at. A last line of `…` says that it was cut short.
-pub fn unified(path: &str, old: &str, new: &str) -> String {
+/// `None` stands for no file.
+pub fn unified(path: &str, old: Option<&str>, new: Option<&str>, limits: Limits) -> Unified {
+    let [from, to] = [old, new].map(|text| text.map_or(NO_FILE, |_| path));
+    let (old, new) = (old.unwrap_or_default(), new.unwrap_or_default());
     let diff = TextDiff::configure().timeout(PATIENCE).diff_lines(old, new);
-    let mut text = format!("--- {path}\n+++ {path}\n");
-    for hunk in diff.unified_diff().iter_hunks() {
+    let changed = || diff.ops().iter().filter(|step| step.tag() != DiffTag::Equal);
+    let mut text = format!("--- {from}\n+++ {to}\n");
+    'hunks: for hunk in diff.unified_diff().iter_hunks() {
         let _ = writeln!(text, "{}", hunk.header());
         for change in hunk.iter_changes() {
-            if text.len() > MAX_DIFF_BYTES {
-                return text + "…\n";
+            if text.len() > limits.bytes {
+                text.push_str("…\n");
+                break 'hunks;
             }
             let line = change.value().trim_end_matches(['\r', '\n']);
-            let cut = if line.len() > MAX_DIFF_LINE_BYTES { "…" } else { "" };
-            let _ = writeln!(text, "{}{}{cut}", change.tag(), clip(line, MAX_DIFF_LINE_BYTES));
+            let cut = if line.len() > limits.line_bytes { "…" } else { "" };
+            let _ = writeln!(text, "{}{}{cut}", change.tag(), clip(line, limits.line_bytes));
             if change.missing_newline() {
                 text.push_str("\\ No newline at end of file\n");
             }
         }
     }
-    text
+    Unified {
+        text,
+        added: changed().map(|step| step.new_range().len()).sum(),
+        removed: changed().map(|step| step.old_range().len()).sum(),
+    }
 }

@@ -10,10 +10,11 @@ use harness_seams::tools::Output;
 
 use self::masks::Unmasked;
 use super::Call;
+use crate::change::Change;
 use crate::names::advise;
 use crate::text::document::{Document, MAX_CHANGES, plain};
+use crate::text::nearest;
 use crate::text::veil::Veil;
-use crate::text::{diff, nearest};
 use crate::words::{count, invalid, line_list, size, unless_lost};
 
 /// The tool's name.
@@ -40,7 +41,7 @@ pub struct Revision {
     /// What the model is told.
     pub summary: String,
     /// For front ends, if the old file was text.
-    pub diff: Option<String>,
+    pub change: Option<Change>,
 }
 
 impl Revision {
@@ -49,15 +50,36 @@ impl Revision {
         let written = call.service::<Fs>().write(Write::new(path, self.bytes, expect)).await;
         let file = unless_lost(path, written)?;
         let mut output = call.config().record(call, self.summary, &file.path, &file.version);
-        if let Some(diff) = self.diff {
-            output.details["diff"] = diff.into();
+        if let Some(change) = self.change {
+            change.report(call, path, &mut output.details).await;
         }
         Ok(output)
+    }
+
+    /// Its diff, without writing it.
+    pub async fn preview(self, call: &Call, path: &str) -> Result<String> {
+        match self.change {
+            Some(change) => change.preview(call, path).await,
+            None => Ok(String::new()),
+        }
     }
 }
 
 /// Runs the tool.
 pub async fn run(call: Call, args: Args) -> Result<Output> {
+    let path = args.path.clone();
+    let (revision, version) = prepare(&call, args).await?;
+    revision.commit(&call, &path, Expect::Version(version)).await
+}
+
+/// The diff that [`run`] would make.
+pub async fn preview(call: Call, args: Args) -> Result<String> {
+    let path = args.path.clone();
+    prepare(&call, args).await?.0.preview(&call, &path).await
+}
+
+/// Gives the version that it revises too.
+async fn prepare(call: &Call, args: Args) -> Result<(Revision, String)> {
     let (fs, path) = (call.service::<Fs>(), args.path.clone());
     if args.old_text.is_empty() {
         let remedy = "give the text to replace, or use `write_file` for a whole file";
@@ -69,11 +91,11 @@ pub async fn run(call: Call, args: Args) -> Result<Output> {
         let message = format!("Nothing changed: `{path}` has {has}, over the limit of {most} MiB");
         return Err(invalid(message, "change it with a command such as `sed`"));
     }
-    call.config().require_seen(&call, &path, &file).await?;
+    call.config().require_seen(call, &path, &file).await?;
     let texts = [args.old_text.as_str(), &args.new_text];
-    let real = Unmasked::new(&call, &file.path, file.bytes.clone(), texts).await?;
+    let real = Unmasked::new(call, &file.path, file.bytes.clone(), texts).await?;
     let revision = call.blocking(move || revise(&file.bytes, &args, &real)).await?;
-    revision.commit(&call, &path, Expect::Version(file.version)).await
+    Ok((revision, file.version))
 }
 
 fn revise(bytes: &[u8], args: &Args, real: &Unmasked<2>) -> Result<Revision> {
@@ -93,7 +115,7 @@ fn revise(bytes: &[u8], args: &Args, real: &Unmasked<2>) -> Result<Revision> {
     Ok(Revision {
         bytes: changed.bytes,
         summary: format!("Edited `{path}`: {} ({lines}).", count(places.len(), "replacement")),
-        diff: Some(diff::unified(path, document.text(), &changed.text)),
+        change: Some(Change { old: Some(document.text().into()), new: Some(changed.text) }),
     })
 }
 

@@ -6,13 +6,17 @@ use harness_sdk::prelude::*;
 use harness_seams::fs::{Fs, Kind, List, Read, Remove, Stat};
 use harness_seams::tools::Output;
 
-use super::{Call, MAX_RESULT_BYTES};
+use super::{Call, MAX_RESULT_BYTES, summed};
+use crate::change::Change;
 use crate::names::{advise, show};
+use crate::text::document::Document;
 use crate::text::format::Format;
-use crate::words::{size, unless_lost};
+use crate::words::{count_as, size, unless_lost};
 
 const MAX_ENTRIES: usize = 1000;
 const HEAD_BYTES: u64 = 1 << 20;
+/// A larger file is deleted without a diff.
+const MAX_DIFFED_BYTES: u64 = 4 << 20;
 
 /// List one folder, hidden and ignored entries included.
 #[derive(Deserialize, JsonSchema)]
@@ -23,7 +27,7 @@ pub struct ListArgs {
 }
 
 /// Runs `list_dir`.
-pub async fn list(call: Call, ListArgs { path }: ListArgs) -> Result<String> {
+pub async fn list(call: Call, ListArgs { path }: ListArgs) -> Result<Output> {
     let fs = call.service::<Fs>();
     let listing = advise(&fs, &path, fs.list(List::new(&path).limit(MAX_ENTRIES)).await).await?;
     let (mut text, mut shown) = (String::new(), 0);
@@ -48,7 +52,7 @@ pub async fn list(call: Call, ListArgs { path }: ListArgs) -> Result<String> {
         }
         _ => {}
     }
-    Ok(text)
+    Ok(summed(text.into(), count_as(listing.total, "entry", "entries")))
 }
 
 /// Show a path's type, size, mode, last change and encoding.
@@ -58,7 +62,7 @@ pub struct InfoArgs {
 }
 
 /// Runs `file_info`.
-pub async fn info(call: Call, InfoArgs { path }: InfoArgs) -> Result<String> {
+pub async fn info(call: Call, InfoArgs { path }: InfoArgs) -> Result<Output> {
     let fs = call.service::<Fs>();
     let facts = advise(&fs, &path, fs.stat(Stat::new(&path)).await).await?;
     let mut text = format!("path: {}\ntype: {}\n", show(&facts.path), noun(facts.kind));
@@ -80,7 +84,8 @@ pub async fn info(call: Call, InfoArgs { path }: InfoArgs) -> Result<String> {
     if let Some(Ok(time)) = facts.modified.map(jiff::Timestamp::from_second) {
         writeln!(text, "modified: {time}")?;
     }
-    Ok(text)
+    let summary = if facts.kind == Kind::File { size(facts.size) } else { noun(facts.kind).into() };
+    Ok(summed(text.into(), summary))
 }
 
 /// Delete a file, a link (not its target) or an empty folder.
@@ -92,10 +97,35 @@ pub struct DeleteArgs {
 /// Runs `delete_file`.
 pub async fn delete(call: Call, DeleteArgs { path }: DeleteArgs) -> Result<Output> {
     let fs = call.service::<Fs>();
+    let change = loss(&call, &path).await;
     let removed =
         advise(&fs, &path, unless_lost(&path, fs.remove(Remove::new(&path)).await)).await?;
     let text = format!("Deleted the {} `{path}`.", noun(removed.kind));
-    Ok(Output::new(text).details(json!({ "path": removed.path })))
+    let mut details = json!({ "path": removed.path, "summary": noun(removed.kind) });
+    if let Some(change) = change {
+        change.report(&call, &path, &mut details).await;
+    }
+    Ok(Output::new(text).details(details))
+}
+
+/// The diff that [`delete`] would make.
+pub async fn preview_delete(call: Call, DeleteArgs { path }: DeleteArgs) -> Result<String> {
+    match loss(&call, &path).await {
+        Some(change) => change.preview(&call, &path).await,
+        None => Ok(String::new()),
+    }
+}
+
+/// The text that would go. A link's target stays, and so is not read.
+async fn loss(call: &Call, path: &str) -> Option<Change> {
+    let fs = call.service::<Fs>();
+    let facts = fs.stat(Stat::new(path)).await.ok()?;
+    if facts.kind != Kind::File || facts.target.is_some() || facts.size > MAX_DIFFED_BYTES {
+        return None;
+    }
+    let file = fs.read(Read::new(path).limit(MAX_DIFFED_BYTES)).await.ok()?;
+    let open = move || Ok(Document::open(&file.bytes).map(|document| document.plain));
+    Some(Change { old: Some(call.blocking(open).await.ok()??), new: None })
 }
 
 fn noun(kind: Kind) -> &'static str {

@@ -7,7 +7,7 @@ use harness_seams::fs::{Chunk, Fs, Read};
 use harness_seams::media::{MAX_RAW_BYTES, Prepared, Preparer, Raw, sniff};
 use harness_seams::tools::Output;
 
-use super::{Call, MAX_RESULT_BYTES};
+use super::{Call, MAX_RESULT_BYTES, summed};
 use crate::names::advise;
 use crate::text::decoding::Decoding;
 use crate::text::format::Format;
@@ -50,7 +50,11 @@ pub async fn run(call: Call, args: Args) -> Result<Output> {
     let Chunk { path, bytes, size, version, .. } = advise(&fs, &args.path, first).await?;
     let first = Piece { bytes, offset: 0, size };
     let output = present(&call, &Source::File(fs, &args.path), first, &args).await?;
-    Ok(call.config().record(&call, output.text, &path, &version).media(output.media))
+    let summary = output.details["summary"].as_str().unwrap_or_default().into();
+    Ok(summed(
+        call.config().record(&call, output.text, &path, &version).media(output.media),
+        summary,
+    ))
 }
 
 async fn present(cx: &Context, source: &Source<'_>, first: Piece, args: &Args) -> Result<Output> {
@@ -58,21 +62,23 @@ async fn present(cx: &Context, source: &Source<'_>, first: Piece, args: &Args) -
         let path = &args.path;
         match prepare(cx, source, &first, path).await {
             Ok(Prepared { media, description, .. }) => {
-                return Ok(Output::new(format!("[`{path}` is {description}.]")).media([media]));
+                let output = Output::new(format!("[`{path}` is {description}.]")).media([media]);
+                return Ok(summed(output, description));
             }
             Err(error) if error.is(code::INVALID) => {
                 if Format::of(&first.bytes).is_none() {
                     return Err(error.context(format!("`{path}` can't be shown")));
                 }
                 // A PDF can be plain text, and so can a file that merely begins like one.
-                let text = show(cx, source, first, args).await?;
-                return Ok(format!("[Read as text, since {}.]\n{text}", error.message).into());
+                let mut output = show(cx, source, first, args).await?;
+                output.text = format!("[Read as text, since {}.]\n{}", error.message, output.text);
+                return Ok(output);
             }
             Err(error) if !error.is(code::UNAVAILABLE) => return Err(error),
             Err(_) => {}
         }
     }
-    Ok(show(cx, source, first, args).await?.into())
+    show(cx, source, first, args).await
 }
 
 async fn prepare(cx: &Context, source: &Source<'_>, first: &Piece, name: &str) -> Result<Prepared> {
@@ -123,9 +129,10 @@ impl Piece {
     }
 }
 
-async fn show(cx: &Context, source: &Source<'_>, mut piece: Piece, args: &Args) -> Result<String> {
+async fn show(cx: &Context, source: &Source<'_>, mut piece: Piece, args: &Args) -> Result<Output> {
     let Some(format) = Format::of(&piece.bytes) else {
-        return Ok(format!("[`{}` is a binary file of {}.]", args.path, size(piece.size)));
+        let text = format!("[`{}` is a binary file of {}.]", args.path, size(piece.size));
+        return Ok(summed(text.into(), format!("binary, {}", size(piece.size))));
     };
     let first = args.offset.unwrap_or(1).max(1);
     let lines = args.limit.filter(|limit| *limit > 0).map_or(MAX_LINES, |it| it.min(MAX_LINES));
@@ -155,7 +162,9 @@ async fn show(cx: &Context, source: &Source<'_>, mut piece: Piece, args: &Args) 
         page.text = page.text.replace('\0', "␀");
         notes.push("␀ stands for a NUL character.".into());
     }
-    Ok(if notes.is_empty() { page.text } else { format!("{}[{}]", page.text, notes.join(" ")) })
+    let text =
+        if notes.is_empty() { page.text } else { format!("{}[{}]", page.text, notes.join(" ")) };
+    Ok(summed(text.into(), count(page.shown, "line")))
 }
 
 /// Says what part of the file the page is, unless it runs to the end.

@@ -2,9 +2,11 @@
 
 use harness_sdk::prelude::*;
 use harness_seams::fs::{Found, Fs, Glob, Grep, Line};
+use harness_seams::tools::Output;
 
-use super::{Call, MAX_RESULT_BYTES};
+use super::{Call, MAX_RESULT_BYTES, summed};
 use crate::names::{advise, show};
+use crate::words::{count, count_as};
 
 const MAX_PATHS: usize = 500;
 const MAX_LINES: usize = 300;
@@ -20,12 +22,12 @@ pub struct GlobArgs {
 }
 
 /// Runs `glob`.
-pub async fn glob(call: Call, args: GlobArgs) -> Result<String> {
+pub async fn glob(call: Call, args: GlobArgs) -> Result<Output> {
     let (fs, path) = (call.service::<Fs>(), args.path.unwrap_or_default());
     let request = Glob::new(args.pattern).path(&path).limit(MAX_PATHS);
     let found = advise(&fs, &path, fs.glob(request).await).await?;
     let lines = found.items.iter().map(|path| show(path).into_owned());
-    Ok(report(lines, &found, "Narrow `pattern` or `path`."))
+    Ok(report(lines, &found, "Narrow `pattern` or `path`.", count(found.items.len(), "file")))
 }
 
 /// Search file contents, giving path:line:text. Skips .git, ignored and binary files.
@@ -50,7 +52,7 @@ pub struct GrepArgs {
 }
 
 /// Runs `grep`.
-pub async fn grep(call: Call, args: GrepArgs) -> Result<String> {
+pub async fn grep(call: Call, args: GrepArgs) -> Result<Output> {
     let (fs, path) = (call.service::<Fs>(), args.path.unwrap_or_default());
     let request = Grep::new(args.pattern)
         .path(&path)
@@ -67,7 +69,14 @@ pub async fn grep(call: Call, args: GrepArgs) -> Result<String> {
             .iter()
             .map(move |it| if args.files_only { path.to_string() } else { line(&path, it) })
     });
-    Ok(report(lines, &found, "Narrow `pattern`, `path` or `glob`."))
+    let files = count(found.items.len(), "file");
+    let summary =
+        match found.items.iter().flat_map(|file| &file.lines).filter(|it| !it.context).count() {
+            0 => "no matches".into(),
+            _ if args.files_only => files,
+            matches => format!("{} in {files}", count_as(matches, "match", "matches")),
+        };
+    Ok(report(lines, &found, "Narrow `pattern`, `path` or `glob`.", summary))
 }
 
 fn line(path: &str, line: &Line) -> String {
@@ -83,7 +92,12 @@ fn line(path: &str, line: &Line) -> String {
     format!("{start}{}{text}{} [{note}]", dots(cut_before), dots(cut_after))
 }
 
-fn report<T>(lines: impl Iterator<Item = String>, found: &Found<T>, narrow: &str) -> String {
+fn report<T>(
+    lines: impl Iterator<Item = String>,
+    found: &Found<T>,
+    narrow: &str,
+    summary: String,
+) -> Output {
     let (mut text, mut shown, mut is_cut) = (String::new(), 0, found.more);
     for line in lines {
         if text.len() + line.len() >= MAX_RESULT_BYTES {
@@ -99,5 +113,5 @@ fn report<T>(lines: impl Iterator<Item = String>, found: &Found<T>, narrow: &str
         text += "[No matches. An ignored folder is searched only if `path` names it.]\n";
     }
     text.extend(found.skipped.iter().map(|skipped| format!("[Not searched: {}]\n", show(skipped))));
-    text
+    summed(text.into(), if found.more { summary + ", and more" } else { summary })
 }
