@@ -36,6 +36,15 @@ impl Burst {
             length @ LONG.. => length,
             _ => 0,
         };
+        self.flush_with(pasted, inputs);
+    }
+
+    pub fn flush_as_paste(&mut self, inputs: &mut Vec<Input>) {
+        self.flush_with(self.0.len(), inputs);
+    }
+
+    /// The first `pasted` bytes are a paste, and the rest are keys.
+    fn flush_with(&mut self, pasted: usize, inputs: &mut Vec<Input>) {
         let (paste, typed) = self.0.split_at(pasted);
         if !paste.is_empty() {
             inputs.push(Input::Paste(with_unix_line_ends(paste)));

@@ -171,6 +171,10 @@ impl Decoder {
             self.state = State::Paste;
             return;
         }
+        if self.held == PASTE_END {
+            // The rest of a paste that stalled for so long that it was given up.
+            self.burst.flush_as_paste(&mut self.inputs);
+        }
         let may_be_key = self.held.len() <= LONGEST_KEY
             && matches!(&self.held[..], [_, _, fields @ .., last]
                 if b"ABCDFHIMOZu~".contains(last)

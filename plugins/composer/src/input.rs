@@ -87,7 +87,13 @@ impl Key {
             KeyCode::Char(letter) if letter.is_control() => return None,
             KeyCode::Char(letter) if control => Self::with_control(letter.to_ascii_lowercase()),
             KeyCode::Char(letter) => {
-                let letter = if shift { letter.to_ascii_uppercase() } else { letter };
+                let letter = match letter {
+                    // Kitty names the key without Shift, and most layouts have these two so.
+                    ',' if shift && alt => '<',
+                    '.' if shift && alt => '>',
+                    _ if shift => letter.to_ascii_uppercase(),
+                    _ => letter,
+                };
                 if alt { Self::Alt(letter) } else { Self::Char(letter) }
             }
             KeyCode::Enter if shift || control || alt => Self::Newline,
