@@ -6,14 +6,12 @@ use std::time::{Duration, Instant};
 use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxReference, SyntaxSet};
 
 use crate::line::{Line, Style};
-use crate::verbatim::verbatim;
+use crate::verbatim::{odd_spaces_revealed, verbatim};
 
 /// A longer line is probably data, and some grammars are quadratic.
 const MAX_LINE_BYTES: usize = 1000;
 /// What one block may cost before the rest of it is left plain.
 const PATIENCE: Duration = Duration::from_secs(2);
-/// The grammar's state is copied for each preview, so it must stay small.
-const MAX_SCOPES: usize = 200;
 
 /// The first match wins.
 const THEME: [(&str, Style); 24] = [
@@ -52,7 +50,7 @@ static STYLES: LazyLock<Vec<(Scope, Style)>> = LazyLock::new(|| {
 /// file's path; if it is unknown, the text is left plain.
 pub fn code(text: &str, language: &str) -> Vec<Line> {
     let mut highlighter = Highlighter::new(language);
-    text.lines().map(|line| highlighter.line(line)).collect()
+    text.split_terminator('\n').map(|line| highlighter.line(&odd_spaces_revealed(line))).collect()
 }
 
 /// Takes the lines of one block in order.
@@ -74,7 +72,7 @@ impl Highlighter {
             let start = Instant::now();
             let line = self.parse(text);
             self.spent += start.elapsed();
-            if line.is_none() || self.spent > PATIENCE || self.scopes.len() > MAX_SCOPES {
+            if line.is_none() || self.spent > PATIENCE {
                 *self = Self::new("");
             }
             if let Some(line) = line {

@@ -46,6 +46,20 @@ pub(crate) fn revealed(text: &str) -> String {
     shown
 }
 
+/// `text` with an escape in place of each character that looks like a space but, to a shell or a
+/// compiler, is none.
+pub(crate) fn odd_spaces_revealed(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if !character.is_ascii() && (character.is_whitespace() || character == '\u{2800}') {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
 /// Unicode's default-ignorable characters, and its line and paragraph separators.
 fn is_invisible(character: char) -> bool {
     matches!(

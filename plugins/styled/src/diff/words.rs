@@ -4,7 +4,7 @@ use similar::{Algorithm, DiffTag, capture_diff_slices};
 use unicode_segmentation::UnicodeSegmentation;
 
 use crate::line::{Line, Style};
-use crate::verbatim::verbatim;
+use crate::verbatim::{odd_spaces_revealed, verbatim};
 
 /// Comparing is quadratic, so a longer stretch counts as changed throughout.
 const MAX_COMPARED_WORDS: usize = 200;
@@ -22,14 +22,10 @@ pub fn marked(text: &str, partner: Option<&str>, style: Style) -> Line {
             pieces.push((String::new(), style));
         }
         let Some((piece, _)) = pieces.last_mut() else { continue };
-        for character in word.chars() {
-            match character {
-                ' ' if index >= trailing => piece.push('·'),
-                '\t' if index >= trailing || is_changed => piece.push_str("→\t"),
-                ' ' | '\t' => piece.push(character),
-                _ if character.is_whitespace() => piece.extend(character.escape_default()),
-                _ => piece.push(character),
-            }
+        match *word {
+            " " if index >= trailing => piece.push('·'),
+            "\t" if index >= trailing || is_changed => piece.push_str("→\t"),
+            _ => piece.push_str(&odd_spaces_revealed(word)),
         }
     }
     verbatim(pieces.iter().map(|(piece, style)| (piece.as_str(), *style)))

@@ -26,11 +26,18 @@ pub fn inline(text: &str, base: Style) -> Line {
     // The parser would take a lone CR for the end of a line, and replace NUL.
     let source = format!("{LEAD}{}", text.replace('\r', "\\r").replace('\0', "\\u{0}"));
     let (mut line, mut open, mut seen) = (Line::default(), Vec::<Open>::new(), 0);
+    let mut copied = 0..0;
     for (event, range) in Parser::new_ext(&source, Options::ENABLE_STRIKETHROUGH).into_offset_iter()
     {
         let style = open.last().map_or(base, |open| open.style);
         let place = Place::new(&source, range.clone());
         match event {
+            _ if copied.contains(&range.start) => {}
+            // As in `handlers[name](event)`.
+            Event::Start(Tag::Link { .. }) if place.before.ends_with(is_word) => {
+                line.push(place.text, style);
+                copied = range.clone();
+            }
             Event::Start(tag) => {
                 open.push(place.begin(&tag, style, &mut line));
                 continue;
@@ -80,10 +87,6 @@ impl<'a> Place<'a> {
             Tag::Strong => literal(marker(2), marker(2)),
             // `<std::vec>` is one too.
             Tag::Link { link_type: LinkType::Autolink | LinkType::Email, .. } => literal("<", ">"),
-            // As in `handlers[name](event)`.
-            Tag::Link { .. } if self.before.ends_with(is_word) => {
-                literal("[", self.text.rfind("](").map_or("]", |at| &self.text[at..]))
-            }
             Tag::Link { dest_url, title, .. } | Tag::Image { dest_url, title, .. } => {
                 if matches!(tag, Tag::Image { .. }) {
                     line.push("image: ", style.and(Style::DIM));

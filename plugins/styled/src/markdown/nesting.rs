@@ -6,7 +6,7 @@ use crate::line::{Line, Style};
 const MAX_DEPTH: usize = 12;
 const BULLETS: [&str; 3] = ["• ", "◦ ", "▪ "];
 /// A margin that leaves text less room than this is not kept on later rows.
-const LEAST_ROOM: usize = 8;
+const LEAST_ROOM: usize = 6;
 
 #[derive(Clone)]
 enum Level {
@@ -91,6 +91,8 @@ impl Nesting {
             Some(("[ ] ", rest)) => (number.with("☐ ", Style::PLAIN), rest),
             Some(("[x] " | "[X] ", rest)) => (number.with("✓ ", Style::GREEN), rest),
             _ if is_numbered => (number, rest),
+            // It may mean "added".
+            _ if source == "+" => (Line::new("+ ", Style::BLUE), rest),
             _ => (Line::new(BULLETS[items % BULLETS.len()], Style::BLUE), rest),
         }
     }
