@@ -1,1 +1,8 @@
-//! What the front ends share.
+//! What the front ends share: holding a session, reading what is typed, and wording what happens.
+
+pub mod approval;
+pub mod asking;
+pub mod attach;
+pub mod reload;
+pub mod seat;
+pub mod typed;

@@ -1,4 +1,4 @@
-//! Attends to approvals on the terminal, one question at a time.
+//! Attends to approvals and questions on the terminal, one at a time.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -6,15 +6,18 @@ use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, OwnedFd};
 use std::pin::pin;
 
+use futures::channel::mpsc;
 use futures::future::{Either, select};
+use harness_front::approval::confirm;
+use harness_front::asking::{Asked, Presence};
 use harness_sdk::prelude::*;
 use harness_seams::approval::{Approval, Choice, Pending, Submission};
 use harness_seams::scope::ScopeExt;
 use harness_seams::tools::{Explainer, Explainers, Explanation};
 use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
 
-use crate::question;
-use crate::terminal::{read_more, tell};
+use crate::terminal::{read_line, tell};
+use crate::{menu, question};
 
 pub struct Desk {
     cx: Context,
@@ -24,27 +27,48 @@ pub struct Desk {
     is_busy: bool,
     /// Those that could not be asked here. Another front end may still hold them.
     passed: HashSet<String>,
+    questions: mpsc::UnboundedReceiver<Asked>,
+    _presence: Option<Presence>,
 }
 
 impl Desk {
     /// For the session of `cx`. Cancelling that withdraws a question.
-    pub async fn open(cx: Context) -> Self {
-        let mut desk = Self { cx, attendance: None, is_busy: false, passed: HashSet::new() };
+    pub async fn open(cx: Context) -> Result<Self> {
+        let (sender, questions) = mpsc::unbounded();
+        let _presence = keyboard().map(|_| Presence::new(&cx, sender)).transpose()?;
+        let passed = HashSet::new();
+        let mut desk = Self { cx, attendance: None, is_busy: false, passed, questions, _presence };
         if io::stderr().is_terminal() {
             desk.attend().await;
         }
-        desk
+        Ok(desk)
     }
 
-    /// Resolves when there may be something to ask. Dropping it loses nothing.
-    pub async fn called(&mut self) {
+    /// Resolves with a question, or when an approval may wait. Dropping it loses nothing.
+    pub async fn called(&mut self) -> Option<Asked> {
         while !self.is_busy {
-            self.is_busy = !self.next_list().await.is_empty();
+            let asked = self.questions.by_ref().chain(futures::stream::pending()).into_future();
+            match select(asked, pin!(next_list(&mut self.attendance))).await {
+                Either::Left(((asked, _), _)) => return asked,
+                Either::Right((pending, _)) => self.is_busy = !pending.is_empty(),
+            }
+        }
+        None
+    }
+
+    /// Puts what [`called`](Self::called) gave.
+    pub async fn serve(&mut self, asked: Option<Asked>) {
+        let Some(Asked { question, mut answer }) = asked else { return self.approve().await };
+        let asking = on_keyboard(&self.cx, answer.cancellation(), move |cx, keyboard| {
+            menu::put(cx, keyboard.as_fd(), &question)
+        });
+        if let Ok(Some(given)) = asking.await {
+            let _ = answer.send(given);
         }
     }
 
-    /// Puts the oldest question, and submits the answer.
-    pub async fn serve(&mut self) {
+    /// Puts the oldest approval, and submits the answer.
+    async fn approve(&mut self) {
         let approval = self.cx.service::<Approval>();
         // Read anew, since the last answer may have settled others.
         let all = approval.pending(()).await.unwrap_or_default();
@@ -56,7 +80,7 @@ impl Desk {
         let id = pending.id.clone();
         match self.ask(pending).await {
             Ok(submission) => match approval.decide(submission).await {
-                Ok(receipt) => tell(&question::confirm(&receipt)),
+                Ok(receipt) => tell(&confirm(&receipt)),
                 Err(error) => tell(&format!("{error}\n")),
             },
             Err(error) if error.is(code::CANCELLED) => {}
@@ -73,31 +97,46 @@ impl Desk {
         self.attendance = self.cx.service::<Approval>().attend(()).await.ok();
     }
 
-    async fn next_list(&mut self) -> Vec<Pending> {
-        while let Some(attendance) = &mut self.attendance {
-            match attendance.next().await {
-                Some(Ok(pending)) => return pending,
-                _ => self.attendance = None,
-            }
-        }
-        std::future::pending().await
-    }
-
     async fn ask(&mut self, pending: Pending) -> Result<Submission> {
-        let (cx, canceller) = self.cx.cancellable()?;
-        let (asker, id) = (cx.clone(), pending.id.clone());
-        let asking = cx.blocking(move || put(&asker, &pending));
-        let gone = async { while self.next_list().await.iter().any(|each| each.id == id) {} };
-        match select(asking, pin!(gone)).await {
-            Either::Left((answer, _)) => answer,
-            Either::Right(((), asking)) => {
-                let is_interrupted = cx.is_cancelled();
-                // The keyboard must not stay claimed.
-                canceller.cancel();
-                asking.await.inspect_err(|_| {
-                    tell(if is_interrupted { "" } else { "that needs no answer any more\n" });
-                })
-            }
+        let (id, attendance) = (pending.id.clone(), &mut self.attendance);
+        let gone = async { while next_list(attendance).await.iter().any(|each| each.id == id) {} };
+        on_keyboard(&self.cx, gone, move |cx, keyboard| put(cx, &keyboard, &pending)).await
+    }
+}
+
+async fn next_list(attendance: &mut Option<Stream<Vec<Pending>>>) -> Vec<Pending> {
+    while let Some(lists) = attendance {
+        match lists.next().await {
+            Some(Ok(pending)) => return pending,
+            _ => *attendance = None,
+        }
+    }
+    std::future::pending().await
+}
+
+/// Lets `put` read the keyboard, until the asker has `gone`.
+async fn on_keyboard<T: Send + 'static>(
+    cx: &Context,
+    gone: impl Future<Output = ()>,
+    put: impl FnOnce(&Context, OwnedFd) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let (cx, canceller) = cx.cancellable()?;
+    let asker = cx.clone();
+    let asking = cx.blocking(move || {
+        let keyboard = keyboard().ok_or_else(|| Error::failed("there is no terminal to ask on"))?;
+        // What was typed before the question can't be an answer to it.
+        let _ = tcflush(&keyboard, QueueSelector::IFlush);
+        put(&asker, keyboard)
+    });
+    match select(asking, pin!(gone)).await {
+        Either::Left((answer, _)) => answer,
+        Either::Right(((), asking)) => {
+            let is_interrupted = cx.is_cancelled();
+            // The keyboard must not stay claimed.
+            canceller.cancel();
+            asking.await.inspect_err(|_| {
+                tell(if is_interrupted { "" } else { "that needs no answer any more\n" });
+            })
         }
     }
 }
@@ -113,21 +152,14 @@ pub fn explain(cx: &Context) -> Result<()> {
     cx.contribute::<Explainers>(&Explainer::new(explain)).map(drop)
 }
 
-fn put(cx: &Context, pending: &Pending) -> Result<Submission> {
-    let keyboard = keyboard().ok_or_else(|| Error::failed("there is no terminal to ask on"))?;
-    // What was typed before the question can't be an answer to it.
-    let _ = tcflush(&keyboard, QueueSelector::IFlush);
+fn put(cx: &Context, keyboard: &OwnedFd, pending: &Pending) -> Result<Submission> {
     tell(&question::describe(pending, cx.scope().session()?));
     loop {
         tell(question::prompt(pending));
-        let mut typed = Vec::new();
-        while !typed.ends_with(b"\n") && !typed.ends_with(b"\r") {
-            if !read_more(cx, keyboard.as_fd(), &mut typed).inspect_err(|_| tell("\n"))? {
-                tell("\n");
-                return Ok(Submission::new(&pending.id, Choice::Deny));
-            }
-        }
-        match question::read_answer(pending, &String::from_utf8_lossy(&typed)) {
+        let Some(typed) = read_line(cx, keyboard.as_fd())? else {
+            return Ok(Submission::new(&pending.id, Choice::Deny));
+        };
+        match question::read_answer(pending, &typed) {
             Some(submission) => return Ok(submission),
             None => tell("No rule could stand for this call, so it can be allowed only once.\n"),
         }

@@ -2,17 +2,28 @@
 
 use std::io::{self, IsTerminal};
 
+use harness_front::attach;
+use harness_front::reload::Reloader;
+use harness_front::seat::{self, Seat};
+use harness_front::typed::Order;
 use harness_sdk::command::Invocation;
 use harness_sdk::prelude::*;
 use harness_seams::agent::Outcome;
+use harness_seams::message::Message;
+use harness_seams::session::Open;
+use harness_seams::slash::{Openers, Opening, Reply};
 
-use crate::attach;
 use crate::input::Lines;
-use crate::reload::Reloader;
 use crate::run::{INTERRUPTED, Run};
 use crate::screen::Screen;
-use crate::seat::{self, Seat};
-use crate::terminal::{aside, tell};
+use crate::terminal::{aside, can_redraw, tell};
+use crate::{commands, follow};
+
+/// What begins a turn.
+enum Said {
+    Line(String),
+    Message(Message),
+}
 
 struct Conversation<'a> {
     run: &'a Run,
@@ -21,7 +32,9 @@ struct Conversation<'a> {
     /// Its files go with the first line.
     attaching: Option<&'a Invocation>,
     lines: Lines,
+    reloader: Reloader,
     is_typed: bool,
+    has_quit: bool,
 }
 
 pub fn is_wanted(invocation: &Invocation) -> bool {
@@ -29,16 +42,25 @@ pub fn is_wanted(invocation: &Invocation) -> bool {
         || invocation.arguments.is_empty() && io::stdin().is_terminal()
 }
 
+/// Whether the `terminal` service is to hold it instead.
+pub fn suits_a_full_terminal(invocation: &Invocation) -> bool {
+    let is_scripted = ["lines", "json"].iter().any(|flag| invocation.flags.contains_key(*flag));
+    !is_scripted && is_wanted(invocation) && io::stdout().is_terminal() && can_redraw()
+}
+
 pub async fn hold(run: &Run) -> Result<u8> {
-    let (attaching, is_typed) = (Some(&run.invocation), io::stdin().is_terminal());
-    let mut talk = Conversation { run, seat: None, attaching, lines: Lines::default(), is_typed };
+    let mut talk = Conversation {
+        run,
+        seat: None,
+        attaching: Some(&run.invocation),
+        lines: Lines::default(),
+        reloader: Reloader::default(),
+        is_typed: io::stdin().is_terminal(),
+        has_quit: false,
+    };
     let status = talk.go_on().await;
     let Some(seat) = talk.seat else { return status };
-    match seat.close(&run.cx).await {
-        // A swap has closed it already.
-        Err(error) if !error.is(code::NOT_FOUND) => Err(error),
-        _ => status,
-    }
+    seat.close(&run.cx).await.and(status)
 }
 
 impl Conversation<'_> {
@@ -48,14 +70,12 @@ impl Conversation<'_> {
         if let Err(error) = self.resume().await {
             return run.conclude(run.screen(), Err(error), false).await;
         }
-        if self.is_typed {
-            aside("Each line is a turn. Ctrl-D ends the conversation.");
-        }
         let mut given = Some(run.invocation.arguments.join(" "));
-        let (mut reloader, mut failure) = (Reloader::default(), 0);
+        let mut failure = 0;
         while !run.cx.is_cancelled() {
             let line = match given.take() {
                 Some(words) => words,
+                None if self.has_quit => return Ok(if self.is_typed { 0 } else { failure }),
                 None => match self.read().await {
                     Ok(Some(line)) => line,
                     Ok(None) => return Ok(if self.is_typed { 0 } else { failure }),
@@ -66,10 +86,10 @@ impl Conversation<'_> {
             if line.trim().is_empty() {
                 continue;
             }
-            reloader.reload(&run.cx).await;
-            let screen = run.screen();
-            let ended = self.turn(line, &screen).await;
-            let status = run.conclude(screen, ended, true).await?;
+            let status = match Order::parse(&line) {
+                Some(order) => self.command(order).await?,
+                None => self.turn(Said::Line(line)).await?,
+            };
             failure = if status == 0 { failure } else { status };
         }
         Ok(INTERRUPTED)
@@ -80,6 +100,12 @@ impl Conversation<'_> {
         let cx = seat::in_workspace(&self.run.cx).await?;
         if let Some(id) = seat::earlier_session(&cx, &self.run.invocation).await? {
             self.seat = Some(Seat::open(&cx, Some(id)).await?);
+        }
+        if self.is_typed {
+            aside(
+                "Each line is a turn, and /help lists the commands. Ctrl-D ends the conversation.",
+            );
+            self.greet(None).await?;
         }
         Ok(())
     }
@@ -95,16 +121,93 @@ impl Conversation<'_> {
         line
     }
 
-    async fn turn(&mut self, line: String, screen: &Screen) -> Result<(String, Outcome)> {
+    /// The session as it is after any reload, and a context within the workspace.
+    async fn seated(&mut self) -> Result<(Context, &mut Seat)> {
         let cx = seat::in_workspace(&self.run.cx).await?;
-        let nothing = Invocation::new();
-        let attaching = self.attaching.take().unwrap_or(&nothing);
-        let message = attach::message(&cx, attaching, Some(line)).await?;
         let seat = match &mut self.seat {
-            Some(seat) => seat.renew(&cx).await.map(|()| seat)?,
+            Some(seat) => {
+                seat.renew(&cx).await?.inspect(|remark| aside(remark));
+                seat
+            }
             none => none.insert(Seat::open(&cx, None).await?),
         };
-        let outcome = seat.turn(&cx, message, screen).await?;
+        Ok((cx, seat))
+    }
+
+    async fn turn(&mut self, said: Said) -> Result<u8> {
+        commands::remark(self.reloader.reload(&self.run.cx).await);
+        let screen = self.run.screen();
+        let ended = self.try_turn(said, &screen).await;
+        self.run.conclude(screen, ended, true).await
+    }
+
+    async fn try_turn(&mut self, said: Said, screen: &Screen) -> Result<(String, Outcome)> {
+        let message = match said {
+            Said::Message(message) => Some(message),
+            Said::Line(line) => {
+                let nothing = Invocation::new();
+                let attaching = self.attaching.take().unwrap_or(&nothing);
+                attach::message(&self.run.cx, attaching, Some(line)).await?
+            }
+        };
+        let (cx, seat) = self.seated().await?;
+        let outcome = follow::turn(&cx, seat, message, screen).await?;
         Ok((seat.id().into(), outcome))
+    }
+
+    async fn command(&mut self, order: Order) -> Result<u8> {
+        let (name, is_json) = (order.name.clone(), self.run.is_json());
+        let replied = self.obey(order).await;
+        commands::show(&name, &replied, is_json)?;
+        match replied.map(|reply| reply.prompt) {
+            Ok(Some(message)) => self.turn(Said::Message(message)).await,
+            Ok(None) => Ok(0),
+            Err(_) => Ok(1),
+        }
+    }
+
+    /// Runs a command, and does all that it asks but showing its reply and beginning a turn.
+    async fn obey(&mut self, order: Order) -> Result<Reply> {
+        let screen = self.run.screen();
+        let (cx, seat) = self.seated().await?;
+        let run = |cx| async move { order.find(&cx).await?.run.call(&cx, &order.rest).await };
+        let reply = follow::during(&cx, seat, &screen, run).await?;
+        if reply.reload {
+            commands::remark(self.reloader.reload_aloud(&self.run.cx).await);
+        }
+        if let Some(open) = &reply.session {
+            self.switch(open.clone()).await?;
+        }
+        self.has_quit = reply.quit;
+        Ok(reply)
+    }
+
+    async fn switch(&mut self, open: Open) -> Result<()> {
+        let (cx, seat) = self.seated().await?;
+        if open.id.as_deref() == Some(seat.id()) {
+            return Ok(());
+        }
+        let previous = std::mem::replace(seat, Seat::take(&cx, open).await?);
+        let greeted = self.greet(Some(previous.id().into())).await;
+        previous.close(&cx).await.and(greeted)
+    }
+
+    async fn greet(&mut self, previous: Option<String>) -> Result<()> {
+        let (run, opening) = (self.run, Opening::new().previous(previous));
+        for opener in run.cx.list::<Openers>().await? {
+            let (cx, seat) = self.seated().await?;
+            let greeting = |cx| opener.item.call(&cx, &opening);
+            match follow::during(&cx, seat, &run.screen(), greeting).await {
+                Ok(reply) => {
+                    tell(&commands::text(&reply));
+                    if reply.reload {
+                        commands::remark(self.reloader.reload(&run.cx).await);
+                    }
+                }
+                Err(_) if cx.is_cancelled() => break,
+                Err(error) => tell(&format!("warning: {error}\n")),
+            }
+        }
+        Ok(())
     }
 }

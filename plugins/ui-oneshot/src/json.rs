@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use harness_sdk::prelude::*;
 use harness_seams::session::EventData;
-use harness_seams::session::events::UsageRecorded;
+use harness_seams::session::events::{ToolOutput, UsageRecorded};
 
 use crate::screen::{Ending, View};
 
@@ -32,7 +32,8 @@ impl View for JsonView {
         if let Some(line) = recorded.find(|line| line.r#type == UsageRecorded::TYPE) {
             self.recorded = Some(line.data);
         }
-        let pieces: Vec<&[u8]> = lines.iter().flat_map(|line| [&line[..], b"\n"]).collect();
+        let lines = lines.iter().filter(|line| !is_unmasked(line));
+        let pieces: Vec<&[u8]> = lines.flat_map(|line| [&line[..], b"\n"]).collect();
         io::stdout().write_all(&pieces.concat())
     }
 
@@ -55,6 +56,15 @@ impl View for JsonView {
     }
 }
 
-fn write(line: &Value) -> io::Result<()> {
+/// A running call's output may hold secrets, and these lines are often kept.
+fn is_unmasked(line: &Blob) -> bool {
+    #[derive(Deserialize)]
+    struct Line {
+        r#type: String,
+    }
+    line.parse::<Line>().is_ok_and(|line| line.r#type == ToolOutput::TYPE)
+}
+
+pub fn write(line: &Value) -> io::Result<()> {
     io::stdout().write_all(format!("{line}\n").as_bytes())
 }

@@ -1,15 +1,15 @@
 //! The plain front end: one turn from the command line, or a turn for each line of input.
 
 mod ask;
-mod attach;
+mod commands;
 mod conversation;
+mod follow;
 mod input;
 mod json;
+mod menu;
 mod question;
-mod reload;
 mod run;
 mod screen;
-mod seat;
 mod terminal;
 mod text;
 mod words;
@@ -19,8 +19,10 @@ use harness_sdk::host::Host;
 use harness_sdk::prelude::*;
 use harness_seams::agent::Agent;
 use harness_seams::approval::Approval;
+use harness_seams::media::Preparer;
 use harness_seams::scope::Workspace;
 use harness_seams::session::Session;
+use harness_seams::terminal::Terminal;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default)]
@@ -46,6 +48,6 @@ plugin! {
     name: "ui-oneshot",
     config: Config,
     needs: [Agent, Session, Workspace],
-    uses: [Approval, Host, harness_seams::media::Preparer],
+    uses: [Approval, Host, Preparer, Terminal],
     start: start,
 }

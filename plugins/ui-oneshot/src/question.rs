@@ -1,19 +1,17 @@
-//! The text of a question, and what its answers mean.
+//! The text of an approval, and what its answers mean.
 
-use harness_seams::approval::{Choice, Pending, Receipt, Submission};
-use harness_seams::claim::{Claim, Kind};
+use harness_front::approval::{RUNS, heading, one_line, touches};
+use harness_seams::approval::{Choice, Pending, Submission};
 use harness_seams::tools::ToolUse;
 
 const MAX_LINES_IN_VIEW: usize = 12;
 
 /// All that goes before the prompt. `session` is the front end's own.
 pub fn describe(pending: &Pending, session: &str) -> String {
-    let Pending { call, rules, .. } = pending;
-    let whose = if pending.session == session { "" } else { "a subagent's " };
-    let needs = if pending.running { "is running, and needs more" } else { "needs approval" };
-    let heading = format!("{whose}{} {needs}: {}\n", call.name, one_line(&pending.reason));
-    let arguments = arguments(call);
-    let claims: String = call.claims.iter().filter_map(|claim| touch(call, claim)).collect();
+    let Pending { call, rules, diff, .. } = pending;
+    let heading = format!("{}: {}\n", heading(pending, session), one_line(&pending.reason));
+    let arguments = if diff.is_empty() { arguments(call) } else { quoted(diff.trim_end()) };
+    let claims = touched(call);
     let rules: String =
         rules.iter().map(|rule| format!("  s or a would allow: {}\n", one_line(rule))).collect();
     let is_long = |text: &str| {
@@ -45,18 +43,6 @@ pub fn read_answer(pending: &Pending, typed: &str) -> Option<Submission> {
     Some(Submission::new(&pending.id, choice))
 }
 
-/// What became of the rules that an answer was to add.
-pub fn confirm(receipt: &Receipt) -> String {
-    if let Some(error) = &receipt.error {
-        return format!("warning: allowed only this once, since no rule was added: {error}\n");
-    }
-    let place = match receipt.place.as_str() {
-        "" => "for this session".into(),
-        place => format!("from now on, saved in {place}"),
-    };
-    receipt.rules.iter().map(|rule| format!("  allowed {place}: {}\n", one_line(rule))).collect()
-}
-
 /// Every argument in full.
 fn arguments(call: &ToolUse) -> String {
     let each = call.arguments.as_object().into_iter().flatten();
@@ -67,20 +53,12 @@ fn arguments(call: &ToolUse) -> String {
     .collect()
 }
 
-/// What the call would really touch, unless the arguments have just said it.
-fn touch(call: &ToolUse, claim: &Claim) -> Option<String> {
-    let is_subject = call.arguments.get(&call.subject).is_some_and(|given| *given == *claim.target);
-    let verb = match claim.kind {
-        Kind::Command | Kind::Url if is_subject => return None,
-        Kind::Command => return Some(format!("  runs:\n{}", quoted(&claim.target))),
-        Kind::Read => "reads",
-        Kind::Write => "changes",
-        Kind::Url => "fetches",
-        Kind::Host => "connects to",
-        Kind::Port => "opens port",
-        _ => "touches",
-    };
-    Some(format!("  {verb} {}\n", one_line(&claim.target)))
+fn touched(call: &ToolUse) -> String {
+    let each = touches(call).map(|touch| match touch {
+        (RUNS, script) => format!("  {RUNS}:\n{}", quoted(script)),
+        (verb, target) => format!("  {verb} {}\n", one_line(target)),
+    });
+    each.collect()
 }
 
 /// The start of a long call may have scrolled out of sight by the time of the question.
@@ -96,9 +74,4 @@ fn reminder(shown: &str) -> String {
 /// Each line is marked, so that none can pass for ours.
 fn quoted(text: &str) -> String {
     text.split('\n').map(|line| format!("  | {line}\n")).collect()
-}
-
-/// A file's name may have a line break too.
-fn one_line(text: &str) -> String {
-    text.replace('\n', "\\n")
 }

@@ -1,15 +1,17 @@
 //! The command: one turn, or a conversation.
 
+use harness_front::attach;
+use harness_front::seat::{self, Seat};
 use harness_sdk::Canceller;
 use harness_sdk::command::Invocation;
 use harness_sdk::prelude::*;
 use harness_seams::agent::{Outcome, TurnStatus};
+use harness_seams::terminal::Terminal;
 
 use crate::json::JsonView;
 use crate::screen::{Ending, Screen, View};
-use crate::seat::{self, Seat};
 use crate::text::TextView;
-use crate::{Config, attach, conversation, input};
+use crate::{Config, conversation, follow, input};
 
 pub const INTERRUPTED: u8 = 130;
 
@@ -22,6 +24,13 @@ pub struct Run {
 }
 
 pub async fn main(cx: Context, config: Arc<Config>, invocation: Invocation) -> Result<u8> {
+    if conversation::suits_a_full_terminal(&invocation) {
+        let copy = Invocation::new().flags(invocation.flags.clone());
+        match cx.service::<Terminal>().converse(copy).await {
+            Err(error) if error.is(code::UNAVAILABLE) => tracing::debug!("{error}"),
+            ended => return ended,
+        }
+    }
     let (cx, canceller) = cx.cancellable()?;
     let run = Run { cx, invocation, config, canceller };
     if conversation::is_wanted(&run.invocation) {
@@ -40,15 +49,19 @@ async fn one_turn(run: &Run, screen: &Screen) -> Result<(String, Outcome)> {
         input::prompt(&cx, &invocation.arguments, id.is_some(), config.stdin_wait_s).await?;
     let message = attach::message(&cx, invocation, prompt).await?;
     let mut seat = Seat::open(&cx, id).await?;
-    let outcome = seat.turn(&cx, message, screen).await;
+    let outcome = follow::turn(&cx, &mut seat, message, screen).await;
     let id = seat.id().into();
     Ok((id, seat.close(&cx).await.and(outcome)?))
 }
 
 impl Run {
+    pub fn is_json(&self) -> bool {
+        self.invocation.flags.contains_key("json")
+    }
+
     /// For one turn.
     pub fn screen(&self) -> Screen {
-        let view: Box<dyn View> = if self.invocation.flags.contains_key("json") {
+        let view: Box<dyn View> = if self.is_json() {
             Box::new(JsonView::default())
         } else {
             Box::new(TextView::new(self.config.stream))

@@ -67,3 +67,15 @@ pub fn read_more(cx: &Context, source: BorrowedFd<'_>, bytes: &mut Vec<u8>) -> R
         Err(error) => Err(error.into()),
     }
 }
+
+/// One typed line, trimmed; `None` at the end of the input.
+pub fn read_line(cx: &Context, keyboard: BorrowedFd<'_>) -> Result<Option<String>> {
+    let mut typed = Vec::new();
+    while !typed.ends_with(b"\n") && !typed.ends_with(b"\r") {
+        if !read_more(cx, keyboard, &mut typed).inspect_err(|_| tell("\n"))? {
+            tell("\n");
+            return Ok(None);
+        }
+    }
+    Ok(Some(String::from_utf8_lossy(&typed).trim().into()))
+}
