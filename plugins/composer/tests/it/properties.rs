@@ -1,6 +1,8 @@
 use fastrand::Rng;
 use harness_composer::Key::{self, *};
-use harness_composer::{Completing, Composer, Edit, History, Input, Item, Picker, View, mentions};
+use harness_composer::{
+    Completing, Composer, Edit, History, Input, Item, Picked, Picker, View, mentions,
+};
 use unicode_segmentation::UnicodeSegmentation;
 
 use crate::support::{candidates, decode};
@@ -132,5 +134,21 @@ fn no_bytes_type_a_control_character_or_jam_the_decoder() {
         for input in decode(sent.chunks(rng.usize(1..9))) {
             assert!(!matches!(input, Input::Key(Char(typed)) if typed.is_control()), "seed {seed}");
         }
+    }
+}
+
+#[test]
+fn a_filter_takes_letters_with_odd_cases() {
+    let letters = "aAsSſσςΣkKİıßẞ/ \u{301}";
+    let rng = &mut Rng::with_seed(0);
+    for _ in 0..100 {
+        let mut word = || String::from_iter((0..8).map(|_| one_of(rng, letters)));
+        let labels = Vec::from_iter((0..50).map(|_| format!("x{}x", word())));
+        let items = labels.iter().map(|label| Item { label: label.clone(), detail: String::new() });
+        let mut picker = Picker::new(items.collect(), 0, false, false);
+        for character in labels[7].chars() {
+            picker.handle(&Input::Key(Char(character)));
+        }
+        assert_eq!(picker.handle(&Input::Key(Enter)), Picked::Chosen(vec![7]), "{}", labels[7]);
     }
 }
