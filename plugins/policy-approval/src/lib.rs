@@ -10,6 +10,7 @@ mod rule;
 mod saved;
 
 use harness_sdk::command::Command;
+use harness_sdk::hook::Serial;
 use harness_sdk::prelude::*;
 use harness_seams::fs::Fs;
 use harness_seams::rules::Rules;
@@ -30,6 +31,15 @@ const INNER: i32 = i32::MAX;
 /// Label: carries the ruling from the outer listener to the inner one, whose copy of the call
 /// another listener may have changed.
 const RULING: &str = "policy-approval/ruling";
+
+/// Whether a call is known to only read, whatever the mode and the allow rules. Plan mode asks.
+struct OnlyReads;
+
+impl Serial for OnlyReads {
+    const NAME: &'static str = "policy/only-reads";
+    type Input = ToolUse;
+    type Output = bool;
+}
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -97,6 +107,11 @@ async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
     let own = policy.clone();
     cx.wrap(OUTER, move |cx, call, next| outer(own.clone(), cx, call, next))?;
     cx.wrap(INNER, inner)?;
+    let own = policy.clone();
+    cx.answer::<OnlyReads, _>(0, move |cx, call| {
+        let policy = own.clone();
+        async move { Ok(Some(policy.only_reads(&cx, call).await)) }
+    })?;
     if policy.restricts_paths() {
         let own = policy.clone();
         cx.wrap(OUTER, move |cx, call, next: Next<Execute>| {

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use harness_sdk::prelude::*;
+use harness_seams::claim::Kind;
 use harness_seams::tools::{Decision, ToolUse, Verdict};
 
 use crate::judge::{Case, Need};
@@ -70,6 +71,15 @@ impl Policy {
         let found = found?;
         (found.how == Match::Yes)
             .then(|| format!("the deny rule `{}` forbids {}", found.rule, found.what))
+    }
+
+    /// Whether the call runs commands, and they would need no rule even with no sandbox.
+    pub async fn only_reads(&self, cx: &Context, mut call: ToolUse) -> bool {
+        call.claims.iter_mut().for_each(|claim| claim.confined = false);
+        let case = Case::new(self, cx, &call).await;
+        let runs_commands =
+            !call.claims.is_empty() && call.claims.iter().all(|it| it.kind == Kind::Command);
+        runs_commands && !case.is_foreign() && case.needs().await.is_empty() && case.vouch().is_ok()
     }
 
     pub async fn rule_on(&self, cx: &Context, call: &ToolUse) -> Ruling {

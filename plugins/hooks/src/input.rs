@@ -1,0 +1,56 @@
+//! What a hook is given. The names are those that hooks written for other agents expect.
+
+use harness_sdk::prelude::*;
+use harness_seams::agent::Stopping;
+use harness_seams::scope::{SESSION, WORKSPACE};
+use harness_seams::tools::{Output, ToolUse};
+
+use crate::hook;
+
+/// It changes only if a field goes, or changes its meaning.
+const VERSION: u32 = 1;
+
+pub struct Input {
+    /// One line.
+    pub json: Blob,
+    pub file: Option<String>,
+}
+
+impl Input {
+    pub fn before(cx: &Context, call: &ToolUse) -> Self {
+        Self::of_call(cx, "PreToolUse", call, None)
+    }
+
+    pub fn after(cx: &Context, call: &ToolUse, output: &Output) -> Self {
+        Self::of_call(cx, "PostToolUse", call, Some(output))
+    }
+
+    pub fn turn_end(cx: &Context, stopping: &Stopping, retries: u32) -> Self {
+        let fields =
+            json!({ "last_assistant_message": stopping.answer, "stop_hook_active": retries > 0 });
+        Self::new(cx, "Stop", fields, None)
+    }
+
+    fn of_call(cx: &Context, event: &str, call: &ToolUse, output: Option<&Output>) -> Self {
+        let file = hook::files(call).next().map(String::from);
+        let mut fields = json!({
+            "tool_name": call.name,
+            "tool_use_id": call.id,
+            "tool_input": call.arguments,
+            "file": file,
+        });
+        if let Some(Output { text, status, .. }) = output {
+            fields["tool_response"] = json!({ "text": text, "status": status });
+        }
+        Self::new(cx, event, fields, file)
+    }
+
+    fn new(cx: &Context, event: &str, mut fields: Value, file: Option<String>) -> Self {
+        let labels = cx.scope().labels;
+        fields["version"] = VERSION.into();
+        fields["hook_event_name"] = event.into();
+        fields["session_id"] = json!(labels.get(SESSION));
+        fields["cwd"] = json!(labels.get(WORKSPACE));
+        Self { json: format!("{fields}\n").into_bytes().into(), file }
+    }
+}

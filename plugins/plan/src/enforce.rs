@@ -1,0 +1,154 @@
+//! Refuses the calls that could change something, and takes the means to do so from all others.
+
+use harness_sdk::hook::Serial;
+use harness_sdk::prelude::*;
+use harness_seams::claim::{Claim, Kind};
+use harness_seams::scope::{ASKABLE, SANDBOX, Sandbox, ScopeExt, WRITABLE};
+use harness_seams::tools::{
+    Claiming, Decision, Effect, Execute, Guard, Guards, Output, PreExecute, ToolUse, Verdict,
+};
+
+use crate::mode::{INHERITED, Plan};
+use crate::present;
+
+/// Outside the policies, so that no rule or mode is consulted, and nobody is asked in vain.
+const OUTER: i32 = -3000;
+/// After the listeners that take time, such as hooks, and before those that act for the tool.
+const INNER: i32 = 500;
+
+/// Asks the approval policy whether a call's commands are known to only read.
+struct OnlyReads;
+
+impl Serial for OnlyReads {
+    const NAME: &'static str = "policy/only-reads";
+    type Input = ToolUse;
+    type Output = bool;
+}
+
+pub fn listen(cx: &Context, plan: &Arc<Plan>) -> Result<()> {
+    let own = plan.clone();
+    cx.wrap(OUTER, move |cx, call, next| claim(own.clone(), cx, call, next))?;
+    let own = plan.clone();
+    cx.wrap(OUTER, move |cx, call, next| decide(own.clone(), cx, call, next))?;
+    let own = plan.clone();
+    cx.wrap(INNER, move |cx, call, next| execute(own.clone(), cx, call, next))?;
+    // A listener can be skipped, or be handed another call than the one that runs. A guard can't.
+    let own = plan.clone();
+    let check = cx.handler(move |cx: Context, call: ToolUse| {
+        let plan = own.clone();
+        async move { objection_if_on(&plan, &cx, &call).await }
+    });
+    cx.contribute::<Guards>(&Guard::new("plan", check)).map(drop)
+}
+
+/// So that a command's claim says whether the read-only sandbox would hold it.
+async fn claim(
+    plan: Arc<Plan>,
+    cx: Context,
+    call: ToolUse,
+    next: Next<Claiming>,
+) -> Result<Vec<Claim>> {
+    if plan.config.shells.contains(&call.name) && plan.is_on(&cx).await? {
+        return next.run_in(&cx.narrow(&read_only(&cx.scope(), true))?, &call).await;
+    }
+    next.run(&call).await
+}
+
+async fn decide(
+    plan: Arc<Plan>,
+    cx: Context,
+    call: ToolUse,
+    next: Next<PreExecute>,
+) -> Result<Decision> {
+    match objection_if_on(&plan, &cx, &call).await? {
+        Some(reason) => Ok(Decision::new(Verdict::Deny).reason(reason)),
+        None => next.run(&call).await,
+    }
+}
+
+async fn execute(
+    plan: Arc<Plan>,
+    cx: Context,
+    call: ToolUse,
+    next: Next<Execute>,
+) -> Result<Output> {
+    if call.name == present::NAME {
+        return next.run(&call).await;
+    }
+    if plan.is_on(&cx).await? {
+        if let Some(reason) = objection(&plan, &cx, &call).await? {
+            return Err(Error::new(code::DENIED, format!("Nothing ran: {reason}")));
+        }
+    } else if !was_judged_as_confined(&cx, &call) {
+        return next.run(&call).await;
+    }
+    // One that is not confined got here by being known to only read, and there is no sandbox for it.
+    let has_sandbox = commands(&call).all(|claim| claim.confined);
+    next.run_in(&cx.narrow(&read_only(&cx.scope(), has_sandbox))?, &call).await
+}
+
+/// The mode ended after this call was allowed, on the strength of a sandbox that is now off.
+fn was_judged_as_confined(cx: &Context, call: &ToolUse) -> bool {
+    commands(call).any(|claim| claim.confined) && cx.scope().sandbox().ok() == Some(Sandbox::Off)
+}
+
+async fn objection_if_on(plan: &Plan, cx: &Context, call: &ToolUse) -> Result<Option<String>> {
+    if !only_looks(call) && plan.is_on(cx).await? {
+        objection(plan, cx, call).await
+    } else {
+        Ok(None)
+    }
+}
+
+async fn objection(plan: &Plan, cx: &Context, call: &ToolUse) -> Result<Option<String>> {
+    let name = &call.name;
+    let claims = |wanted: &[Kind]| call.claims.iter().any(|claim| wanted.contains(&claim.kind));
+    let is_plain = |claim: &Claim| claim.kind == Kind::Command || is_look(claim);
+    let cause = if only_looks(call) {
+        return Ok(None);
+    } else if claims(&[Kind::Write]) {
+        format!("`{name}` would change a file")
+    } else if !plan.config.shells.contains(name) || commands(call).next().is_none() {
+        format!("`{name}` may change things")
+    } else if commands(call).any(|claim| claim.beyond) || !call.claims.iter().all(is_plain) {
+        "commands stay in a read-only sandbox, with no network or open port".into()
+    } else if commands(call).all(|claim| claim.confined)
+        || cx.serial::<OnlyReads>(call).await? == Some(true)
+    {
+        return Ok(None);
+    } else {
+        "there is no sandbox here, so only commands that are known to just read the workspace may \
+         run, such as `ls`, `cat`, `grep` or `git log`"
+            .into()
+    };
+    Ok(Some(format!("plan mode is on, and {cause}. Put what is to change in your plan.")))
+}
+
+fn only_looks(call: &ToolUse) -> bool {
+    call.effect == Effect::Read && call.claims.iter().all(is_look)
+}
+
+fn is_look(claim: &Claim) -> bool {
+    matches!(claim.kind, Kind::Read | Kind::Url)
+}
+
+fn commands(call: &ToolUse) -> impl Iterator<Item = &Claim> {
+    call.claims.iter().filter(|claim| claim.kind == Kind::Command)
+}
+
+/// The change of scope under which `fs` and `shell` write nothing, and no approval can alter that.
+fn read_only(scope: &Scope, has_sandbox: bool) -> Scope {
+    let kept = |key: &str, names: &[&str]| -> Vec<String> {
+        let held = scope.grants.get(key).into_iter().flatten();
+        held.filter(|entry| names.iter().any(|name| entry.starts_with(name))).cloned().collect()
+    };
+    let change = Scope::default()
+        .bar(INHERITED, ["on"])
+        .grant(WRITABLE, [""; 0])
+        .grant(ASKABLE, kept(ASKABLE, &[Kind::Read.name(), Kind::Url.name()]));
+    if has_sandbox {
+        change.grant(SANDBOX, kept(SANDBOX, &[Sandbox::ReadOnly.name()]))
+    } else {
+        change
+    }
+}
