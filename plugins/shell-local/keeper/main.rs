@@ -42,7 +42,9 @@ fn keep() -> io::Result<()> {
     loop {
         let (job, [leash, stdin, stdout, stderr]) = receive(&link)?;
         let deadline = job.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        let mut tree = match Tree::start(command(job, [stdin, stdout, stderr]), &signals) {
+        let has_terminal = job.has_terminal;
+        let command = command(job, [stdin, stdout, stderr]);
+        let mut tree = match Tree::start(command, has_terminal, &signals) {
             Ok(tree) => tree,
             Err(error) => {
                 let errno = error.raw_os_error().unwrap_or(sys::EINVAL);

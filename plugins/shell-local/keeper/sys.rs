@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::{c_int, c_short, c_void};
+use std::ffi::{c_int, c_short, c_ulong, c_void};
 use std::io::{self, Read};
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
@@ -52,6 +52,7 @@ mod os {
     pub const SIGCHLD: c_int = 17;
     pub const SIGCONT: c_int = 18;
     pub const SIG_SETMASK: c_int = 2;
+    pub const TIOCSCTTY: c_ulong = 0x540e;
     pub const DESCRIPTOR_LIST: &str = "/proc/self/fd";
     const PR_SET_PDEATHSIG: c_int = 1;
     const PR_SET_NAME: c_int = 15;
@@ -92,7 +93,7 @@ mod os {
 
 #[cfg(not(target_os = "linux"))]
 mod os {
-    use std::ffi::{c_int, c_uint};
+    use std::ffi::{c_int, c_uint, c_ulong};
 
     /// The type of the lengths in `msghdr` and `cmsghdr`.
     pub type Length = u32;
@@ -101,6 +102,7 @@ mod os {
     pub const SIGCHLD: c_int = 20;
     pub const SIGCONT: c_int = 19;
     pub const SIG_SETMASK: c_int = 3;
+    pub const TIOCSCTTY: c_ulong = 0x2000_7461;
     pub const DESCRIPTOR_LIST: &str = "/dev/fd";
 
     pub fn adopt_orphans() -> std::io::Result<()> {
@@ -149,6 +151,7 @@ unsafe extern "C" {
     safe fn setsid() -> Pid;
     pub safe fn waitpid(pid: Pid, status: &mut c_int, options: c_int) -> Pid;
     fn fcntl(fd: c_int, command: c_int, ...) -> c_int;
+    fn ioctl(fd: c_int, request: c_ulong, ...) -> c_int;
     fn close(fd: c_int) -> c_int;
     fn poll(watches: *mut Watch, count: os::PollCount, timeout_ms: c_int) -> c_int;
     fn recvmsg(socket: c_int, message: *mut Message, flags: c_int) -> isize;
@@ -279,10 +282,12 @@ pub fn send_descriptor(socket: BorrowedFd<'_>, byte: u8, fd: BorrowedFd<'_>) -> 
 }
 
 /// Starts `command` as the leader of a new session, and closes the descriptors that it was given.
-pub fn spawn_in_session(mut command: Command) -> io::Result<Pid> {
-    let prepare = || {
+pub fn spawn_in_session(mut command: Command, has_terminal: bool) -> io::Result<Pid> {
+    let prepare = move || {
         os::die_with_parent();
-        check(setsid())
+        check(setsid())?;
+        // SAFETY: this request takes a number, and 0 takes no terminal from another session.
+        check(if has_terminal { unsafe { ioctl(0, os::TIOCSCTTY, 0 as c_ulong) } } else { 0 })
     };
     // SAFETY: whoever starts a command has one thread, so its forked child may do anything.
     unsafe { command.pre_exec(prepare) };

@@ -29,8 +29,9 @@ pub struct Tree<'a> {
 }
 
 impl<'a> Tree<'a> {
-    pub fn start(command: Command, signals: &'a Signals) -> io::Result<Self> {
-        Ok(Self { signals, shell: sys::spawn_in_session(command)?, status: None, ended: false })
+    pub fn start(command: Command, has_terminal: bool, signals: &'a Signals) -> io::Result<Self> {
+        let shell = sys::spawn_in_session(command, has_terminal)?;
+        Ok(Self { signals, shell, status: None, ended: false })
     }
 
     /// The shell's wait status, once it has one.

@@ -41,14 +41,19 @@ pub struct Job {
     pub timeout: Option<Duration>,
     /// If not, the keeper opens `/dev/null` itself: root could change the mode of the harness's.
     pub has_input: bool,
+    /// Its input is a terminal, which is to be its controlling one.
+    pub has_terminal: bool,
 }
 
 impl Job {
     /// The length, then fields that each end in a NUL.
     pub fn encode(&self) -> Vec<u8> {
         let timeout = self.timeout.map(|timeout| timeout.as_millis().to_string());
-        let (has_input, count) = (self.has_input.to_string(), self.args.len().to_string());
-        let head = [timeout.unwrap_or_default(), has_input, count].map(OsString::from);
+        let [has_input, has_terminal] =
+            [self.has_input, self.has_terminal].map(|it| it.to_string());
+        let count = self.args.len().to_string();
+        let head =
+            [timeout.unwrap_or_default(), has_input, has_terminal, count].map(OsString::from);
         let fields = head.iter().chain([&self.program, &self.folder]).chain(&self.args);
         let fields = fields.chain(self.env.iter().flat_map(|(name, value)| [name, value]));
         let mut body = Vec::new();
@@ -65,11 +70,12 @@ impl Job {
         let mut fields = fields.map(|field| OsStr::from_bytes(field).to_owned());
         let timeout = fields.next()?.to_str()?.parse().ok().map(Duration::from_millis);
         let has_input = fields.next()? == "true";
+        let has_terminal = fields.next()? == "true";
         let count = fields.next()?.to_str()?.parse().ok()?;
         let (program, folder) = (fields.next()?, fields.next()?);
         let args = fields.by_ref().take(count).collect();
         let env = std::iter::from_fn(|| fields.next().zip(fields.next())).collect();
-        Some(Self { program, args, folder, env, timeout, has_input })
+        Some(Self { program, args, folder, env, timeout, has_input, has_terminal })
     }
 }
 
@@ -159,12 +165,14 @@ pub enum Request {
     Table4,
     Table6,
     MountNamespace,
+    /// The master side of a new pseudo-terminal, if the sandbox has its own.
+    Terminal,
 }
 
 impl Request {
     pub fn decode(byte: u8) -> Option<Self> {
         use Request::*;
-        let all = [Keeper, Socket4, Socket6, Table4, Table6, MountNamespace];
+        let all = [Keeper, Socket4, Socket6, Table4, Table6, MountNamespace, Terminal];
         all.into_iter().find(|each| *each as u8 == byte)
     }
 }

@@ -8,7 +8,7 @@ use harness_seams::shell::{Info, LOCAL};
 
 /// What costs nothing to find out.
 pub fn outline(shell: &Path) -> Info {
-    Info::new(LOCAL, OS, ARCH, shell.to_string_lossy())
+    Info::new(LOCAL, OS, ARCH, shell.to_string_lossy()).terminals(true)
 }
 
 pub fn describe(shell: &Path, backend: Option<&str>) -> Info {

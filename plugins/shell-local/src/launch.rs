@@ -19,6 +19,7 @@ use crate::config::{Interpreter, Variables, check_variables};
 use crate::keepers::Keepers;
 use crate::powershell;
 use crate::pump::{Outlet, Pump};
+use crate::terminal::{self, Terminal};
 use crate::wire::{Ending, Job, PAUSE, RESUME, Report};
 
 /// Linux allows no longer argument.
@@ -37,6 +38,11 @@ pub trait Place: Send {
     fn adjust(&self, _: &mut Variables) {}
 
     fn questions(&self) -> Option<UnboundedReceiver<Question>> {
+        None
+    }
+
+    /// The master side of a new pseudo-terminal, if the place has its own.
+    fn terminal(&self) -> Option<OwnedFd> {
         None
     }
 
@@ -84,23 +90,57 @@ pub fn job(interpreter: &Interpreter, workspace: &str, run: &Run) -> Result<Job>
         env: [("PWD".into(), folder.clone().into())].into_iter().chain(env).collect(),
         folder: folder.into(),
         timeout: run.timeout_ms.map(Duration::from_millis),
-        has_input: run.stdin.is_some(),
+        has_input: run.stdin.is_some() || run.terminal.is_some(),
+        has_terminal: run.terminal.is_some(),
     })
+}
+
+/// What is to be fed to a command, and where.
+enum Input {
+    Piped(Stream<Blob>, PipeWriter),
+    Typed(Stream<Blob>, OwnedFd),
+}
+
+/// Both ends of a command's input and output.
+struct Ends {
+    stdin: OwnedFd,
+    stdout: OwnedFd,
+    input: Option<Input>,
+    output: Outlet,
+}
+
+impl Ends {
+    fn piped(source: Option<Stream<Blob>>) -> io::Result<Self> {
+        let (stdin, input) = match source {
+            Some(source) => {
+                io::pipe().map(|(end, sink)| (end.into(), Some(Input::Piped(source, sink))))?
+            }
+            None => (File::open("/dev/null")?.into(), None),
+        };
+        let (output, stdout) = Outlet::new(|bytes| Event::Output { bytes })?;
+        Ok(Self { stdin, stdout: stdout.into(), input, output })
+    }
+
+    fn on(terminal: Terminal, source: Option<Stream<Blob>>) -> io::Result<Self> {
+        let (stdin, stdout) = (terminal.theirs.try_clone()?, terminal.theirs.try_clone()?);
+        let keyboard = terminal.ours.try_clone()?;
+        let input = source.map(|source| Input::Typed(source, keyboard));
+        Ok(Self { stdin, stdout, input, output: Outlet::screen(terminal) })
+    }
 }
 
 /// Hands `job` to a keeper, and starts the thread that reads its output.
 pub fn start(cx: &Context, place: Box<dyn Place>, job: Job, run: Run) -> Result<Running> {
     let (keepers, questions) = (place.keepers(), place.questions());
     let (leash_end, leash) = io::pipe()?;
-    let (stdin, input) = match run.stdin {
-        Some(source) => io::pipe().map(|(end, sink)| (OwnedFd::from(end), Some((source, sink))))?,
-        None => (File::open("/dev/null")?.into(), None),
+    let Ends { stdin, stdout, input, output } = match run.terminal {
+        Some(window) => Ends::on(Terminal::open(place.terminal(), window)?, run.stdin)?,
+        None => Ends::piped(run.stdin)?,
     };
-    let (output, stdout) = Outlet::new(|bytes| Event::Output { bytes })?;
     let split = run.split_stderr.then(|| Outlet::new(|bytes| Event::Stderr { bytes }));
     let (errors, stderr) = split.transpose()?.unzip();
-    let stderr = stderr.as_ref().unwrap_or(&stdout);
-    let fds = [leash_end.as_fd(), stdin.as_fd(), stdout.as_fd(), stderr.as_fd()];
+    let stderr = stderr.as_ref().map_or(stdout.as_fd(), AsFd::as_fd);
+    let fds = [leash_end.as_fd(), stdin.as_fd(), stdout.as_fd(), stderr];
     let keeper = keepers.assign(&job, fds)?;
 
     let (sender, mut events) = tokio::sync::mpsc::channel(1);
@@ -137,15 +177,17 @@ async fn hold(
     cx: Context,
     leash: PipeWriter,
     unread: oneshot::Receiver<()>,
-    input: Option<(Stream<Blob>, PipeWriter)>,
+    input: Option<Input>,
     questions: Option<UnboundedReceiver<Question>>,
     ask: Option<Handler<Claim, ()>>,
 ) -> Result<()> {
     let feeding = async {
-        if let Some((source, sink)) = input {
-            // A command need not read its input, and the source's error is its owner's to report.
-            let _ = feed(&cx, source, sink).await;
-        }
+        // A command need not read its input, and the source's error is its owner's to report.
+        let _ = match input {
+            Some(Input::Piped(source, sink)) => feed(&cx, source, sink).await,
+            Some(Input::Typed(source, keyboard)) => terminal::type_in(&cx, source, keyboard).await,
+            None => Ok(()),
+        };
         std::future::pending::<()>().await;
     };
     let asking = async {

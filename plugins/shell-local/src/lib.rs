@@ -12,6 +12,7 @@ mod powershell;
 mod pump;
 #[cfg_attr(not(target_os = "linux"), path = "no_sandbox.rs")]
 mod sandbox;
+mod terminal;
 #[path = "../keeper/wire.rs"]
 mod wire;
 
@@ -111,6 +112,9 @@ impl ShellProvider for LocalShell {
             return Err(Error::cancelled());
         }
         place.adjust(&mut variables);
+        if job.has_terminal {
+            terminal::announce(&mut variables);
+        }
         variables.extend(job.env);
         job.env = variables.into_iter().collect();
         launch::start(&cx, place, job, run)

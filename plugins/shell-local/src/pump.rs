@@ -2,17 +2,19 @@
 //!
 //! A reactor would be woken by every write of a flood. A thread can let the pipe fill instead.
 
-use std::io::{self, PipeReader, PipeWriter};
+use std::io::{self, PipeWriter};
+use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use harness_sdk::prelude::*;
 use harness_seams::shell::Event;
 use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::{ioctl_fionread, read, retry_on_intr};
+use rustix::io::{Errno, ioctl_fionread, read, retry_on_intr};
 use tokio::sync::mpsc::Sender;
 
 use crate::keepers::Keeper;
+use crate::terminal::Terminal;
 use crate::wire::{Ending, Report};
 
 /// How long output is still taken after the shell has exited, if it left a process behind: the
@@ -25,10 +27,14 @@ const FLOOD: usize = 1 << 20;
 const FLOOD_PIPE: usize = 512 * 1024;
 /// Too short for a fast writer to fill the larger pipe.
 const FLOOD_PAUSE: Duration = Duration::from_micros(100);
+/// More than a terminal can hold, so that one piece after the exit has all that is left.
+const SCREEN_PIECE: usize = 128 * 1024;
 
-/// A pipe that a command writes to.
+/// A pipe or terminal that a command writes to.
 pub struct Outlet {
-    pipe: PipeReader,
+    pipe: OwnedFd,
+    /// The command's side of a terminal. While this is open, a program may close and reopen it.
+    terminal: Option<OwnedFd>,
     event: fn(Blob) -> Event,
     total: usize,
     enlarged: bool,
@@ -37,11 +43,34 @@ pub struct Outlet {
 impl Outlet {
     pub fn new(event: fn(Blob) -> Event) -> io::Result<(Self, PipeWriter)> {
         let (pipe, writer) = io::pipe()?;
-        Ok((Self { pipe, event, total: 0, enlarged: false }, writer))
+        Ok((Self { pipe: pipe.into(), terminal: None, event, total: 0, enlarged: false }, writer))
     }
 
-    /// Takes what the pipe holds now, without waiting.
-    fn take(&mut self) -> Option<Event> {
+    pub fn screen(Terminal { ours, theirs }: Terminal) -> Self {
+        let event = |bytes| Event::Output { bytes };
+        Self { pipe: ours, terminal: Some(theirs), event, total: 0, enlarged: false }
+    }
+
+    /// Takes what it holds now, without waiting. `None` means that it has been closed.
+    fn take(&mut self) -> Option<Vec<u8>> {
+        if self.terminal.is_some() { self.take_from_screen() } else { self.take_from_pipe() }
+    }
+
+    /// A terminal gives a few kilobytes at a time, and ^C may empty it after it was ready.
+    fn take_from_screen(&self) -> Option<Vec<u8>> {
+        let (mut bytes, mut piece) = (Vec::new(), [0; 4096]);
+        while bytes.len() < SCREEN_PIECE {
+            match retry_on_intr(|| read(&self.pipe, &mut piece)) {
+                Ok(count @ 1..) => bytes.extend_from_slice(&piece[..count]),
+                Err(Errno::AGAIN) => break,
+                _ => return (!bytes.is_empty()).then_some(bytes),
+            }
+        }
+        Some(bytes)
+    }
+
+    /// One that is ready and empty has been closed.
+    fn take_from_pipe(&mut self) -> Option<Vec<u8>> {
         let held =
             usize::try_from(ioctl_fionread(&self.pipe).ok()?).ok().filter(|held| *held > 0)?;
         let mut bytes = Vec::with_capacity(held);
@@ -50,7 +79,7 @@ impl Outlet {
             self.total += bytes.len();
             self.enlarged = self.total >= FLOOD && self.enlarge();
         }
-        Some((self.event)(bytes.into()))
+        Some(bytes)
     }
 
     fn enlarge(&self) -> bool {
@@ -123,10 +152,9 @@ impl Pump {
             if ready.next() != Some(true) {
                 return true;
             }
-            // A pipe that is ready and empty has been closed.
-            let Some(event) = outlet.take() else { return false };
-            if let Some(events) = &self.events {
-                let _ = events.blocking_send(Ok(event));
+            let Some(bytes) = outlet.take() else { return false };
+            if let Some(events) = self.events.as_ref().filter(|_| !bytes.is_empty()) {
+                let _ = events.blocking_send(Ok((outlet.event)(bytes.into())));
             }
             true
         });

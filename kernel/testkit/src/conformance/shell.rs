@@ -3,6 +3,7 @@
 mod commands;
 mod processes;
 mod sandbox;
+mod terminal;
 
 use harness_sdk::prelude::*;
 
@@ -14,5 +15,6 @@ use super::{Report, scene};
 /// For another machine, add an `fs` row that acts there, and pass `bench.kernel().context()`.
 /// A context without a workspace gets the one that `Fs.site` names.
 pub async fn check(cx: &Context) -> Report {
-    scene::play(cx, "shell", &[commands::CASES, processes::CASES, sandbox::CASES]).await
+    scene::play(cx, "shell", &[commands::CASES, processes::CASES, sandbox::CASES, terminal::CASES])
+        .await
 }

@@ -26,7 +26,7 @@ fn watch(program: &OsStr, args: &[OsString]) -> io::Result<()> {
     let mut command = Command::new(program);
     command.args(args).stdout(File::open("/proc/self/exe")?);
     let mut children = Children::default();
-    children.add(sys::spawn_in_session(command).map_err(during(program.display()))?);
+    children.add(sys::spawn_in_session(command, false).map_err(during(program.display()))?);
     while !children.is_empty() {
         signals.wait(&[], None);
         children.tend(&signals);

@@ -245,3 +245,13 @@ pub fn mount_at(source: &Path, target: &Path, kind: &CStr, flags: c_ulong) -> io
     // SAFETY: the first three are C strings, and there is no data.
     check(unsafe { mount(source.as_ptr(), target.as_ptr(), kind.as_ptr(), flags, ptr::null()) })
 }
+
+/// Landlock refuses it, so it never opens one of the host's.
+pub fn open_terminal() -> io::Result<OwnedFd> {
+    use std::os::unix::fs::OpenOptionsExt;
+    const O_NOCTTY: c_int = 0o400;
+    const O_NONBLOCK: c_int = 0o4000;
+    let mut options = std::fs::File::options();
+    options.read(true).write(true).custom_flags(O_NOCTTY | O_NONBLOCK);
+    options.open("/dev/pts/ptmx").map(OwnedFd::from)
+}

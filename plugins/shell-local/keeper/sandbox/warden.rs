@@ -106,6 +106,7 @@ fn answer(mut link: &UnixStream, keepers: &mut Children) -> io::Result<()> {
         Request::Table4 => open("/proc/self/net/tcp"),
         Request::Table6 => open("/proc/self/net/tcp6"),
         Request::MountNamespace => open("/proc/self/ns/mnt"),
+        Request::Terminal => linux::open_terminal(),
     };
     match made {
         Ok(fd) => sys::send_descriptor(link.as_fd(), 0, fd.as_fd()),

@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
 use futures::channel::mpsc::UnboundedReceiver;
@@ -190,6 +191,10 @@ impl Place for Visit {
 
     fn questions(&self) -> Option<UnboundedReceiver<Question>> {
         self.0.network.as_ref().map(Network::questions)
+    }
+
+    fn terminal(&self) -> Option<OwnedFd> {
+        self.0.warden.request(Request::Terminal).ok()
     }
 
     fn conclude(&self, outcome: Result<Exit>) -> Result<Exit> {
