@@ -9,6 +9,7 @@ use harness_seams::shell::{Event, Exit};
 
 use crate::capture::Capture;
 use crate::excerpt::Excerpt;
+use crate::live::Recent;
 
 /// All that is known of a command that has ended.
 pub struct Collected {
@@ -20,13 +21,19 @@ pub struct Collected {
     pub exit: Result<Exit>,
 }
 
-/// Gives up when `overdue` resolves.
+/// Shows the output under the call's `id` meanwhile. Gives up when `overdue` resolves.
 pub async fn collect(
     cx: &Context,
+    id: &str,
     events: Stream<Event>,
     overdue: BoxFuture<'static, Error>,
 ) -> Collected {
-    let mut reader = Reader { events, overdue, capture: Capture::default(), exit: None };
+    let recent = &Recent::default();
+    let reader = Reader { events, overdue, capture: Capture::default(), recent, exit: None };
+    recent.show(cx, id, read(cx, reader)).await
+}
+
+async fn read(cx: &Context, mut reader: Reader<'_>) -> Collected {
     while !reader.capture.overflowed() && reader.next().await.is_some() {}
     let mut stored = None;
     if reader.capture.overflowed() {
@@ -41,14 +48,15 @@ pub async fn collect(
     Collected { text: excerpt.text, bytes: reader.capture.total(), stored, exit }
 }
 
-struct Reader {
+struct Reader<'a> {
     events: Stream<Event>,
     overdue: BoxFuture<'static, Error>,
     capture: Capture,
+    recent: &'a Recent,
     exit: Option<Result<Exit>>,
 }
 
-impl Reader {
+impl Reader<'_> {
     /// Captures the next piece of output, if there is any more.
     async fn next(&mut self) -> Option<Blob> {
         while self.exit.is_none() {
@@ -59,6 +67,7 @@ impl Reader {
             };
             match event {
                 Ok(Event::Output { bytes } | Event::Stderr { bytes }) => {
+                    self.recent.push(&bytes);
                     self.capture.push(bytes.clone());
                     return Some(bytes);
                 }

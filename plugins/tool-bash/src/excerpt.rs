@@ -89,7 +89,7 @@ fn without_torn_end(bytes: &[u8]) -> &[u8] {
     }
 }
 
-fn without_torn_start(bytes: &[u8]) -> &[u8] {
+pub fn without_torn_start(bytes: &[u8]) -> &[u8] {
     &bytes[bytes.iter().take(3).take_while(|byte| is_continuation(byte)).count()..]
 }
 

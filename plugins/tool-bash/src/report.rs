@@ -19,6 +19,8 @@ pub struct Timeout {
 struct Details<'a> {
     exit_code: Option<i32>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    summary: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     signal: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     stopped: Option<Stop>,
@@ -57,6 +59,7 @@ pub fn write(collected: Collected, of_sandbox: Vec<String>, timeout: Timeout) ->
     };
     let details = serde_json::to_value(Details {
         exit_code: exit.code,
+        summary: summary(&exit),
         signal: exit.signal.as_deref(),
         stopped: exit.stopped,
         output_bytes: bytes,
@@ -64,9 +67,22 @@ pub fn write(collected: Collected, of_sandbox: Vec<String>, timeout: Timeout) ->
         sandboxed: exit.confined,
         tampered: &exit.tampered,
     })?;
+    Ok(Output::new(with_notes(text, &notes)).status(status).details(details))
+}
+
+pub fn with_notes(text: String, notes: &[String]) -> String {
     let text = if text.is_empty() { "[no output]".into() } else { text };
-    let text = notes.iter().fold(text, |text, note| format!("{text}\n[{note}]"));
-    Ok(Output::new(text).status(status).details(details))
+    notes.iter().fold(text, |text, note| format!("{text}\n[{note}]"))
+}
+
+/// For the call's line on the screen, unless all went well.
+fn summary(exit: &Exit) -> Option<String> {
+    match (exit.stopped, exit.code, &exit.signal) {
+        (Some(Stop::Timeout), ..) => Some("timed out".into()),
+        (Some(_), ..) | (_, Some(0), _) => None,
+        (_, Some(code), _) => Some(format!("exit {code}")),
+        (_, None, signal) => signal.clone(),
+    }
 }
 
 /// Says so if the shell was lost while the command may have been running, unless it has.
@@ -79,7 +95,7 @@ pub fn explain(error: Error) -> Error {
         .remedy("check what it did, and whether any of it still runs, before you repeat it")
 }
 
-fn storage(stored: &Result<Stored>, bytes: u64) -> String {
+pub fn storage(stored: &Result<Stored>, bytes: u64) -> String {
     let narrow = "To see more, run it again with a filter, or send its output to a file.";
     let fate = match stored {
         Ok(Stored { location, size, capped: true, .. }) => {
@@ -103,8 +119,7 @@ fn ending(exit: &Exit, Timeout { seconds, most }: Timeout) -> Vec<String> {
     };
     let cause = match exit.stopped {
         Some(Stop::Timeout) => Some(format!(
-            "The command timed out after {seconds} s, {fate}. {more_time} it in the background: \
-             `COMMAND > FILE 2>&1 &`."
+            "The command timed out after {seconds} s, {fate}. {more_time} it with `background`."
         )),
         Some(_) => Some(format!(
             "The command was interrupted, {fate}. It may have done part of its work: check before \
@@ -115,10 +130,13 @@ fn ending(exit: &Exit, Timeout { seconds, most }: Timeout) -> Vec<String> {
                 .into()
         }),
     };
-    let status = match (exit.code, &exit.signal) {
+    cause.into_iter().chain([status(exit)]).collect()
+}
+
+pub fn status(exit: &Exit) -> String {
+    match (exit.code, &exit.signal) {
         (Some(code), _) => format!("exit status {code}"),
         (None, Some(signal)) => format!("killed by signal {signal}"),
         (None, None) => "exit status unknown".into(),
-    };
-    cause.into_iter().chain([status]).collect()
+    }
 }

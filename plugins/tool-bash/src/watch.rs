@@ -55,7 +55,7 @@ impl Questions {
 }
 
 /// Made anew, so that the provider chooses nothing but the host and the port.
-fn host(claim: &Claim) -> Result<Claim> {
+pub fn host(claim: &Claim) -> Result<Claim> {
     let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-._:[]".contains(letter);
     let parts = claim.target.rsplit_once(':').filter(|(host, _)| {
         claim.kind == Kind::Host

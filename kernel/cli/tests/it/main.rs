@@ -18,6 +18,7 @@ mod gc;
 mod hooks;
 mod injection;
 mod inspect;
+mod jobs;
 mod libraries;
 mod manual;
 mod media;

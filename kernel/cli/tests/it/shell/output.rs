@@ -27,7 +27,7 @@ fn every_result_says_how_the_command_ended() {
     assert_eq!(results, expected);
     let logged = logged_result(&project);
     assert_eq!(logged["status"], "error", "{logged}");
-    assert_eq!(logged["details"], json!({"exit_code": 3, "output_bytes": 5}));
+    assert_eq!(logged["details"], json!({"exit_code": 3, "summary": "exit 3", "output_bytes": 5}));
     assert!(!project.home.join("artifacts").exists());
 }
 
@@ -105,12 +105,12 @@ fn a_failure_to_store_loses_nothing_else() {
 fn bad_arguments_run_nothing() {
     let project = Project::new();
     let [unknown, zero, empty, nul] = project.call_tools([
-        ("bash", json!({"command": "touch mark", "background": true})),
+        ("bash", json!({"command": "touch mark", "detach": true})),
         ("bash", json!({"command": "touch mark", "timeout_s": 0})),
         ("bash", json!({"command": " "})),
         ("bash", json!({"command": "touch mark\0"})),
     ]);
-    assert_has(&unknown, &["background"]);
+    assert_has(&unknown, &["detach"]);
     assert_has(&zero, &["`timeout_s` must be above 0"]);
     assert_has(&empty, &["`command` is empty"]);
     assert_has(&nul, &["NUL"]);
