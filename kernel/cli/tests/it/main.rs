@@ -15,6 +15,7 @@ mod doctor;
 mod files;
 mod front_end;
 mod gc;
+mod guidance;
 mod hooks;
 mod injection;
 mod inspect;

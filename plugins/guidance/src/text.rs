@@ -1,0 +1,77 @@
+//! Makes a file's bytes fit for a model.
+
+use encoding_rs::Encoding;
+use harness_encoding::{ascii_compatible, bare_utf16, is_binary, sample};
+use harness_sdk::prelude::*;
+use harness_seams::secrets::{Secrets, Unmask};
+
+/// The part of a file that is wanted.
+#[derive(Clone, Copy)]
+pub struct Portion {
+    pub(crate) offset: u64,
+    pub(crate) limit: u64,
+}
+
+impl Portion {
+    /// At most `limit` bytes from the start.
+    pub fn start(limit: u64) -> Self {
+        Self { offset: 0, limit }
+    }
+
+    /// About the last `limit` bytes of a file that has `size`.
+    pub fn end(limit: u64, size: u64) -> Self {
+        // An even offset splits no unit of UTF-16.
+        Self { offset: size.saturating_sub(limit).next_multiple_of(2), limit }
+    }
+}
+
+/// What was read of a file.
+#[derive(Clone)]
+pub struct Text {
+    /// The file's real path.
+    pub path: String,
+    /// With `\n` for every line end, and masks for secrets.
+    pub text: String,
+    /// The whole file's size in bytes.
+    pub size: u64,
+    /// The file has more.
+    pub is_cut: bool,
+}
+
+/// `None` for binary data.
+pub fn decode(bytes: &[u8]) -> Option<String> {
+    let encoding = Encoding::for_bom(bytes).map(|(encoding, _)| encoding);
+    let encoding = encoding.or_else(|| bare_utf16(sample(bytes)));
+    let text = encoding.unwrap_or_else(|| ascii_compatible(bytes)).decode_with_bom_removal(bytes).0;
+    // A model reads tag characters, and the person who reviews the file does not see them.
+    let is_unseen = |it: char| matches!(it, '\0' | '\u{e0000}'..='\u{e007f}');
+    (!is_binary(&text))
+        .then(|| text.replace("\r\n", "\n").replace('\r', "\n").replace(is_unseen, ""))
+}
+
+/// Drops the lines that the portion cut into, unless they are all that there is.
+pub fn whole_lines(mut text: &str, lacks_start: bool, lacks_end: bool) -> &str {
+    if lacks_start {
+        text = text.trim_end().split_once('\n').map_or(text, |(_, rest)| rest);
+    }
+    if lacks_end {
+        text = text.rsplit_once('\n').map_or(text, |(lines, _)| lines);
+    }
+    text
+}
+
+/// The text as a tool's result would show it.
+pub async fn masked(cx: &Context, path: &str, text: &str) -> Result<String> {
+    let request = Unmask::new(path, text.to_owned(), Vec::new());
+    let parts = match cx.service::<Secrets>().locate(request).await {
+        Err(error) if error.is(code::UNAVAILABLE) || error.is(code::UNSUPPORTED) => Vec::new(),
+        parts => parts?,
+    };
+    let (mut shown, mut from) = (String::new(), 0);
+    for part in parts {
+        shown += text.get(from..part.start).unwrap_or_default();
+        shown += &part.mask;
+        from = part.end;
+    }
+    Ok(shown + text.get(from..).unwrap_or_default())
+}

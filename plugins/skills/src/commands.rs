@@ -1,0 +1,81 @@
+//! Makes a slash command of a skill or a Markdown file. It only ever sends a prompt.
+
+use harness_sdk::prelude::*;
+use harness_seams::message::Message;
+use harness_seams::slash::{Command, Reply};
+
+use crate::contents;
+use crate::find::{Recipe, Sort};
+
+pub fn command(cx: &Context, recipe: Recipe) -> Command {
+    let line = |text: &str| text.replace(char::is_control, " ");
+    let (name, help) = (recipe.name.clone(), line(first_sentence(&recipe.description)));
+    let arguments = line(&recipe.document.field("argument-hint").unwrap_or_default());
+    let recipe = Arc::new(recipe);
+    let run = cx.handler(move |cx, typed| run(cx, recipe.clone(), typed));
+    Command::new(name, help, run).arguments(arguments)
+}
+
+async fn run(cx: Context, recipe: Arc<Recipe>, typed: String) -> Result<Reply> {
+    // A skill's `$1` is more likely to be in a shell script than to be meant for us.
+    let filled = fill(&recipe.document.body, &typed, recipe.sort == Sort::Command);
+    let body = filled.as_ref().unwrap_or(&recipe.document.body);
+    let mut text = match recipe.sort {
+        Sort::Command => body.clone(),
+        Sort::Skill => {
+            format!("Follow this skill.\n\n{}", contents::instructions(&cx, &recipe, body).await)
+        }
+    };
+    if filled.is_none() && !typed.is_empty() {
+        text = format!("{text}\n\n{typed}");
+    }
+    let shown = format!("/{} {typed}", recipe.name);
+    Ok(Reply::new().prompt(Message::user(text).shown(shown.trim_end())))
+}
+
+/// Puts what was typed for `$ARGUMENTS`, and its words for `$1` to `$9`. `None` if there is no
+/// such place. What is put in is not looked at again.
+fn fill(template: &str, typed: &str, is_numbered: bool) -> Option<String> {
+    // To a shell's rules, `#12` would begin a comment, and a backslash would vanish.
+    let words = shlex::split(typed).filter(|_| !typed.contains(['#', '\\']));
+    let words = words.unwrap_or_else(|| typed.split_whitespace().map(Into::into).collect());
+    let mut pieces = template.split('$');
+    let (mut text, mut has_place) = (pieces.next()?.to_owned(), false);
+    for piece in pieces {
+        let (value, rest) = match (piece.strip_prefix("ARGUMENTS"), piece.as_bytes()) {
+            (Some(rest), _) => (typed, rest),
+            // Amounts, such as `$10` and `$1.50`.
+            (_, [_, b'0'..=b'9', ..] | [_, b'.' | b',', b'0'..=b'9', ..]) => ("$", piece),
+            (_, [digit @ b'1'..=b'9', ..]) if is_numbered => {
+                (words.get(usize::from(digit - b'1')).map_or("", String::as_str), &piece[1..])
+            }
+            _ => ("$", piece),
+        };
+        has_place |= rest.len() < piece.len();
+        text.extend([value, rest]);
+    }
+    has_place.then_some(text)
+}
+
+fn first_sentence(text: &str) -> &str {
+    let sentence = text.split_once(". ").map_or(text, |(first, _)| first);
+    &sentence[..sentence.floor_char_boundary(120)]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::fill;
+
+    #[test]
+    fn arguments_take_their_places() {
+        for (template, typed, filled) in [
+            ("$2, $1, $3.", "a 'b c'", Some("b c, a, .")),
+            ("$ARGUMENTS|$1", "$1 $ARGUMENTS", Some("$1 $ARGUMENTS|$1")),
+            ("$1 $2", "#12 it's", Some("#12 it's")),
+            ("$10, $1.50, $é and $HOME$", "a", None),
+        ] {
+            assert_eq!(fill(template, typed, true).as_deref(), filled);
+        }
+        assert_eq!(fill("awk '{print $1}'", "a", false), None);
+    }
+}

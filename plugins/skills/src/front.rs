@@ -1,0 +1,160 @@
+//! Splits a Markdown file into its YAML front matter and its body.
+
+use std::collections::HashMap;
+
+use harness_sdk::prelude::*;
+use saphyr_parser::{Event, Parser, ScanError};
+
+/// The top-level keys that have text for a value, and what follows them.
+#[derive(Debug, Default)]
+pub struct Document {
+    fields: HashMap<String, String>,
+    pub body: String,
+}
+
+impl Document {
+    /// A file with no front matter is all body.
+    pub fn parse(text: &str) -> Result<Self> {
+        let is_fence = |line: &&str| line.trim_end() == "---";
+        let lines: Vec<&str> = text.lines().collect();
+        let first = lines.iter().position(|line| !line.trim().is_empty()).unwrap_or(0);
+        if !lines.get(first).is_some_and(is_fence) {
+            return Ok(Self { body: text.trim().into(), ..Self::default() });
+        }
+        let rest = &lines[first + 1..];
+        let Some(end) = rest.iter().position(is_fence) else {
+            return Err(Error::new(code::INVALID, "the front matter never ends")
+                .at(format_args!("line {}", first + 1))
+                .remedy("close it with a line of `---`"));
+        };
+        let yaml = &rest[..end];
+        let fields =
+            fields(&yaml.join("\n")).or_else(|_| fields(&quoted(yaml))).map_err(|error| {
+                Error::new(code::INVALID, format!("the front matter is not YAML: {}", error.info()))
+                    .at(format_args!("line {}", first + 1 + error.marker().line().min(end)))
+                    .remedy("write `key: \"value\"`, a line each, and indent with spaces")
+            })?;
+        Ok(Self { fields, body: rest[end + 1..].join("\n").trim().into() })
+    }
+
+    /// The value on one line, unless it is empty.
+    pub fn field(&self, key: &str) -> Option<String> {
+        let words: Vec<&str> = self.fields.get(key)?.split_whitespace().collect();
+        (!words.is_empty()).then(|| words.join(" "))
+    }
+
+    /// `None` if it is absent, or is not one of YAML's words for true and false.
+    pub fn flag(&self, key: &str) -> Option<bool> {
+        match self.field(key)?.to_lowercase().as_str() {
+            "true" | "yes" | "on" => Some(true),
+            "false" | "no" | "off" => Some(false),
+            _ => None,
+        }
+    }
+}
+
+/// Reads events and builds no tree, so aliases and deep nesting cost nothing.
+fn fields(yaml: &str) -> Result<HashMap<String, String>, ScanError> {
+    let (mut fields, mut key, mut depth) = (HashMap::new(), None, 0);
+    for event in Parser::new_from_str(yaml) {
+        let (event, place) = event?;
+        let is_top = depth == 1;
+        let text = match event {
+            Event::Scalar(text, ..) => text.into_owned(),
+            Event::Alias(_) => String::new(),
+            Event::MappingStart(..) | Event::SequenceStart(..) => {
+                depth += 1;
+                // `argument-hint: [file]` is meant as text.
+                let line = is_top.then(|| yaml.lines().nth(place.start.line().saturating_sub(1)));
+                let value = line.flatten().and_then(entry).map(|(_, value)| value);
+                value.unwrap_or_default().into()
+            }
+            Event::MappingEnd | Event::SequenceEnd => {
+                depth -= 1;
+                continue;
+            }
+            _ => continue,
+        };
+        if is_top {
+            match key.take() {
+                Some(key) => drop(fields.insert(key, text)),
+                None => key = Some(text),
+            }
+        }
+    }
+    Ok(fields)
+}
+
+fn entry(line: &str) -> Option<(&str, &str)> {
+    let (key, value) = line.split_once(':')?;
+    let is_key = !key.is_empty() && key.chars().all(|it| it.is_alphanumeric() || "-_".contains(it));
+    is_key.then(|| (key, value.trim()))
+}
+
+/// Quotes the values that other agents take as text, though YAML does not. Lines keep their numbers.
+fn quoted(lines: &[&str]) -> String {
+    let entries = lines.chunk_by(|_, next| next.starts_with([' ', '\t']) || next.is_empty());
+    let entries = entries.map(|lines| {
+        let whole = lines.join("\n");
+        let Some((key, start)) = entry(lines[0]) else { return whole };
+        let value = &whole[key.len() + 1..];
+        let is_closed = |quote| start.starts_with(quote) && value.trim_end().ends_with(quote);
+        let is_sound = match start.chars().next() {
+            None => key != "description",
+            Some('|' | '>') => true,
+            Some(quote @ ('"' | '\'')) => is_closed(quote) || !value.trim()[1..].contains(quote),
+            Some(first) => first.is_alphanumeric() && !value.contains(':'),
+        };
+        let text = value.trim_end();
+        match is_sound {
+            true => whole.clone(),
+            false => format!("{key}: '{}'{}", text.replace('\'', "''"), &value[text.len()..]),
+        }
+    });
+    entries.collect::<Vec<_>>().join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parsed(yaml: &str) -> Document {
+        Document::parse(&format!("---\n{yaml}\n---\nbody\n---\nmore")).unwrap()
+    }
+
+    #[test]
+    fn values_are_read_as_their_authors_meant_them() {
+        for (written, meant) in [
+            ("plain # remark", "plain"),
+            ("\"a \\\"b\\\"\"", "a \"b\""),
+            (">-\n  one\n  two", "one two"),
+            ("Use when: it's a PDF", "Use when: it's a PDF"),
+            ("Use it\n  when: asked\n", "Use it when: asked"),
+            ("[file]", "[file]"),
+            ("[file] [line]", "[file] [line]"),
+            ("`code` first", "`code` first"),
+            ("\"Quoted\" and then not", "\"Quoted\" and then not"),
+            ("12", "12"),
+        ] {
+            let more = "metadata:\n  description: other\nmanual: True # remark";
+            let document = parsed(&format!("name: x\ndescription: {written}\n{more}"));
+            assert_eq!(document.field("description").as_deref(), Some(meant), "{written}");
+            assert_eq!(document.flag("manual"), Some(true), "{written}");
+            assert_eq!(document.body, "body\n---\nmore");
+        }
+    }
+
+    #[test]
+    fn a_fault_names_its_line() {
+        let line = |text| Document::parse(text).unwrap_err().place.clone().unwrap();
+        assert_eq!(line("\n---\nname: x"), "line 2");
+        assert_eq!(line("---\nname: x\ndescription: \"open\n---"), "line 3");
+    }
+
+    #[test]
+    fn aliases_are_not_expanded() {
+        let levels = (1..40).map(|it| format!("k{it}: &k{it} [*k{0}, *k{0}, *k{0}]\n", it - 1));
+        let yaml = format!("k0: &k0 x\n{}name: last", String::from_iter(levels));
+        assert_eq!(parsed(&yaml).field("name").unwrap(), "last");
+    }
+}

@@ -1,0 +1,169 @@
+//! Skills in the `SKILL.md` format, and Markdown files as slash commands.
+
+mod commands;
+mod contents;
+mod find;
+mod front;
+
+use std::collections::HashMap;
+
+use harness_guidance::{Files, Report, Warner};
+use harness_sdk::prelude::*;
+use harness_seams::fs::Fs;
+use harness_seams::prompt::{Section, Sections};
+use harness_seams::scope::{SESSION, WORKSPACE, WORLD, Workspace};
+use harness_seams::secrets::Secrets;
+use harness_seams::session::Session;
+use harness_seams::slash::{Command, Openers, Sources};
+use harness_seams::tools::{Call, Output, Tool};
+use parking_lot::Mutex;
+
+use crate::find::{Recipe, Sort};
+
+const TOOL: &str = "skill";
+const BOTH: &[Sort] = &[Sort::Skill, Sort::Command];
+const ORDER: i32 = 200;
+/// Past this, the prompt only names each further skill.
+const MAX_CATALOG_BYTES: usize = 24 << 10;
+const MOST_SESSIONS: usize = 64;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(default)]
+struct Config {
+    /// Also look in `.agents` and `.claude`, in the workspace and in the home folder.
+    shared: bool,
+    /// The names of skills and commands to leave out.
+    #[schemars(extend("x-accumulate" = true))]
+    skip: Vec<String>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { shared: true, skip: Vec::new() }
+    }
+}
+
+/// Load a skill's instructions, or one of its other files.
+#[derive(Deserialize, JsonSchema)]
+struct Args {
+    name: String,
+    /// A path from the skill's folder.
+    file: Option<String>,
+}
+
+/// The session, the world and the workspace.
+type Key = [Option<String>; 3];
+
+struct Shelf {
+    config: Arc<Config>,
+    warner: Warner,
+    /// What each session's turn began with, so that a turn searches once.
+    offered: Mutex<HashMap<Key, Arc<Vec<Recipe>>>>,
+}
+
+impl Shelf {
+    /// Searches anew for the skills that the model may use.
+    async fn refresh(&self, cx: &Context) -> Arc<Vec<Recipe>> {
+        let (mut skills, report) = find::all(cx, &self.config, &[Sort::Skill]).await;
+        self.warner.warn(cx, &report).await;
+        skills.retain(Recipe::is_for_model);
+        let (skills, mut offered) = (Arc::new(skills), self.offered.lock());
+        if offered.len() > MOST_SESSIONS {
+            offered.clear();
+        }
+        offered.insert(key(cx), skills.clone());
+        skills
+    }
+
+    async fn offered(&self, cx: &Context) -> Arc<Vec<Recipe>> {
+        let known = self.offered.lock().get(&key(cx)).cloned();
+        match known {
+            Some(skills) => skills,
+            None => self.refresh(cx).await,
+        }
+    }
+
+    async fn catalog(self: Arc<Self>, cx: Context) -> Result<String> {
+        let mut text =
+            format!("When a task fits one of these skills, first load it with `{TOOL}`:");
+        for skill in self.offered(&cx).await.iter() {
+            text += &match text.len() < MAX_CATALOG_BYTES {
+                true => format!("\n- {}: {}", skill.name, skill.description),
+                false => format!("\n- {}", skill.name),
+            };
+        }
+        Ok(text)
+    }
+
+    async fn commands(self: Arc<Self>, cx: Context) -> Result<Vec<Command>> {
+        let (recipes, report) = find::all(&cx, &self.config, BOTH).await;
+        self.warner.warn(&cx, &report).await;
+        let usable = recipes.into_iter().filter(Recipe::is_for_person);
+        Ok(usable.map(|recipe| commands::command(&cx, recipe)).collect())
+    }
+
+    async fn survey(&self, cx: &Context, line: impl Fn(&Recipe) -> Option<String>) -> Report {
+        let (recipes, report) = find::all(cx, &self.config, BOTH).await;
+        Report { found: recipes.iter().filter_map(line).collect(), ..report }
+    }
+}
+
+fn key(cx: &Context) -> Key {
+    let mut labels = cx.scope().labels;
+    [SESSION, WORLD, WORKSPACE].map(|key| labels.remove(key))
+}
+
+async fn load(call: Call<Shelf>, Args { name, file }: Args) -> Result<Output> {
+    // Not the turn's own list: a deny rule binds this call's scope more closely.
+    let (mut skills, _) = find::all(&call, &call.config().config, &[Sort::Skill]).await;
+    skills.retain(Recipe::is_for_model);
+    let skill = skills.iter().find(|skill| skill.name == name).ok_or_else(|| {
+        let names = Vec::from_iter(skills.iter().map(|skill| skill.name.as_str()));
+        Error::new(code::NOT_FOUND, format!("there is no skill `{name}` for you to load"))
+            .remedy(format!("use one of: {}", names.join(", ")))
+    })?;
+    Ok(match file.filter(|file| !file.is_empty() && file != find::MAIN_FILE) {
+        Some(file) => Output::new(contents::file(&call, skill, &file).await?)
+            .details(json!({ "summary": file })),
+        None => Output::new(contents::instructions(&call, skill, &skill.document.body).await)
+            .details(json!({ "summary": "loaded" })),
+    })
+}
+
+async fn hide(cx: Context, shelf: Arc<Shelf>) -> Result<Option<String>> {
+    Ok(shelf.refresh(&cx).await.is_empty().then(|| "there are no skills".into()))
+}
+
+async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
+    let shelf = Arc::new(Shelf { config, warner: Warner::default(), offered: Mutex::default() });
+    Tool::new(TOOL, load).read_only().subject("name").hide(hide).add(&cx, &shelf)?;
+    let own = shelf.clone();
+    let catalog = cx.handler(move |cx, _| own.clone().catalog(cx));
+    let section = Section::new("").order(ORDER).tools([TOOL.to_owned()]).compute(catalog);
+    cx.contribute::<Sections>(&section)?;
+    let own = shelf.clone();
+    cx.contribute::<Sources>(&cx.handler(move |cx, ()| own.clone().commands(cx)))?;
+    let own = shelf.clone();
+    cx.contribute::<Openers>(&cx.handler(move |cx: Context, _| {
+        let shelf = own.clone();
+        async move {
+            let name = |it: &Recipe| (it.sort == Sort::Skill).then(|| it.name.clone());
+            let report = shelf.survey(&cx, name).await;
+            Ok(shelf.warner.opening(&cx, "Skills", &report))
+        }
+    }))?;
+    Report::diagnose(&cx, "skills", move |cx| {
+        let shelf = shelf.clone();
+        async move {
+            let place = |it: &Recipe| Files::new(&cx, it.side).shown(&it.path);
+            shelf.survey(&cx, |it| Some(format!("{}: {}", it.name, place(it)))).await
+        }
+    })
+}
+
+plugin! {
+    name: "skills",
+    config: Config,
+    uses: [Fs, Secrets, Session, Workspace],
+    start: start,
+}
