@@ -14,6 +14,7 @@ mod turn;
 use harness_sdk::prelude::*;
 use harness_seams::agent::TurnStopping;
 use harness_seams::fs::Fs;
+use harness_seams::llm::LlmStream;
 use harness_seams::secrets::Secrets;
 use harness_seams::session::Session;
 use harness_seams::shell::Shell;
@@ -28,6 +29,8 @@ const BEFORE: i32 = -1500;
 const AFTER: i32 = -400;
 /// Inside the listener that checks the workspace's machine.
 const TURN: i32 = 0;
+/// Outside the listeners that retry.
+const REQUEST: i32 = -300;
 /// After other listeners, so that a turn which goes on anyway is not checked twice.
 const STOPPING: i32 = 1000;
 
@@ -77,6 +80,11 @@ async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
     cx.wrap(BEFORE, move |cx, call, next| before::check(own.clone(), cx, call, next))?;
     let own = hooks.clone();
     cx.wrap(AFTER, move |cx, finished, next| after::check(own.clone(), cx, finished, next))?;
+    let own = hooks.clone();
+    cx.wrap(REQUEST, move |cx: Context, request, next: Next<LlmStream>| {
+        own.note_request(&cx);
+        next.run(&request)
+    })?;
     let own = hooks.clone();
     cx.answer::<TurnStopping, _>(STOPPING, move |cx, end| turn::check(own.clone(), cx, end))?;
     let explain =

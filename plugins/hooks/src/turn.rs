@@ -29,6 +29,8 @@ pub struct Turns {
 /// Of one turn. Each number is a hook's place.
 #[derive(Default)]
 struct Progress {
+    /// A model was asked. In a replay none is, and no program may run.
+    is_live: bool,
     /// A call that it is for has run.
     armed: HashSet<usize>,
     retries: HashMap<usize, u32>,
@@ -67,6 +69,12 @@ async fn warn_of_idle_names(hooks: &Hooks, cx: &Context) -> Result<()> {
 }
 
 impl Hooks {
+    pub fn note_request(&self, cx: &Context) {
+        if let Some(progress) = self.turns.running.lock().get_mut(&session(cx)) {
+            progress.is_live = true;
+        }
+    }
+
     pub fn note_call(&self, cx: &Context, call: &ToolUse) {
         for (place, _) in self.at(Moment::TurnEnd).filter(|(_, hook)| hook.matches(cx, call)) {
             self.progress(cx, |progress| progress.armed.insert(place));
@@ -74,14 +82,16 @@ impl Hooks {
     }
 
     fn progress<T>(&self, cx: &Context, work: impl FnOnce(&mut Progress) -> T) -> T {
-        work(self.turns.running.lock().entry(session(cx)).or_default())
+        let mut running = self.turns.running.lock();
+        // A turn that began before a reload added these hooks has none.
+        work(running.get_mut(&session(cx)).unwrap_or(&mut Progress::default()))
     }
 }
 
 pub async fn check(hooks: Arc<Hooks>, cx: Context, stopping: Stopping) -> Result<Option<Message>> {
     let is_due = |(place, hook): &(usize, &Hook)| {
         let is_for_all = hook.entry.tools.is_empty() && hook.entry.files.is_empty();
-        is_for_all || hooks.progress(&cx, |progress| progress.armed.contains(place))
+        hooks.progress(&cx, |it| it.is_live && (is_for_all || it.armed.contains(place)))
     };
     let due = Vec::from_iter(hooks.at(Moment::TurnEnd).filter(is_due));
     for (place, hook) in due {

@@ -5,7 +5,8 @@ use harness_sdk::prelude::*;
 use harness_seams::claim::{Claim, Kind};
 use harness_seams::scope::{ASKABLE, SANDBOX, Sandbox, ScopeExt, WRITABLE};
 use harness_seams::tools::{
-    Claiming, Decision, Effect, Execute, Guard, Guards, Output, PreExecute, ToolUse, Verdict,
+    Claiming, Decision, Effect, Execute, Explainer, Explainers, Explanation, Offered, Output,
+    PreExecute, ToolUse, Verdict,
 };
 
 use crate::mode::{INHERITED, Plan};
@@ -32,13 +33,19 @@ pub fn listen(cx: &Context, plan: &Arc<Plan>) -> Result<()> {
     cx.wrap(OUTER, move |cx, call, next| decide(own.clone(), cx, call, next))?;
     let own = plan.clone();
     cx.wrap(INNER, move |cx, call, next| execute(own.clone(), cx, call, next))?;
-    // A listener can be skipped, or be handed another call than the one that runs. A guard can't.
     let own = plan.clone();
-    let check = cx.handler(move |cx: Context, call: ToolUse| {
-        let plan = own.clone();
-        async move { objection_if_on(&plan, &cx, &call).await }
-    });
-    cx.contribute::<Guards>(&Guard::new("plan", check)).map(drop)
+    let explain = cx.handler(move |cx, tool| explain(own.clone(), cx, tool));
+    cx.contribute::<Explainers>(&Explainer::new(explain)).map(drop)
+}
+
+async fn explain(plan: Arc<Plan>, cx: Context, tool: Offered) -> Result<Explanation> {
+    Ok(if tool.effect == Effect::Read || !plan.is_on(&cx).await? {
+        Explanation::new()
+    } else if plan.config.shells.contains(&tool.name) {
+        Explanation::new().before(["plan mode is on, so its commands can only read".into()])
+    } else {
+        Explanation::new().usual(Decision::new(Verdict::Deny).reason("plan mode is on"))
+    })
 }
 
 /// So that a command's claim says whether the read-only sandbox would hold it.
@@ -60,10 +67,13 @@ async fn decide(
     call: ToolUse,
     next: Next<PreExecute>,
 ) -> Result<Decision> {
-    match objection_if_on(&plan, &cx, &call).await? {
-        Some(reason) => Ok(Decision::new(Verdict::Deny).reason(reason)),
-        None => next.run(&call).await,
+    if !only_looks(&call)
+        && plan.is_on(&cx).await?
+        && let Some(reason) = objection(&plan, &cx, &call).await?
+    {
+        return Ok(Decision::new(Verdict::Deny).reason(reason));
     }
+    next.run(&call).await
 }
 
 async fn execute(
@@ -75,6 +85,7 @@ async fn execute(
     if call.name == present::NAME {
         return next.run(&call).await;
     }
+    // Again, since the mode may have begun while the call waited for approval.
     if plan.is_on(&cx).await? {
         if let Some(reason) = objection(&plan, &cx, &call).await? {
             return Err(Error::new(code::DENIED, format!("Nothing ran: {reason}")));
@@ -90,14 +101,6 @@ async fn execute(
 /// The mode ended after this call was allowed, on the strength of a sandbox that is now off.
 fn was_judged_as_confined(cx: &Context, call: &ToolUse) -> bool {
     commands(call).any(|claim| claim.confined) && cx.scope().sandbox().ok() == Some(Sandbox::Off)
-}
-
-async fn objection_if_on(plan: &Plan, cx: &Context, call: &ToolUse) -> Result<Option<String>> {
-    if !only_looks(call) && plan.is_on(cx).await? {
-        objection(plan, cx, call).await
-    } else {
-        Ok(None)
-    }
 }
 
 async fn objection(plan: &Plan, cx: &Context, call: &ToolUse) -> Result<Option<String>> {

@@ -6,6 +6,7 @@ mod present;
 mod tell;
 
 use harness_sdk::prelude::*;
+use harness_seams::agent::AgentTurn;
 use harness_seams::message::Message;
 use harness_seams::session::Session;
 use harness_seams::slash::{Reply, Slash};
@@ -39,6 +40,16 @@ impl Default for Config {
 
 async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
     let plan = Arc::new(Plan::new(config));
+    if plan.config.start {
+        let own = plan.clone();
+        cx.wrap(0, move |cx: Context, turn, next: Next<AgentTurn>| {
+            let plan = own.clone();
+            async move {
+                plan.begin(&cx).await?;
+                next.run(&turn).await
+            }
+        })?;
+    }
     enforce::listen(&cx, &plan)?;
     tell::listen(&cx, &plan)?;
     present::tool().add(&cx, &plan)?;

@@ -61,11 +61,7 @@ impl Plan {
 
     /// Logs the mode that `start` asks for, so that it outlasts this run.
     pub async fn begin(&self, cx: &Context) -> Result<()> {
-        if self.config.start && self.is_to_begin(&cx.scope()) {
-            self.set(cx, true).await
-        } else {
-            Ok(())
-        }
+        if self.is_to_begin(&cx.scope()) { self.set(cx, true).await } else { Ok(()) }
     }
 
     /// A session that a tool starts has its mode from that call.

@@ -37,7 +37,6 @@ pub fn listen(cx: &Context, plan: &Arc<Plan>) -> Result<()> {
 }
 
 async fn announce(plan: Arc<Plan>, cx: Context, step: Step, next: Next<PreStep>) -> Result<Step> {
-    plan.begin(&cx).await?;
     let mut step = next.run(&step).await?;
     let on = plan.is_on(&cx).await?;
     if step.blocked.is_none() && on != was_told_on(&cx).await? {

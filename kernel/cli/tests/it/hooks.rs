@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use harness_testkit::{ModelServer, Reply};
 use serde_json::{Value, json};
 
-use crate::plan::{bash, has_sandbox, results, script, write};
+use crate::plan::{bash, has_sandbox, replay, results, script, write};
 use crate::support::{Project, assert_has, json_lines};
 
 const OFF: &[&str] = &["--sandbox", "off", "--approval", "allow"];
@@ -46,6 +46,9 @@ fn each_hook_gets_its_json_and_nothing_of_a_call_runs_as_code() {
     assert_eq!(seen[0]["file"], json!(project.path(name)));
     assert_eq!(seen[1]["tool_response"]["status"], "ok");
     assert_eq!(seen[2]["last_assistant_message"], "done");
+
+    replay(&project);
+    assert_eq!(text(&project, "seen").lines().count(), 3);
 }
 
 #[test]

@@ -47,6 +47,14 @@ pub fn converse(project: &Project, server: &ModelServer, flags: &[&str]) -> Term
     terminal
 }
 
+/// Asserts that the newest session replays.
+#[track_caller]
+pub fn replay(project: &Project) {
+    project
+        .run_alone(&["sessions", "replay", project.logs().last().unwrap().to_str().unwrap()])
+        .expect(0);
+}
+
 pub fn has_sandbox() -> bool {
     results(&Project::linked(), &["--sandbox", "read-only"], [bash("expr 6 + 7")])[0]
         .starts_with("13")
@@ -75,6 +83,60 @@ fn nothing_changes_whatever_the_flags_and_rules_allow() {
     assert_has(&told[8], &["0 of 1 done"]);
     assert_eq!(project.read("old"), b"as it was\n");
     assert!(!project.path("new").exists() && !project.path("../new").exists());
+    replay(&project);
+}
+
+#[test]
+fn a_tool_that_does_not_say_that_it_only_reads_is_denied() {
+    // To plan mode, this makes `bash` a stranger's tool that claims to run a confined command.
+    let flags = [LOOSEST, &["--set", "plan.shells=[]"]].concat();
+    assert_has(&results(&Project::new(), &flags, [bash("ls")])[0], &["`bash` may change things"]);
+}
+
+#[test]
+fn a_command_reaches_no_host_not_even_one_that_it_reached_before() {
+    let (project, host) = (Project::new(), ModelServer::start([Reply::text("hello")]));
+    let url = format!("{}/chat/completions", host.base_url());
+    let body = r#"{"model": "m", "messages": []}"#;
+    let head = format!("POST {url} HTTP/1.1\\r\\nHost: h\\r\\nContent-Length: {}", body.len());
+    let post = bash(&format!(
+        "exec 3<>/dev/tcp/127.0.0.1/${{HTTP_PROXY##*:}}; printf '{head}\\r\\n\\r\\n{body}' >&3; head -1 <&3"
+    ));
+    let server = ModelServer::start(script([post.clone()]).chain(script([post])));
+    lines(&project, &server, &["--approval", "allow"], "go\n/plan again\n");
+    let told = server.requests()[3].results();
+    assert_eq!(host.requests().len(), usize::from(has_sandbox()), "{told:?}");
+}
+
+#[test]
+fn a_job_from_before_can_be_read_and_not_typed_into() {
+    let project = Project::new();
+    let start = ("bash", json!({"command": "sh", "background": true, "terminal": true}));
+    let typing = ("bash", json!({"job": 1, "command": "touch new\n"}));
+    let later = [typing, ("job", json!({"id": 1}))];
+    for mode in ["workspace", "off"] {
+        let calls = script([start.clone()]).chain(script(later.clone()));
+        let server = ModelServer::start(calls);
+        lines(&project, &server, &["--approval", "allow", "--sandbox", mode], "go\n/plan again\n");
+        let told = server.requests().pop().unwrap().results();
+        assert_has(&told[1], &["Denied"]);
+        assert_has(&told[2], &["job 1: running"]);
+        assert!(!project.path("new").exists());
+    }
+}
+
+#[test]
+fn a_rewind_leads_back_into_the_mode_and_never_out_of_it() {
+    for input in
+        ["a\n/plan\n/rewind 1 conversation\nb\n", "/plan a\n/plan\n/rewind 1 conversation\nb\n"]
+    {
+        let project = Project::new();
+        let server = ModelServer::start(script([]).chain(script([write("new", "")])));
+        lines(&project, &server, &[], input);
+        let last = server.requests().pop().unwrap();
+        assert_has(&last.results()[0], &["plan mode is on"]);
+        assert_eq!(last.contents("user").join("\n").matches("[Plan mode is on").count(), 1);
+    }
 }
 
 #[test]
@@ -136,5 +198,6 @@ fn feedback_keeps_the_mode_and_approval_lets_the_same_turn_write() {
     assert_has(&told[0], &["not approved", "name it late"]);
     assert_has(&told[2], &["approved the plan"]);
     assert!(!project.path("early").exists() && project.path("late").exists());
+    replay(&project);
     assert_eq!(project.events().iter().filter(|it| it["type"] == "request/header").count(), 1);
 }

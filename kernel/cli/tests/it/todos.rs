@@ -3,7 +3,7 @@
 use harness_testkit::{ModelServer, Reply};
 use serde_json::{Value, json};
 
-use crate::plan::{lines, results};
+use crate::plan::{lines, replay, results};
 use crate::support::{Project, assert_has};
 
 fn todo(items: &[(&str, &str)]) -> (&'static str, Value) {
@@ -43,4 +43,5 @@ fn the_list_and_plan_mode_outlast_a_compaction() {
     let said = server.requests().pop().unwrap().contents("user").join("\n");
     let after = said.split_once("THE SUMMARY").unwrap().1;
     assert_has(after, &["[ ] mend it", "Plan mode is on"]);
+    replay(&project);
 }
