@@ -11,6 +11,7 @@ use harness_sdk::{Error, Result};
 use serde_json::{Map, Value};
 
 use crate::grammar::{self, DEFAULT_PROFILE, POSITIONALS};
+use crate::{completions, slips};
 
 pub struct Arguments {
     pub layers: Layers,
@@ -21,6 +22,7 @@ pub struct Arguments {
 }
 
 pub enum Action {
+    Print(String),
     ShowConfig,
     ListPlugins { json: bool },
     Inspect { target: String, json: bool },
@@ -34,7 +36,8 @@ impl Arguments {
     pub fn parse(words: &[OsString], shelf: &Shelf) -> Result<Self> {
         let declarations = shelf.declarations(&peek_profile(words))?;
         let profiles: Vec<String> = shelf.profiles().into_iter().collect();
-        let root = grammar::build(&declarations, &profiles)?.get_matches_from(words);
+        let mut grammar = grammar::build(&declarations, &profiles)?;
+        let root = grammar.try_get_matches_from_mut(words).unwrap_or_else(|error| error.exit());
         let levels: Vec<_> =
             std::iter::successors(Some((MAIN, &root)), |(_, parent)| parent.subcommand()).collect();
         let names: Vec<&str> = levels.iter().skip(1).map(|(name, _)| *name).collect();
@@ -62,7 +65,17 @@ impl Arguments {
         }
 
         let json = is_given(matches, "json") || is_given(&root, "json");
+        // `--`, or a flag that only the main command has, shows that no subcommand was meant.
+        let is_doubtful = invocation.flags.keys().all(|flag| flag == "json");
+        if name == MAIN && is_doubtful && !words.iter().any(|word| word == "--") {
+            slips::refuse(&invocation.arguments, &grammar)?;
+        }
+        let shell = matches.try_get_one(POSITIONALS).ok().flatten();
         let action = match name.as_str() {
+            "completions" if let Some(&shell) = shell => {
+                let grammar = grammar::build(&declarations, &profiles)?;
+                Action::Print(completions::script(shell, grammar, &declarations, &profiles))
+            }
             "config show" => Action::ShowConfig,
             "plugins list" => Action::ListPlugins { json },
             "plugins inspect" => Action::Inspect { target: invocation.arguments.concat(), json },

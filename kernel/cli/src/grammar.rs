@@ -54,6 +54,9 @@ fn launcher(profiles: &[String]) -> Command {
     let doctor = Command::new("doctor").about("Say what is in force, and what is wrong").arg(json);
     let revoke = Arg::new("revoke").long("revoke").action(ArgAction::SetTrue).help("Take it back");
     let trust = Command::new("trust").about("Let this workspace's .harness folder take effect");
+    let shell = target("SHELL").value_parser(value_parser!(clap_complete::Shell));
+    let completions =
+        Command::new("completions").about("Print a script that has a shell complete this command");
     Command::new("harness")
         .bin_name("harness")
         .version(env!("CARGO_PKG_VERSION"))
@@ -86,7 +89,7 @@ fn launcher(profiles: &[String]) -> Command {
                 .about("Make, install and inspect plugins")
                 .subcommands([list, inspect, serve]),
         )
-        .subcommands([doctor, trust.arg(revoke)])
+        .subcommands([completions.arg(shell), doctor, trust.arg(revoke)])
 }
 
 fn group(name: &str) -> Command {

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod builtin;
+mod completions;
 mod doctor;
 mod grammar;
 mod inspect;
@@ -11,6 +12,7 @@ mod launch;
 pub mod linked;
 mod report;
 mod serve;
+mod slips;
 mod trust;
 
 use std::ffi::OsString;
@@ -56,6 +58,9 @@ fn run(
     linked: &[Linked],
 ) -> Result<u8> {
     let Arguments { layers, workspace, action, .. } = arguments;
+    if let Action::Print(text) = action {
+        return harness_sdk::command::print(text).map(|()| 0);
+    }
     let workspace = workspace.as_deref().unwrap_or(Path::new("."));
     let trust = Trust::of(workspace, &folders)?;
     let trust_found = match action {
@@ -95,7 +100,9 @@ fn run(
         Action::Run { name, only, invocation } => {
             launch::run(host, name, only.as_deref(), invocation).await
         }
-        Action::ShowConfig | Action::Doctor { .. } | Action::Trust { .. } => Ok(0),
+        Action::Print(_) | Action::ShowConfig | Action::Doctor { .. } | Action::Trust { .. } => {
+            Ok(0)
+        }
     }))
 }
 

@@ -42,6 +42,7 @@ pub static PLUGINS: &[Linked] = &[
     ("shell-local", &harness_shell_local::PLUGIN),
     ("shell-remote", &harness_shell_remote::PLUGIN),
     ("skills", &harness_skills::PLUGIN),
+    ("slash-model", &harness_slash_model::PLUGIN),
     ("slash-session", &harness_slash_session::PLUGIN),
     ("tool-ask", &harness_tool_ask::PLUGIN),
     ("tool-bash", &harness_tool_bash::PLUGIN),

@@ -3,6 +3,7 @@
 
 use harness_sdk::prelude::*;
 use harness_seams::llm::{Route, error};
+use harness_seams::message::Message;
 use harness_seams::session::events::Notice;
 use harness_seams::session::{Append, NewEvent, Session};
 
@@ -13,8 +14,9 @@ use crate::summary::{self, Bounds, Written};
 
 /// A summary of less than this is not worth a request.
 const MIN_SUMMARY_TOKENS: u64 = 100;
+const MAX_SUMMARY_TOKENS: u64 = 4000;
 /// Its message is a summary, which takes the place of the span that it replaces.
-const SUMMARY_EVENT: &str = "compaction/summary";
+pub const SUMMARY_EVENT: &str = "compaction/summary";
 /// The summary failed. Its message has excerpts of the span that it replaces.
 const TRIM_EVENT: &str = "compaction/trim";
 /// It replaces a further span of the same summary, beyond a step that stays, with nothing.
@@ -99,7 +101,46 @@ impl Compaction<'_> {
 
     /// Replaces the first `count` steps, except those that must stay, by one message.
     async fn summarise(&mut self, count: usize) -> Result<()> {
-        let (gauge, steps) = (self.gauge, &self.steps);
+        let gauge = self.gauge;
+        let oldest = Oldest::of(&self.steps, count, gauge);
+        let fresh = oldest.fresh();
+        // If the prompt and tools alone nearly fill the window, every step is due, with little to gain.
+        let can_wait = self.size() <= gauge.room;
+        if fresh == 0 || fresh < gauge.capacity / 20 && can_wait {
+            return Ok(());
+        }
+        let going = oldest.steps();
+        let (kind, message, how) =
+            match summary::write(self.cx, self.route, &going, bounds(gauge), can_wait).await? {
+                Written::Summary(message) => (SUMMARY_EVENT, message, "summarised the oldest part"),
+                Written::Excerpts(message) => {
+                    (TRIM_EVENT, message, "the summary failed, so the oldest part was trimmed")
+                }
+                Written::Postponed => return Ok(()),
+            };
+        let events = oldest.replace(kind, &message)?;
+        self.apply(events, how).await
+    }
+}
+
+pub fn bounds(gauge: &Gauge) -> Bounds {
+    // The request for a summary has no tools, so it has more of the window than a step has.
+    let space = if gauge.is_refused {
+        gauge.room
+    } else {
+        gauge.room.clamp(gauge.window / 2, gauge.window)
+    };
+    let [size, reach] =
+        [gauge.threshold / 6, space / 3 * 2].map(|tokens| tokens.max(MIN_SUMMARY_TOKENS));
+    Bounds { size: size.min(MAX_SUMMARY_TOKENS), reach }
+}
+
+/// The runs of steps that one summary stands for. Those between them stay.
+pub struct Oldest<'a>(Vec<&'a [Step]>);
+
+impl<'a> Oldest<'a> {
+    /// Those among the first `count` of `steps`.
+    pub fn of(steps: &'a [Step], count: usize, gauge: &Gauge) -> Self {
         // The task in hand is kept in the person's own words, if there is room for that.
         let task = steps
             .iter()
@@ -107,37 +148,23 @@ impl Compaction<'_> {
             .filter(|step| step.tokens() <= gauge.capacity / 4);
         let stays =
             |step: &Step| step.is_pinned() || task.is_some_and(|task| std::ptr::eq(task, step));
-        let runs: Vec<&[Step]> =
-            steps[..count].split(stays).filter(|run| !run.is_empty()).collect();
-        let going: Vec<&Step> = runs.iter().copied().flatten().collect();
-        let fresh: u64 =
-            going.iter().filter(|step| !step.is_summary()).map(|step| step.tokens()).sum();
-        // If the prompt and tools alone nearly fill the window, every step is due, with little to gain.
-        let can_wait = self.size() <= gauge.room;
-        if fresh == 0 || fresh < gauge.capacity / 20 && can_wait {
-            return Ok(());
-        }
-        // The request for a summary has no tools, so it has more of the window than a step has.
-        let space = if gauge.is_refused {
-            gauge.room
-        } else {
-            gauge.room.clamp(gauge.window / 2, gauge.window)
-        };
-        let [size, reach] =
-            [gauge.threshold / 6, space / 3 * 2].map(|tokens| tokens.max(MIN_SUMMARY_TOKENS));
-        let (kind, message, how) =
-            match summary::write(self.cx, self.route, &going, Bounds { size, reach, can_wait })
-                .await?
-            {
-                Written::Summary(message) => (SUMMARY_EVENT, message, "summarised the oldest part"),
-                Written::Excerpts(message) => {
-                    (TRIM_EVENT, message, "the summary failed, so the oldest part was trimmed")
-                }
-                Written::Postponed => return Ok(()),
-            };
-        let mut spans = runs.iter().map(|run| history::span(run));
-        let first = NewEvent::new(kind).replaces(spans.next().flatten()).with_message(&message)?;
+        Self(steps[..count].split(stays).filter(|run| !run.is_empty()).collect())
+    }
+
+    pub fn steps(&self) -> Vec<&'a Step> {
+        self.0.iter().copied().flatten().collect()
+    }
+
+    /// The tokens that are not a summary already.
+    pub fn fresh(&self) -> u64 {
+        self.steps().into_iter().filter(|step| !step.is_summary()).map(Step::tokens).sum()
+    }
+
+    /// The events that put `message` in their place. The first has the type `kind`.
+    pub fn replace(&self, kind: &str, message: &Message) -> Result<Vec<NewEvent>> {
+        let mut spans = self.0.iter().map(|run| history::span(run));
+        let first = NewEvent::new(kind).replaces(spans.next().flatten()).with_message(message)?;
         let rest = spans.map(|span| NewEvent::new(DROP_EVENT).replaces(span));
-        self.apply([first].into_iter().chain(rest).collect(), how).await
+        Ok([first].into_iter().chain(rest).collect())
     }
 }

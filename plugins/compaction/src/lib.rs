@@ -1,5 +1,6 @@
 //! Keeps the history inside the model's window.
 
+mod asked;
 mod compact;
 mod gauge;
 mod history;
@@ -14,6 +15,7 @@ use harness_sdk::prelude::*;
 use harness_seams::agent::{AgentRequest, Failed, RequestFailed};
 use harness_seams::llm::{Header, Llm, Route, error};
 use harness_seams::session::Session;
+use harness_seams::slash::Slash;
 
 use gauge::Gauge;
 
@@ -81,5 +83,9 @@ plugin! {
     name: "compaction",
     config: Config,
     needs: [Llm, Session],
+    adds: [
+        Slash::new("compact", "Replace the earlier conversation by a summary", asked::compact)
+            .arguments("[FOCUS]"),
+    ],
     start: start,
 }

@@ -28,7 +28,6 @@ const ANSWER_EVENT: &str = "compaction/answer";
 const ENDS_THE_TURN: [&str; 4] = [AUTH, QUOTA, LIMIT, code::CONFIG];
 /// A summary that the output limit cut shorter than this is worse than excerpts.
 const MIN_CUT_SUMMARY_TOKENS: u64 = 200;
-const MAX_SUMMARY_TOKENS: u64 = 4000;
 
 /// What came of asking for a summary.
 pub enum Written {
@@ -45,35 +44,21 @@ pub struct Bounds {
     pub size: u64,
     /// Of the transcript that it is made from.
     pub reach: u64,
-    /// The next request can be made without it.
-    pub can_wait: bool,
 }
 
-/// The message that stands for `steps`, followed by what plugins have pinned.
+/// The message that stands for `steps`, followed by what plugins have pinned. If it `can_wait`, the
+/// next request can be made without it.
 pub async fn write(
     cx: &Context,
     route: &Route,
     steps: &[&Step],
     bounds: Bounds,
+    can_wait: bool,
 ) -> Result<Written> {
-    let size = bounds.size.min(MAX_SUMMARY_TOKENS);
-    let can_wait = bounds.can_wait && !failed_while_up(&cx.service::<Session>()).await?;
-    let mut answer = Err(Error::new(OVERFLOW, "not yet asked"));
-    // The window may be smaller than is known.
-    for reach in [1, 2, 4].map(|part| bounds.reach / part) {
-        if answer.as_ref().is_err_and(|error| error.is(OVERFLOW)) {
-            let transcript = transcript(steps, reach);
-            let prompt = format!(
-                "<transcript>\n{transcript}\n</transcript>\n\n{ASK}, in at most {} words.",
-                size / 2
-            );
-            answer = logged_ask(cx, route, prompt).await?;
-        }
-    }
-    Ok(match answer {
-        Ok(summary) => Written::Summary(
-            with_pins(cx, format!("{SUMMARISED}\n\n{}", clip(&summary, size))).await?,
-        ),
+    let size = bounds.size;
+    let can_wait = can_wait && !failed_while_up(&cx.service::<Session>()).await?;
+    Ok(match summarise(cx, route, steps, bounds, "").await? {
+        Ok(summary) => Written::Summary(with_pins(cx, summary).await?),
         Err(error) if cx.is_cancelled() || ENDS_THE_TURN.iter().any(|code| error.is(code)) => {
             return Err(error);
         }
@@ -82,6 +67,40 @@ pub async fn write(
             with_pins(cx, format!("{TRIMMED}\n\n{}", transcript(steps, size))).await?,
         ),
     })
+}
+
+/// The same with nothing to fall back on. `focus` is what the person wants kept, and may be empty.
+pub async fn on_request(
+    cx: &Context,
+    route: &Route,
+    steps: &[&Step],
+    bounds: Bounds,
+    focus: &str,
+) -> Result<Message> {
+    with_pins(cx, summarise(cx, route, steps, bounds, focus).await??).await
+}
+
+/// The outer error is the log's, and the inner one the model's.
+async fn summarise(
+    cx: &Context,
+    route: &Route,
+    steps: &[&Step],
+    Bounds { size, reach }: Bounds,
+    focus: &str,
+) -> Result<Result<String>> {
+    let lead = if focus.is_empty() { "" } else { " The user asks that it focus on this: " };
+    let mut answer = Err(Error::new(OVERFLOW, "not yet asked"));
+    // The window may be smaller than is known.
+    for reach in [1, 2, 4].map(|part| reach / part) {
+        if answer.as_ref().is_err_and(|error| error.is(OVERFLOW)) {
+            let (transcript, words) = (transcript(steps, reach), size / 2);
+            let prompt = format!(
+                "<transcript>\n{transcript}\n</transcript>\n\n{ASK}, in at most {words} words.{lead}{focus}"
+            );
+            answer = logged_ask(cx, route, prompt).await?;
+        }
+    }
+    Ok(answer.map(|summary| format!("{SUMMARISED}\n\n{}", clip(&summary, size))))
 }
 
 /// Whether the last try at a summary failed, and the model has answered a step since.
@@ -104,7 +123,6 @@ async fn with_pins(cx: &Context, mut text: String) -> Result<Message> {
     Ok(Message::user(text).source(SOURCE))
 }
 
-/// The outer error is the log's, and the inner one the model's.
 async fn logged_ask(cx: &Context, route: &Route, prompt: String) -> Result<Result<String>> {
     let session = cx.service::<Session>();
     let log = |kind: &str, data| session.append(Append::new([NewEvent::new(kind).data(data)]));

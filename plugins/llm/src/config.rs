@@ -17,6 +17,23 @@ pub(crate) struct Config {
     pub fallbacks: Vec<Fallback>,
 }
 
+impl Config {
+    /// The keys that are set, and that are meant for the first model's provider alone.
+    pub fn ties(&self) -> Vec<String> {
+        let first = &self.first;
+        let keys = [
+            ("base_url", given(first.base_url.as_deref()).is_some()),
+            ("api_key", first.api_key().is_some()),
+            ("api_key_command", first.api_key_command.is_some()),
+            ("headers", first.headers.is_some()),
+            ("body", first.body.is_some()),
+            ("body_omit", first.body_omit.is_some()),
+            ("fallbacks", self.fallbacks.iter().any(|it| matches!(it, Fallback::Model(_)))),
+        ];
+        keys.into_iter().filter(|(_, is_set)| *is_set).map(|(key, _)| key.into()).collect()
+    }
+}
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub(crate) enum Fallback {
@@ -30,14 +47,15 @@ pub(crate) enum Fallback {
 pub(crate) struct Settings {
     /// The provider, such as `anthropic`, `deepseek` or `ollama`. Default: a generic
     /// OpenAI-compatible server if `base_url` is set, else the first whose key is in the
-    /// environment.
+    /// environment, else the first with a stored account.
     pub provider: Option<String>,
     /// The model, by the provider's name for it.
     pub model: Option<String>,
     /// What precedes `/chat/completions`, `/responses` or `/messages`; it usually ends in `/v1`.
     /// Default: the provider's.
     pub base_url: Option<String>,
-    /// The key. Default: what `api_key_command` prints, else the provider's environment variable.
+    /// The key. Default: what `api_key_command` prints, else the one that `/setup` stored, else
+    /// the provider's environment variable.
     pub api_key: Option<Secret>,
     /// A command that prints the key: a line for `sh`, or a program and its arguments.
     pub api_key_command: Option<CommandLine>,

@@ -1,5 +1,6 @@
 //! Where a provider's requests go, and with which key.
 
+use harness_accounts::WANTS;
 use harness_sdk::Secret;
 use harness_sdk::prelude::*;
 use harness_seams::http::shown;
@@ -8,9 +9,16 @@ use serde_json::Map;
 
 use crate::presets::Preset;
 
+/// Ends the remedy for a lack that a conversation can make good.
+pub(crate) const SETUP: &str = "or run `harness` alone, where `/setup` asks for it";
+
+const STORED: &str = "the account of `/setup`";
+
 /// Where the key comes from.
 pub(crate) enum Key<'a> {
     Given(&'a str),
+    /// From the provider's account.
+    Stored(Secret),
     /// From this command, when a request is sent.
     Later(&'a str),
     /// From the preset's variable, if it has one.
@@ -20,6 +28,7 @@ pub(crate) enum Key<'a> {
 
 pub(crate) struct Endpoint {
     pub base_url: String,
+    pub is_at_home: bool,
     pub api_key: Option<Secret>,
     pub key_source: String,
     pub quirks: Map<String, Value>,
@@ -29,12 +38,13 @@ impl Endpoint {
     /// `table` is where its settings are, for messages.
     pub fn resolve(preset: &Preset, base_url: &str, key: Key<'_>, table: &str) -> Result<Self> {
         check_url(base_url)?;
-        let at_home = preset.base_url.as_deref() == Some(base_url.trim_end_matches('/'));
+        let at_home = preset.is_home(base_url);
 
         let setting = format!("`{table}.api_key`");
         let is_required = at_home && preset.key.is_some() && !matches!(key, Key::Later(_));
         let (key, key_source) = match (key, &preset.key) {
             (Key::Given(key), _) => (Some(key.to_owned()), setting.clone()),
+            (Key::Stored(key), _) => (Some(key.expose().to_owned()), STORED.into()),
             (Key::Later(command), _) => (None, format!("the output of {command}")),
             (Key::Variable, Some(variable)) => (preset.key_from_environment(), variable.clone()),
             _ => (None, setting.clone()),
@@ -43,7 +53,8 @@ impl Endpoint {
             Some(key) => check_key(key, &key_source)?,
             None if is_required => {
                 return Err(Error::config(format!("provider `{}` needs an API key", preset.name))
-                    .remedy(format!("set {key_source} in the environment, or {setting}")));
+                    .remedy(format!("set {key_source} in the environment, or {setting}; {SETUP}"))
+                    .details(json!({ WANTS: "key", "provider": preset.name })));
             }
             None => {}
         }
@@ -52,11 +63,17 @@ impl Endpoint {
         if at_home {
             quirks.extend(preset.home_quirks.clone());
         }
-        Ok(Self { base_url: base_url.into(), api_key: key.map(Secret::from), key_source, quirks })
+        Ok(Self {
+            base_url: base_url.into(),
+            is_at_home: at_home,
+            api_key: key.map(Secret::from),
+            key_source,
+            quirks,
+        })
     }
 }
 
-fn check_url(url: &str) -> Result<()> {
+pub(crate) fn check_url(url: &str) -> Result<()> {
     let scheme = url.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
     let fault = match url.parse::<Uri>() {
         _ if !matches!(scheme.as_deref(), Some("http" | "https")) => {

@@ -3,13 +3,16 @@
 use harness_sdk::prelude::*;
 use serde_json::Map;
 
+use crate::accounts::Store;
+use crate::listing::Listing;
+
 /// The preset for a base URL that comes without a provider's name.
 pub(crate) const GENERIC: &str = "openai-compatible";
 
-#[derive(Deserialize)]
 pub(crate) struct Presets {
-    #[serde(rename = "preset")]
-    all: Vec<Preset>,
+    pub all: Vec<Preset>,
+    /// What the user has stored for them.
+    pub accounts: Store,
 }
 
 /// One provider. The head of `presets.toml` explains the fields.
@@ -25,11 +28,18 @@ pub(crate) struct Preset {
     pub quirks: Map<String, Value>,
     #[serde(default)]
     pub home_quirks: Map<String, Value>,
+    #[serde(default)]
+    pub listing: Listing,
 }
 
 impl Presets {
-    pub fn load() -> Result<Self> {
-        Ok(toml::from_str(include_str!("presets.toml"))?)
+    pub fn load(accounts: Store) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct File {
+            preset: Vec<Preset>,
+        }
+        let File { preset: all } = toml::from_str(include_str!("presets.toml"))?;
+        Ok(Self { all, accounts })
     }
 
     pub fn named(&self, name: &str) -> Result<&Preset> {
@@ -43,18 +53,28 @@ impl Presets {
         })
     }
 
-    /// What their variables hold.
+    /// What their variables and their accounts hold.
     pub fn keys(&self) -> impl Iterator<Item = String> {
-        self.all.iter().filter_map(Preset::key_from_environment)
+        let stored = self.accounts.all().flat_map(|account| {
+            let key = account.api_key.as_ref().map(Secret::expose);
+            let secrets = crate::secrets::beside(&account.base_url, None).chain(key);
+            Vec::from_iter(secrets.map(String::from))
+        });
+        self.all.iter().filter_map(Preset::key_from_environment).chain(stored)
     }
 
-    /// The first whose key is in the environment.
+    /// The first whose key is in the environment, or else the first with an account.
     pub fn detect(&self) -> Option<&Preset> {
-        self.all.iter().find(|preset| preset.key_from_environment().is_some())
+        let keyed = self.all.iter().find(|preset| preset.key_from_environment().is_some());
+        keyed.or_else(|| self.all.iter().find(|preset| self.accounts.path(&preset.name).exists()))
     }
 }
 
 impl Preset {
+    pub fn is_home(&self, base_url: &str) -> bool {
+        self.base_url.as_deref() == Some(base_url.trim_end_matches('/'))
+    }
+
     /// What its variable holds, unless that is blank.
     pub fn key_from_environment(&self) -> Option<String> {
         let key = std::env::var_os(self.key.as_ref()?)?;

@@ -1,11 +1,13 @@
 //! One configured model: the first, or a fallback.
 
+use harness_accounts::{DEFAULT, WANTS};
 use harness_sdk::prelude::*;
 use harness_seams::llm::{Dispatch, Request, Route};
 use http::{HeaderName, HeaderValue};
 
+use crate::accounts::Account;
 use crate::config::{Config, Fallback, Settings, given};
-use crate::endpoint::{Endpoint, Key};
+use crate::endpoint::{Endpoint, Key, SETUP};
 use crate::key_command::KeyCommand;
 use crate::presets::{GENERIC, Preset, Presets};
 use crate::windows;
@@ -19,6 +21,8 @@ pub(crate) struct Target {
     table: String,
     /// Whether the environment may choose its provider, or lend it a key unasked.
     may_guess: bool,
+    /// It is a bare name among the fallbacks, and so shares the first model's provider.
+    pub is_sibling: bool,
     settings: Settings,
 }
 
@@ -30,9 +34,7 @@ impl Target {
     pub fn fallback(&self, index: usize, fallback: &Fallback) -> Self {
         let name = format!("fallbacks[{index}]");
         match fallback {
-            Fallback::Model(model) => {
-                Self { name, settings: self.settings.for_model(model), ..self.clone() }
-            }
+            Fallback::Model(model) => Self { name, is_sibling: true, ..self.with_model(model) },
             Fallback::Elsewhere(settings) => {
                 let table = format!("{}.{name}", self.table);
                 Self::new(name, table, Settings::clone(settings))
@@ -40,7 +42,12 @@ impl Target {
         }
     }
 
-    /// A provider that a listener chose. Nothing that was meant for this one's goes there.
+    /// Another model at the same provider.
+    pub fn with_model(&self, model: &str) -> Self {
+        Self { settings: self.settings.for_model(model), ..self.clone() }
+    }
+
+    /// A provider that a listener or the person chose. Nothing that was meant for this one's goes there.
     pub fn moved_to(&self, provider: &str) -> Self {
         let Settings { effort, temperature, .. } = self.settings.clone();
         let provider = Some(provider.into());
@@ -50,7 +57,7 @@ impl Target {
 
     fn new(name: String, table: String, settings: Settings) -> Self {
         let key_command = KeyCommand::of(&settings, &table);
-        Self { name, key_command, table, may_guess: false, settings }
+        Self { name, key_command, table, may_guess: false, is_sibling: false, settings }
     }
 
     /// Its keys, also those that its command has given so far.
@@ -63,19 +70,22 @@ impl Target {
     pub fn route(&self, presets: &Presets) -> Result<Route> {
         let Self { settings, table, .. } = self;
         let preset = self.preset(presets)?;
-        self.endpoint(preset)?;
+        self.endpoint(presets, preset)?;
         self.check_headers()?;
-        let model = given(settings.model.as_deref()).or(preset.model.as_deref());
+        let model = given(settings.model.as_deref()).map(String::from);
+        let model = model.or_else(|| self.default_model(presets, preset));
         let model = model.ok_or_else(|| {
             Error::config(format!("no model is set, and provider `{}` has no default", preset.name))
                 .remedy(self.advice("--model NAME", &format!("`{table}.model`")))
+                .details(json!({ WANTS: "model", "provider": preset.name }))
         })?;
         // A server on this machine has whatever window it was started with.
-        let known = || preset.key.as_ref().and_then(|_| windows::of(model));
-        Ok(Route::new(&preset.name, model)
+        let known = || preset.key.as_ref().and_then(|_| windows::of(&model));
+        Ok(Route::new(&preset.name, &model)
             .context_window(settings.context_window.map(u64::from).or_else(known))
             .max_output_tokens(settings.max_output_tokens.map(u64::from))
             .endpoint(&self.name)
+            .effort(given(settings.effort.as_deref()).unwrap_or_default())
             .no_tools(settings.supports_tools == Some(false))
             .no_media(settings.supports_media == Some(false)))
     }
@@ -101,48 +111,94 @@ impl Target {
                 .remedy("pass `--provider NAME` or `--base-url URL`"));
         }
         presets.detect().ok_or_else(|| {
-            Error::config("no provider is named, and no API key is in the environment").remedy(
-                "set a key such as OPENAI_API_KEY or ANTHROPIC_API_KEY, \
-                 or pass `--provider ollama` or `--base-url URL`",
-            )
+            Error::config("no provider is named, and no API key is in the environment")
+                .remedy(
+                    "run `harness` alone, where `/setup` sets one up; or set a key such as \
+                     OPENAI_API_KEY or ANTHROPIC_API_KEY, or pass `--provider ollama` or \
+                     `--base-url URL`",
+                )
+                .details(json!({ WANTS: "provider" }))
         })
     }
 
     /// All but a key that comes from a command.
-    pub fn dispatch(&self, preset: &Preset, request: Request) -> Result<Dispatch> {
+    pub fn dispatch(
+        &self,
+        presets: &Presets,
+        preset: &Preset,
+        request: Request,
+    ) -> Result<Dispatch> {
         let settings = &self.settings;
-        let endpoint = self.endpoint(preset)?;
+        let endpoint = self.endpoint(presets, preset)?;
+        let effort =
+            given(Some(&request.header.route.effort)).or(given(settings.effort.as_deref()));
         let limit = request.header.route.max_output_tokens;
         let chosen = [
-            ("effort", json!(given(settings.effort.as_deref()))),
+            ("effort", json!(effort.filter(|level| *level != DEFAULT))),
             ("temperature", json!(settings.temperature)),
             ("max_output_tokens", json!(limit.or(settings.max_output_tokens.map(u64::from)))),
         ];
         let chosen = chosen.into_iter().filter(|(_, value)| !value.is_null());
         let mut options = endpoint.quirks;
         options.extend(chosen.map(|(key, value)| (key.to_owned(), value)));
-        let headers = settings.headers.iter().flatten();
-        let headers = headers.map(|(name, value)| (name.to_ascii_lowercase(), value.clone()));
         let mut body = settings.body.clone().unwrap_or_default();
         body.extend(settings.body_omit.iter().flatten().map(|name| (name.clone(), Value::Null)));
         Ok(Dispatch::new(request, endpoint.base_url)
             .api_key(endpoint.api_key)
             .key_source(endpoint.key_source)
-            .headers(Vec::from_iter(headers))
+            .headers(self.headers())
             .body(body)
             .options(options))
     }
 
-    fn endpoint(&self, preset: &Preset) -> Result<Endpoint> {
+    pub fn headers(&self) -> Vec<(String, Secret)> {
+        let headers = self.settings.headers.iter().flatten();
+        headers.map(|(name, value)| (name.to_ascii_lowercase(), value.clone())).collect()
+    }
+
+    /// The configured address, else the account's, else the preset's.
+    pub fn address<'a>(
+        &'a self,
+        preset: &'a Preset,
+        account: Option<&'a Account>,
+    ) -> Option<&'a str> {
+        let stored = account.map(|account| account.base_url.as_str());
+        given(self.settings.base_url.as_deref()).or(stored).or(preset.base_url.as_deref())
+    }
+
+    pub fn default_model(&self, presets: &Presets, preset: &Preset) -> Option<String> {
+        let stored = self.account(presets, preset).ok().flatten().map(|account| account.model);
+        stored.filter(|model| !model.is_empty()).or_else(|| preset.model.clone())
+    }
+
+    /// The provider's account, unless the config gives a key of its own or another address.
+    pub fn account(&self, presets: &Presets, preset: &Preset) -> Result<Option<Account>> {
+        if self.settings.api_key().is_some() || self.key_command.is_some() {
+            return Ok(None);
+        }
+        let configured = given(self.settings.base_url.as_deref());
+        let account = presets.accounts.get(&preset.name)?;
+        Ok(account.filter(|account| configured.is_none_or(|url| account.is_at(url))))
+    }
+
+    pub fn endpoint(&self, presets: &Presets, preset: &Preset) -> Result<Endpoint> {
         let Self { settings, table, .. } = self;
-        let base_url = given(settings.base_url.as_deref()).or(preset.base_url.as_deref());
-        let base_url = base_url.ok_or_else(|| {
+        let account = self.account(presets, preset)?;
+        let base_url = self.address(preset, account.as_ref()).ok_or_else(|| {
+            let remedy = self.advice("--base-url URL", &format!("`{table}.base_url`"));
             Error::config(format!("provider `{}` needs a base URL", preset.name))
-                .remedy(self.advice("--base-url URL", &format!("`{table}.base_url`")))
+                .remedy(format!("{remedy}; {SETUP}"))
+                .details(json!({ WANTS: "address", "provider": preset.name }))
         })?;
-        let key = match (settings.api_key(), &self.key_command) {
-            (Some(key), _) => Key::Given(key),
-            (None, Some(command)) => Key::Later(&command.source),
+        // A variable's key was never meant for an address that only the account knows.
+        let is_stored_away =
+            given(settings.base_url.as_deref()).is_none() && !preset.is_home(base_url);
+        let stored = account.as_ref().and_then(|account| account.api_key.clone());
+        let key = match (settings.api_key(), &self.key_command, stored) {
+            (Some(key), ..) => Key::Given(key),
+            (_, Some(command), _) => Key::Later(&command.source),
+            (.., Some(key)) => Key::Stored(key),
+            _ if is_stored_away => Key::Absent,
             _ if self.may_guess || given(settings.provider.as_deref()).is_some() => Key::Variable,
             _ => Key::Absent,
         };

@@ -13,6 +13,7 @@ use crate::text::gist;
 const LINE: usize = 79;
 /// A longer one gets a line of its own, so that it does not push every help aside.
 const USAGE_WIDTH: usize = 24;
+const WHY_WIDTH: usize = 48;
 
 pub async fn help(cx: Context, _: Arc<NoConfig>, _: String) -> Result<String> {
     let usage = |command: &Command| match command.name == SHELL {
@@ -28,8 +29,10 @@ pub async fn help(cx: Context, _: Arc<NoConfig>, _: String) -> Result<String> {
         if usage.chars().count() > width {
             text += &(std::mem::take(&mut usage) + "\n");
         }
-        let line = format!("{usage:width$}  {}", gist(&command.help, 2 * LINE));
-        writeln!(text, "{}", line.trim_end())?;
+        for line in fill(gist(&command.help, 2 * LINE).split(' '), LINE - width - 2) {
+            let line = format!("{:width$}  {line}", std::mem::take(&mut usage));
+            writeln!(text, "{}", line.trim_end())?;
+        }
     }
     Ok(text)
 }
@@ -41,7 +44,7 @@ pub async fn tools(cx: Context, _: Arc<NoConfig>, _: String) -> Result<String> {
     }
     tools.sort_by_key(|tool| std::cmp::Reverse(tool.state));
     let lines = tools.iter().map(|tool| {
-        let why = gist(&tool.reason, 2 * LINE);
+        let why = gist(tool.reason.trim_start_matches("its own predicate hides it: "), WHY_WIDTH);
         let state = match tool.state {
             State::Executable => "runs unasked".into(),
             State::Callable => "asks first".into(),
@@ -50,7 +53,7 @@ pub async fn tools(cx: Context, _: Arc<NoConfig>, _: String) -> Result<String> {
         };
         [tool.name.clone(), state]
     });
-    Ok(columns(&Vec::from_iter(lines)) + "\n`harness tools explain NAME` says why.\n")
+    Ok(columns(&Vec::from_iter(lines)) + "\n`harness tools explain NAME` says more.\n")
 }
 
 pub async fn plugins(cx: Context, _: Arc<NoConfig>, _: String) -> Result<String> {
@@ -61,7 +64,8 @@ pub async fn plugins(cx: Context, _: Arc<NoConfig>, _: String) -> Result<String>
     let mut text = format!("Profile: {}\n", gist(&host.about(()).await?.profile, 2 * LINE));
     for group in rows.chunk_by(|one, other| one.state == other.state) {
         write!(text, "\n{} {}:\n", group.len(), group[0].state)?;
-        text += &flow(group.iter().map(label));
+        let labels = Vec::from_iter(group.iter().map(label)).join(",\n");
+        text.extend(fill(labels.lines(), LINE - 2).iter().map(|line| format!("  {line}\n")));
     }
     Ok(text + "\n`harness plugins list` gives versions, files and errors.\n")
 }
@@ -73,14 +77,16 @@ fn label(row: &Row) -> String {
     }
 }
 
-/// A list with commas, on indented lines.
-fn flow(labels: impl Iterator<Item = String>) -> String {
+/// As few lines as keep within `width`, with a space between pieces.
+fn fill<'a>(pieces: impl Iterator<Item = &'a str>, width: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
-    for label in labels {
+    for piece in pieces {
         match lines.last_mut() {
-            Some(line) if line.len() + label.len() + 3 <= LINE => *line += &format!(", {label}"),
-            _ => lines.push(format!("  {label}")),
+            Some(line) if line.chars().count() + piece.chars().count() < width => {
+                *line += &format!(" {piece}");
+            }
+            _ => lines.push(piece.into()),
         }
     }
-    lines.join(",\n") + "\n"
+    lines
 }

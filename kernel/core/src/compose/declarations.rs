@@ -34,6 +34,9 @@ pub struct Flag {
     /// Its value is a path, which is made absolute.
     #[serde(default)]
     pub path: bool,
+    /// Values for a shell to offer. Others are taken too.
+    #[serde(default)]
+    pub suggests: Vec<String>,
     /// If it is given and the command can't be run, this JSON object is printed with `error` added,
     /// for programs that read only standard output.
     pub on_failure: Option<String>,
