@@ -52,5 +52,6 @@ pub static PLUGINS: &[Linked] = &[
     ("tool-web", &harness_tool_web::PLUGIN),
     ("tools", &harness_tools::PLUGIN),
     ("ui-oneshot", &harness_ui_oneshot::PLUGIN),
+    ("ui-terminal", &harness_ui_terminal::PLUGIN),
     ("workspace", &harness_workspace::PLUGIN),
 ];

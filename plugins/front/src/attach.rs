@@ -76,6 +76,12 @@ impl Attachments {
     }
 }
 
+/// Whether its name is that of an image or a PDF.
+pub fn is_media_name(path: &Path) -> bool {
+    let known = ["gif", "jpeg", "jpg", "pdf", "png", "webp"];
+    path.extension().is_some_and(|it| known.iter().any(|known| it.eq_ignore_ascii_case(known)))
+}
+
 /// The name of the file that this part of a message is, if it is one.
 pub fn name(part: &Part) -> Option<String> {
     match part {

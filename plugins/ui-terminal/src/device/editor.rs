@@ -1,0 +1,29 @@
+//! Runs the person's own editor on the draft.
+
+use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::process::Command;
+
+use harness_sdk::prelude::*;
+
+use super::rescue::ignoring_interrupts;
+
+pub fn edit(text: &str, stderr: OwnedFd) -> Result<String> {
+    let mut named = ["VISUAL", "EDITOR"].into_iter().filter_map(|name| std::env::var(name).ok());
+    let editor = named.find(|editor| !editor.trim().is_empty()).unwrap_or("vi".into());
+    let mut file = tempfile::Builder::new().prefix("prompt-").suffix(".md").tempfile()?;
+    file.write_all(text.as_bytes())?;
+    // The variable may hold arguments, as it does for git.
+    let mut command = Command::new("/bin/sh");
+    command.arg("-c").arg(format!("{editor} \"$1\"")).arg("sh").arg(file.path()).stderr(stderr);
+    let mut child = command.spawn()?;
+    let status = ignoring_interrupts(|| child.wait())?;
+    if !status.success() {
+        return Err(Error::failed(format!(
+            "`{editor}` ended with {status}, so the draft is as it was"
+        ))
+        .remedy("VISUAL or EDITOR names the editor"));
+    }
+    let edited = String::from_utf8_lossy(&std::fs::read(file.path())?).replace("\r\n", "\n");
+    Ok(edited.trim_start_matches('\u{feff}').trim_end().into())
+}

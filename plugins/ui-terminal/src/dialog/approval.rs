@@ -1,0 +1,166 @@
+//! May this call run?
+
+use std::time::{Duration, Instant};
+
+use harness_composer::{Composer, Edit, Input, Key, View};
+use harness_front::approval::{RUNS, heading, touches};
+use harness_seams::approval::{Choice, Pending, Submission};
+use harness_seams::claim::Kind;
+use harness_styled::{Line, Style, code, diff, plain};
+
+use super::{Closed, below};
+
+/// A `y` or `n` waits this long, since it may only begin a sentence.
+const PAUSE: Duration = Duration::from_millis(350);
+/// By then the person has seen the question, and is not typing something else.
+const NOTICED: Duration = Duration::from_millis(1500);
+
+pub struct ApprovalForm {
+    pub pending: Pending,
+    heading: String,
+    choices: Vec<(Choice, &'static str)>,
+    selected: usize,
+    /// A choice's word, or else the reason for a refusal.
+    field: Composer,
+    opened: Instant,
+    pub deadline: Option<Instant>,
+}
+
+impl ApprovalForm {
+    pub fn new(pending: Pending, session: &str) -> Self {
+        let mut choices = vec![(Choice::Once, "yes"), (Choice::Deny, "no")];
+        if !pending.rules.is_empty() {
+            choices.splice(1..1, [(Choice::Session, "session"), (Choice::Always, "always")]);
+        }
+        Self {
+            heading: heading(&pending, session),
+            pending,
+            choices,
+            selected: 0,
+            field: Composer::field(),
+            opened: Instant::now(),
+            deadline: None,
+        }
+    }
+
+    pub fn body(&self, width: usize) -> Vec<Line> {
+        let Pending { call, reason, rules, diff: patch, .. } = &self.pending;
+        let margin = Line::new("  ", Style::PLAIN);
+        let heading = Line::new(&self.heading, Style::YELLOW.and(Style::BOLD));
+        let mut lines = heading.with(&format!(": {reason}"), Style::PLAIN).wrap(width, &margin);
+        let is_script = call.claims.iter().any(|claim| claim.kind == Kind::Command);
+        let inner = width.saturating_sub(4).max(1);
+        let shown = match patch.is_empty() {
+            false => diff(patch, inner),
+            true => Vec::from_iter(call.arguments.as_object().into_iter().flatten().flat_map(
+                |(name, value)| match value.as_str() {
+                    Some(text) if *name == call.subject && is_script => code(text, "bash"),
+                    Some(text) if *name == call.subject => plain(text, Style::PLAIN),
+                    Some(text) if text.contains('\n') => {
+                        plain(&format!("{name}:\n{text}"), Style::PLAIN)
+                    }
+                    _ => plain(&format!("{name}: {value}"), Style::PLAIN),
+                },
+            )),
+        };
+        lines.extend(quoted(shown, inner));
+        let fact = |label: &str, text: &str| {
+            Line::new(&format!("  {label} "), Style::DIM).with(text, Style::PLAIN).fold(width)
+        };
+        for (verb, target) in touches(call) {
+            match verb {
+                RUNS => lines
+                    .extend(fact(RUNS, "").into_iter().chain(quoted(code(target, "bash"), inner))),
+                _ => lines.extend(fact(verb, target)),
+            }
+        }
+        lines.extend(rules.iter().flat_map(|rule| fact("rule:", rule)));
+        lines
+    }
+
+    pub fn controls(&mut self, width: usize, max_rows: usize, is_spilled: bool) -> View {
+        let rules = if self.pending.rules.len() > 1 { "these rules" } else { "this rule" };
+        let reason = self.reason();
+        let choices = self.choices.iter().enumerate().map(|(index, (choice, word))| {
+            let label = match choice {
+                Choice::Once => "Yes, once".into(),
+                Choice::Session => format!("Yes, and allow {rules} for this session"),
+                Choice::Always => format!("Yes, and always allow {rules} in this workspace"),
+                _ => "No".into(),
+            };
+            let (mark, style) = match index == self.selected {
+                true => ("❯", Style::CYAN.and(Style::BOLD)),
+                false => (" ", Style::PLAIN),
+            };
+            Line::new(&format!("{mark} {}  {label}", &word[..1]), style).clip(width)
+        });
+        let above = format!("Allow the {} call above?", self.pending.call.name);
+        let ask = Line::new(if is_spilled { &above } else { "Allow?" }, Style::BOLD).clip(width);
+        let lines = Vec::from_iter([ask].into_iter().chain(choices));
+        let rows = max_rows.saturating_sub(lines.len()).max(1);
+        let hint = "enter confirms · or type why not · esc cancels";
+        let field = match reason {
+            Some(_) => self.field.view(width, rows, ""),
+            None => View {
+                lines: vec![Line::new(&format!("  {hint}"), Style::DIM).clip(width)],
+                cursor: None,
+            },
+        };
+        below(lines, field)
+    }
+
+    pub fn handle(&mut self, input: &Input) -> Option<Closed> {
+        self.deadline = None;
+        let count = self.choices.len();
+        match input {
+            Input::Key(Key::Escape | Key::Ctrl('c')) => return Some(Closed::Dismissed),
+            Input::Key(key @ (Key::Up | Key::Down)) if self.reason().is_none() => {
+                self.field.set_text("");
+                self.selected =
+                    (self.selected + if *key == Key::Up { count - 1 } else { 1 }) % count;
+            }
+            _ => match self.field.handle(input) {
+                Edit::Submit => return Some(self.decide()),
+                Edit::Handled => self.follow_field(),
+                Edit::Ignored => {}
+            },
+        }
+        None
+    }
+
+    pub fn decide(&self) -> Closed {
+        let submission = Submission::new(&self.pending.id, self.choices[self.selected].0);
+        Closed::Decided(submission.reason(self.reason().unwrap_or_default()))
+    }
+
+    fn follow_field(&mut self) {
+        if self.field.is_empty() {
+            return;
+        }
+        self.selected = self.named().unwrap_or(self.choices.len() - 1);
+        let wait = match &*self.field.text() {
+            "y" if self.opened.elapsed() > NOTICED => Some(Duration::ZERO),
+            "y" | "n" => Some(PAUSE),
+            _ => None,
+        };
+        self.deadline = wait.map(|wait| Instant::now() + wait);
+    }
+
+    /// The choice whose word or letter was typed.
+    fn named(&self) -> Option<usize> {
+        let typed = self.field.text().to_lowercase();
+        self.choices.iter().position(|(_, word)| typed == *word || typed == word[..1])
+    }
+
+    fn reason(&self) -> Option<String> {
+        (!self.field.is_empty() && self.named().is_none()).then(|| self.field.text())
+    }
+}
+
+/// Each row is marked, so that none can pass for ours.
+fn quoted(lines: Vec<Line>, width: usize) -> impl Iterator<Item = Line> {
+    let rows = lines.into_iter().flat_map(move |line| (0..).zip(line.fold(width)));
+    rows.map(|(index, row)| {
+        Line::new(if index == 0 { "  │ " } else { "  ┆ " }, Style::YELLOW).then(row)
+    })
+}

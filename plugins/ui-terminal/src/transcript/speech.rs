@@ -1,0 +1,120 @@
+//! The model's reasoning and its answer, as they come.
+
+use std::time::Instant;
+
+use harness_seams::message::{Message, Part};
+use harness_seams::session::events::AssistantDelta;
+use harness_styled::{Line, Markdown, Style};
+
+use super::page::{Block, Fold, Page};
+use crate::status::{duration, indented};
+
+/// How much of the newest reasoning is looked at for the one row that shows it.
+const GLIMPSE_BYTES: usize = 1000;
+
+#[derive(Default)]
+pub struct Speech {
+    /// When it began, and what it has come to.
+    thought: Option<(Instant, String)>,
+    has_thought: bool,
+    markdown: Option<Markdown>,
+    /// All of this message's text that `markdown` has had.
+    said: String,
+}
+
+impl Speech {
+    pub fn delta(&mut self, page: &mut Page, delta: &AssistantDelta) {
+        if !delta.reasoning {
+            return self.say(page, delta.offset, &delta.text);
+        }
+        let (_, thought) = self.thought.get_or_insert_with(|| (Instant::now(), String::new()));
+        if delta.offset == 0 {
+            thought.clear();
+        }
+        *thought += &delta.text;
+    }
+
+    pub fn message(&mut self, page: &mut Page, message: &Message) {
+        let reasoning = String::from_iter(message.parts.iter().filter_map(|part| match part {
+            Part::Reasoning(text) => Some(text.text.as_str()),
+            _ => None,
+        }));
+        if self.thought.is_none() && !self.has_thought {
+            fold_thought(page, "Thought".into(), reasoning);
+        }
+        let text = message.text();
+        if !text.starts_with(&self.said) {
+            self.break_off(page);
+        }
+        self.say(page, 0, &text);
+        self.close(page);
+    }
+
+    pub fn close(&mut self, page: &mut Page) {
+        self.stop_thinking(page);
+        if let Some(markdown) = std::mem::take(self).markdown {
+            page.add(Block::Answer, markdown.finish());
+            page.end_block();
+        }
+    }
+
+    pub fn is_thinking(&self) -> bool {
+        self.thought.is_some()
+    }
+
+    pub fn live(&mut self, width: usize) -> Vec<Line> {
+        if let Some(markdown) = &mut self.markdown {
+            markdown.set_width(width);
+            return markdown.tail();
+        }
+        let Some((_, thought)) = &self.thought else { return Vec::new() };
+        let newest =
+            &thought[thought.ceil_char_boundary(thought.len().saturating_sub(GLIMPSE_BYTES))..];
+        let line = Line::new(
+            newest.trim_end().lines().last().unwrap_or(""),
+            Style::DIM.and(Style::ITALIC),
+        );
+        let row = line.wrap(width.saturating_sub(2).max(1), &Line::default()).pop();
+        Vec::from_iter(row.map(indented))
+    }
+
+    /// A retried answer starts again at offset 0. What it repeats is not shown twice.
+    fn say(&mut self, page: &mut Page, offset: usize, text: &str) {
+        // After a missed delta, the rest comes with the whole message.
+        let Some(seen) = self.said.get(offset..).filter(|seen| !seen.starts_with(text)) else {
+            return;
+        };
+        let Some(new) = text.strip_prefix(seen) else {
+            let whole = format!("{}{text}", &self.said[..offset]);
+            self.break_off(page);
+            return self.say(page, 0, &whole);
+        };
+        self.said += new;
+        self.stop_thinking(page);
+        let markdown = self.markdown.get_or_insert_with(|| Markdown::new(page.width));
+        markdown.set_width(page.width);
+        page.add(Block::Answer, markdown.push(new));
+    }
+
+    fn break_off(&mut self, page: &mut Page) {
+        self.close(page);
+        page.note("the text above broke off; this is the new answer", Style::DIM);
+    }
+
+    fn stop_thinking(&mut self, page: &mut Page) {
+        if let Some((began, text)) = self.thought.take() {
+            self.has_thought = true;
+            fold_thought(page, format!("Thought for {}", duration(began.elapsed())), text);
+        }
+    }
+}
+
+fn fold_thought(page: &mut Page, title: String, text: String) {
+    if text.trim().is_empty() {
+        return;
+    }
+    let title = Line::new("∴ ", Style::DIM).with(&title, Style::DIM.and(Style::ITALIC));
+    let hint = if page.unfolds { "" } else { " · ctrl+o to read" };
+    page.add(Block::Activity, vec![title.clone().with(hint, Style::DIM).clip(page.width)]);
+    page.fold(Fold { title, text, is_diff: false });
+}
