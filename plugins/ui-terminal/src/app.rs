@@ -231,6 +231,8 @@ impl App {
         }
         self.transcript.replay(events);
         self.session = session;
+        // Quick fingers reach Enter before a menu that is asked for at the slash.
+        self.wish(Wish::Complete(Completing::Command, String::new()));
     }
 
     fn end(&mut self, error: Option<Error>) {

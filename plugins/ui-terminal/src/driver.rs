@@ -231,12 +231,18 @@ impl Driver {
             false => self.reloader.reload(&self.root).await,
         };
         self.tell(News::Remarks(remarks));
+        let renewed = self.renew().await;
+        // Commands may still work, and mend what is wrong.
+        renewed.and(self.listen().await)
+    }
+
+    async fn renew(&mut self) -> Result<()> {
         let cx = seat::in_workspace(&self.root).await?;
         if let Some(text) = self.seat.renew(&cx).await? {
             self.tell(News::Remarks(vec![Remark { text, is_warning: true }]));
         }
         self.cx = self.seat.enter(&cx)?;
-        self.listen().await
+        Ok(())
     }
 
     async fn switch(&mut self, open: Open) -> Result<()> {

@@ -23,11 +23,11 @@ pub struct Status {
 }
 
 impl Status {
-    /// On a narrow screen it takes a second row, and then leaves out what comes last.
-    pub fn lines(&self, width: usize) -> Vec<Line> {
+    /// On a narrow screen it takes more rows, and then leaves out what comes last.
+    pub fn lines(&self, width: usize, max_rows: usize) -> Vec<Line> {
         let mut rows = vec![Line::default()];
         for part in self.parts() {
-            let is_full = rows.len() == 2;
+            let is_full = rows.len() >= max_rows;
             match rows.last_mut() {
                 Some(row) if row.width() == 0 => *row = indented(part).clip(width),
                 Some(row) if row.width() + 3 + part.width() <= width => {

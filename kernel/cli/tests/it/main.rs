@@ -40,6 +40,7 @@ mod retry;
 mod rules;
 #[cfg(target_os = "linux")]
 mod sandbox;
+mod screen;
 mod secrets;
 mod sessions;
 mod shell;
@@ -47,6 +48,7 @@ mod slash;
 mod streams;
 mod support;
 mod task;
+mod terminal;
 mod todos;
 mod tool_states;
 mod trust;

@@ -2,24 +2,36 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt as _;
 use std::process::Command;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+use rustix::termios::{Winsize, tcsetwinsize};
 
 use crate::support::{CommandExt, Running};
 
 pub struct Terminal {
-    keyboard_and_screen: File,
-    screen: Vec<u8>,
-    run: Running,
+    pub keyboard_and_screen: File,
+    /// Every byte that was written to it.
+    pub screen: Vec<u8>,
+    pub run: Running,
 }
 
 impl Terminal {
     /// Starts `command` with this as its controlling terminal and all three streams, unless
     /// `redirect` changes some.
-    pub fn start(mut command: Command, redirect: impl FnOnce(&mut Command)) -> Self {
+    pub fn start(command: Command, redirect: impl FnOnce(&mut Command)) -> Self {
+        Self::sized(command, (0, 0), redirect)
+    }
+
+    /// The same with so many columns and rows.
+    pub fn sized(
+        mut command: Command,
+        size: (u16, u16),
+        redirect: impl FnOnce(&mut Command),
+    ) -> Self {
         let ours = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
         rustix::io::fcntl_setfd(&ours, rustix::io::FdFlags::CLOEXEC).unwrap();
         grantpt(&ours).and_then(|()| unlockpt(&ours)).unwrap();
@@ -27,6 +39,7 @@ impl Terminal {
         let flags =
             rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC;
         let theirs = rustix::fs::open(name, flags, rustix::fs::Mode::empty()).unwrap();
+        resize(&theirs, size);
         let copy = || theirs.try_clone().unwrap();
         command.stdin(copy()).stdout(copy()).stderr(copy());
         redirect(&mut command);
@@ -65,7 +78,8 @@ impl Terminal {
         screen
     }
 
-    fn read(&mut self) -> bool {
+    /// Waits for more, and gives `false` at the end.
+    pub fn read(&mut self) -> bool {
         let patience = Timespec { tv_sec: 60, tv_nsec: 0 };
         let ready =
             poll(&mut [PollFd::new(&self.keyboard_and_screen, PollFlags::IN)], Some(&patience));
@@ -75,4 +89,8 @@ impl Terminal {
         self.screen.extend(&piece[..count]);
         count > 0
     }
+}
+
+pub fn resize(terminal: impl AsFd, (ws_col, ws_row): (u16, u16)) {
+    tcsetwinsize(terminal, Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
 }

@@ -64,7 +64,9 @@ impl Registered {
     pub fn read(owner: &Arc<Instance>, id: u64, kind: &str, mut what: Envelope) -> Result<Self> {
         let protocol::Entry { name, priority, scope, .. } = serde_json::from_str(&what.head)?;
         let manifest = &owner.row.manifest;
-        if manifest.lazy && ![kind::SERVICE, kind::UNDO].contains(&kind) {
+        // What it adds for one caller's scope is not missed before it is called.
+        let is_for_a_caller = kind == kind::CONTRIBUTION && scope.is_some();
+        if manifest.lazy && !is_for_a_caller && ![kind::SERVICE, kind::UNDO].contains(&kind) {
             return Err(invalid(format!("a lazy plugin may register only services, not `{name}`"))
                 .remedy("remove `lazy` from its `plugin!`"));
         }

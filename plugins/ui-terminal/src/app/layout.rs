@@ -46,7 +46,7 @@ impl App {
     fn composer_view(&mut self, Size { columns, rows }: Size) -> View {
         let status = match self.hint {
             Some(hint) => vec![indented(Line::new(hint, Style::YELLOW)).clip(columns)],
-            None => self.status.lines(columns),
+            None => self.status.lines(columns, rows / 5),
         };
         let placeholder = match &self.busy {
             Some(busy) if busy.is_turn => "Enter steers, Tab queues",

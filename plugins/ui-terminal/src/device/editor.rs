@@ -20,7 +20,7 @@ pub fn edit(text: &str, stderr: OwnedFd) -> Result<String> {
     let status = ignoring_interrupts(|| child.wait())?;
     if !status.success() {
         return Err(Error::failed(format!(
-            "`{editor}` ended with {status}, so the draft is as it was"
+            "the draft is unchanged, since `{editor}` ended with {status}"
         ))
         .remedy("VISUAL or EDITOR names the editor"));
     }

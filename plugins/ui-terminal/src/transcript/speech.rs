@@ -7,7 +7,7 @@ use harness_seams::session::events::AssistantDelta;
 use harness_styled::{Line, Markdown, Style};
 
 use super::page::{Block, Fold, Page};
-use crate::status::{duration, indented};
+use crate::status::{clock, indented};
 
 /// How much of the newest reasoning is looked at for the one row that shows it.
 const GLIMPSE_BYTES: usize = 1000;
@@ -104,7 +104,9 @@ impl Speech {
     fn stop_thinking(&mut self, page: &mut Page) {
         if let Some((began, text)) = self.thought.take() {
             self.has_thought = true;
-            fold_thought(page, format!("Thought for {}", duration(began.elapsed())), text);
+            let took = Some(began.elapsed()).filter(|took| took.as_secs() > 0);
+            let took = took.map(|took| format!(" for {}", clock(took))).unwrap_or_default();
+            fold_thought(page, format!("Thought{took}"), text);
         }
     }
 }
