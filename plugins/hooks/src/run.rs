@@ -117,8 +117,14 @@ async fn judge(
 
 /// Hooks written for other agents may say no in JSON, with status 0. That must not pass for a yes.
 fn refusal(stdout: &str) -> Option<String> {
-    let parse = |text: &str| serde_json::from_str::<Value>(text).ok();
-    let said = parse(stdout).or_else(|| parse(stdout.lines().next_back()?))?;
+    // A byte order mark or other chatter may come before it, and more after.
+    let parse = |text: &str| -> Option<Value> {
+        serde_json::Deserializer::from_str(&text[text.find('{')?..]).into_iter().next()?.ok()
+    };
+    [stdout].into_iter().chain(stdout.lines().next_back()).filter_map(parse).find_map(reason)
+}
+
+fn reason(said: Value) -> Option<String> {
     let specific = &said["hookSpecificOutput"];
     let is_no = |word: &Value| matches!(word.as_str(), Some("block" | "deny" | "ask"));
     let refuses = is_no(&said["decision"])

@@ -3,10 +3,11 @@
 use std::os::unix::fs::PermissionsExt;
 
 use harness_testkit::{ModelServer, Reply};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::plan::{bash, has_sandbox, replay, results, script, write};
-use crate::support::{Project, assert_has, json_lines};
+use crate::support::{CommandExt, Project, assert_has, json_lines, wait_until};
 
 const OFF: &[&str] = &["--sandbox", "off", "--approval", "allow"];
 
@@ -60,7 +61,7 @@ fn whatever_goes_wrong_before_a_tool_denies_it() {
             { files = ["slow"], command = "sleep 60", timeout_s = 1 },
             { files = ["absent"], command = ["./no-such-program"] },
             { files = ["killed"], command = "kill -9 $$" },
-            { files = ["json/"], command = ["echo", '{"hookSpecificOutput": {"permissionDecision": "deny", "permissionDecisionReason": "in JSON"}}'] },
+            { files = ["json/"], command = ["echo", "\uFEFFchecking\r\n", '{"hookSpecificOutput": {"permissionDecision": "deny", "permissionDecisionReason": "in JSON"}}'] },
             { tools = ["bash", "delete_*"], command = "false" },
         ]"#,
     );
@@ -81,6 +82,19 @@ fn whatever_goes_wrong_before_a_tool_denies_it() {
         assert!(!project.path(path).exists());
     }
     assert!(project.path("fine").exists(), "{}", told[6]);
+}
+
+#[test]
+fn a_cancel_stops_a_hook_and_its_call() {
+    let project = hooked("before_tool = [{ command = 'touch began; sleep 600' }]");
+    let server = ModelServer::start(script([write("new", "")]));
+    let mut run = project.harness(&server).arg("go").start();
+    wait_until("the hook runs", || project.path("began").exists());
+    run.signal(Signal::INT);
+    run.wait().expect(130);
+    let result = project.events().into_iter().find(|it| it["type"] == "tool/result").unwrap();
+    assert_has(&result.to_string(), &["never ran"]);
+    assert!(!project.path("new").exists());
 }
 
 #[test]
