@@ -73,8 +73,7 @@ impl Arguments {
         let shell = matches.try_get_one(POSITIONALS).ok().flatten();
         let action = match name.as_str() {
             "completions" if let Some(&shell) = shell => {
-                let grammar = grammar::build(&declarations, &profiles)?;
-                Action::Print(completions::script(shell, grammar, &declarations, &profiles))
+                Action::Print(completions::script(shell, &declarations, &profiles)?)
             }
             "config show" => Action::ShowConfig,
             "plugins list" => Action::ListPlugins { json },

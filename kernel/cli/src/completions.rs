@@ -4,23 +4,31 @@ use clap::builder::PossibleValuesParser;
 use clap::{Arg, Command, ValueHint};
 use clap_complete::Shell;
 use harness_kernel::compose::{Declarations, Flag};
+use harness_sdk::Result;
+use harness_sdk::command::MAIN;
 
-/// `grammar` is only described here, never parsed with, so what is offered restricts nothing.
-pub fn script(
-    shell: Shell,
-    grammar: Command,
-    declared: &Declarations,
-    profiles: &[String],
-) -> String {
-    let mut grammar = hinted(grammar, &[], declared);
-    grammar = grammar.mut_arg("profile", |argument| offering(argument, profiles));
+use crate::grammar;
+
+/// The test in clap_complete's fish script for whether a subcommand is still to come.
+const FISH_PARSE: &str = "argparse -s (__fish_harness_global_optspecs) -- $cmd";
+
+/// Its grammar is only described, never parsed with, so what is offered restricts nothing.
+pub fn script(shell: Shell, declared: &Declarations, profiles: &[String]) -> Result<String> {
+    let Declarations { flags, commands } = declared;
+    let mut declared = Declarations { flags: flags.clone(), commands: commands.clone() };
+    // zsh would take every word for one of these, and offer no subcommand.
+    declared.commands.iter_mut().filter(|it| it.name == MAIN).for_each(|it| it.arguments = None);
+    let grammar = hinted(grammar::build(&declared, profiles)?, &[], &declared);
+    let mut grammar = grammar.mut_arg("profile", |argument| offering(argument, profiles));
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut grammar, "harness", &mut script);
-    String::from_utf8_lossy(&script).into()
+    // That test fails while a flag lacks its value, which is when one is to be completed.
+    let lenient = format!("{FISH_PARSE} 2>/dev/null\n    or {FISH_PARSE} VALUE");
+    Ok(String::from_utf8_lossy(&script).replace(FISH_PARSE, &lenient))
 }
 
 fn hinted(command: Command, words: &[&str], declared: &Declarations) -> Command {
-    let name = if words.is_empty() { harness_sdk::command::MAIN.into() } else { words.join(" ") };
+    let name = if words.is_empty() { MAIN.into() } else { words.join(" ") };
     let own = declared.commands.iter().filter(|it| it.name == name).flat_map(|it| &it.flags);
     let flags = Vec::from_iter(own.chain(&declared.flags));
     let mut command = command.mut_args(|argument| {

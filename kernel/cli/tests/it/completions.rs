@@ -55,6 +55,9 @@ fn bash_completes_what_the_bundles_declare() {
     for shell in ["zsh", "fish", "elvish", "powershell"] {
         assert_has(&project.run_alone(&["completions", shell]).expect(0).stdout, &["clear-all"]);
     }
+    let script = |shell| project.run_alone(&["completions", shell]).stdout;
+    assert_has(&script("fish"), &["-- $cmd VALUE"]);
+    assert!(!script("zsh").contains("positional arguments:' \\\n\":: :_harness_commands"));
     project.run_alone(&["completions", "csh"]).expect(2).says(&["bash", "zsh"]);
 }
 
