@@ -67,7 +67,7 @@ impl Failover {
         if fallbacks.is_empty() {
             return next.run(&request).await;
         }
-        let first = self.first_of(&request.header.route);
+        let first = self.first_of(&cx, &request.header.route).await;
         let current = self.current(&cx, &request.header.route).await?;
         // Those after it come first; by then, those before it may have recovered.
         let others = fallbacks.into_iter().filter(|route| !is_same(route, &first));
@@ -83,7 +83,9 @@ impl Failover {
     async fn current(&self, cx: &Context, route: &Route) -> Result<Route> {
         let ended = {
             let mut detours = self.detours.lock();
-            match detours.iter().position(|detour| is_same(&detour.first, route)) {
+            // A detour that began at another effort would go on asking for that.
+            let is_its = |it: &Detour| is_same(&it.first, route) && it.first.effort == route.effort;
+            match detours.iter().position(is_its) {
                 None => return Ok(route.clone()),
                 Some(at) if detours[at].since.elapsed() < self.return_after => {
                     return Ok(detours[at].current.clone());
@@ -96,11 +98,15 @@ impl Failover {
         Ok(event.to)
     }
 
-    /// What `route` stands in for, or else itself.
-    fn first_of(&self, route: &Route) -> Route {
-        let detours = self.detours.lock();
-        let detour = detours.iter().find(|detour| is_same(&detour.current, route));
-        detour.map_or(route, |detour| &detour.first).clone()
+    /// What `route` stands in for, or else itself. One that was chosen stands in for nothing.
+    async fn first_of(&self, cx: &Context, route: &Route) -> Route {
+        let leads_here = |detour: &&Detour| is_same(&detour.current, route);
+        let first = self.detours.lock().iter().rfind(leads_here).map(|it| it.first.clone());
+        let Some(first) = first else { return route.clone() };
+        match cx.service::<Llm>().route(()).await {
+            Ok(own) if is_same(&own, route) => route.clone(),
+            _ => first,
+        }
     }
 
     fn divert(&self, first: &Route, to: &Route) {

@@ -130,6 +130,30 @@ fn fallbacks_follow_the_choice() {
 }
 
 #[test]
+fn a_detour_gives_way_to_a_choice() {
+    let project = Project::linked();
+    project.configure("plugins.llm.config.fallbacks = ['spare']");
+    let server = ModelServer::with(|request| {
+        let is_up = request.body["model"] == "spare" && request.contents("user").len() < 3;
+        if is_up { Reply::text("ok") } else { Reply::error(503, "down") }
+    });
+    let lines = ["a", "/effort low", "b", "/model spare", "c"];
+    piped(&project, &mut project.harness(&server), &lines).expect(1);
+    let tried = server
+        .requests()
+        .into_iter()
+        .map(|it| json!([it.body["model"], it.body["reasoning_effort"]]));
+    let expected = json!([
+        ["scripted", null],
+        ["spare", null],
+        ["scripted", "low"],
+        ["spare", "low"],
+        ["spare", "low"]
+    ]);
+    assert_eq!(Value::from_iter(tried), expected);
+}
+
+#[test]
 fn the_pick_lists_models_or_falls_back_to_a_name() {
     let project = Project::new();
     let list = model_list(&["text-embedding", "scripted", "better"]);
