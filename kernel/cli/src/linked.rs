@@ -27,6 +27,7 @@ pub static PLUGINS: &[Linked] = &[
     ("llm-openai", &harness_llm_openai::PLUGIN),
     ("llm-responses", &harness_llm_responses::PLUGIN),
     ("llm-retry", &harness_llm_retry::PLUGIN),
+    ("lsp", &harness_lsp::PLUGIN),
     ("media", &harness_media::PLUGIN),
     ("notes", &harness_notes::PLUGIN),
     ("output-schema", &harness_output_schema::PLUGIN),

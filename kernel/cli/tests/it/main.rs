@@ -22,6 +22,8 @@ mod injection;
 mod inspect;
 mod jobs;
 mod libraries;
+#[cfg(target_os = "linux")]
+mod lsp;
 mod manual;
 mod media;
 mod output_schema;

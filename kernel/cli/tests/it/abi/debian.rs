@@ -18,7 +18,7 @@ fn apt(arguments: &[&str]) -> Command {
 
 /// The folder that has Debian's compiler as `usr/bin/rustc`. The package is unpacked, and not
 /// installed, so that it can't get in the way of rustup.
-fn unpack_compiler() -> PathBuf {
+pub fn unpack_compiler() -> PathBuf {
     let root = Path::new(env!("CARGO_TARGET_TMPDIR")).join(PACKAGE);
     if root.exists() {
         return root;
