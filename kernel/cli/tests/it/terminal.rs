@@ -1,5 +1,6 @@
 //! The interactive terminal, judged by what is on the screen.
 
+mod abilities;
 mod asking;
 mod device;
 mod showing;
