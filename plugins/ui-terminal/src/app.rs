@@ -54,6 +54,8 @@ pub struct App {
     /// Those of `approvals` that have had their answer.
     decided: HashSet<String>,
     questions: VecDeque<QuestionForm>,
+    /// Kept until its turn has been cancelled, which would go on if it heard of the dismissal first.
+    dismissed: Option<Dialog>,
     /// It stands in for the status line until the next key.
     hint: Option<&'static str>,
     last_key: Instant,
@@ -99,6 +101,7 @@ impl App {
             approvals: Vec::new(),
             decided: HashSet::new(),
             questions: VecDeque::new(),
+            dismissed: None,
             hint: None,
             last_key: Instant::now(),
             has_focus: None,
@@ -236,6 +239,7 @@ impl App {
     }
 
     fn end(&mut self, error: Option<Error>) {
+        self.dismissed = None;
         self.transcript.close();
         match error {
             Some(error) if error.is(code::CANCELLED) => {

@@ -64,12 +64,14 @@ impl App {
         }
         match (closed, &dialog.form) {
             (Closed::Decided(submission), _) => self.wish(Wish::Decide(submission)),
-            (Closed::Answered(record), _) => {
+            (Closed::Answered(record), form) => {
+                // The line of the agent's call will have the answer.
+                let is_own = matches!(form, Form::Question(form) if !form.by_turn);
                 let page = &mut self.transcript.page;
                 if !dialog.is_spilled {
                     page.add(Block::Apart, dialog.body(page.width).to_vec());
                 }
-                page.add(Block::Apart, record);
+                page.add(Block::Apart, if is_own { record } else { Vec::new() });
             }
             // That of a background job is not withdrawn by a cancel.
             (Closed::Dismissed, Form::Approval(form)) if form.pending.running || !is_in_turn => {
@@ -77,7 +79,10 @@ impl App {
                 self.cancel();
             }
             (Closed::Dismissed, Form::Question(form)) if !form.by_turn => {}
-            (Closed::Dismissed, _) => self.cancel(),
+            (Closed::Dismissed, _) => {
+                self.dismissed = Some(dialog);
+                self.cancel();
+            }
         }
     }
 }

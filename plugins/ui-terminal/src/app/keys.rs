@@ -11,7 +11,7 @@ use super::{App, INTERRUPTED};
 use crate::mail::Wish;
 
 const AGAIN_TO_QUIT: &str = "ctrl+c again to quit";
-const KEYS: [(&str, &str); 13] = [
+const KEYS: [(&str, &str); 12] = [
     ("enter", "Send; during a turn, steer its next step"),
     ("tab", "During a turn, queue this for when it ends"),
     ("shift+enter", "A new line; also alt+enter, ctrl+j, or \\ and enter"),
@@ -19,7 +19,6 @@ const KEYS: [(&str, &str); 13] = [
     ("alt+up", "Take back what is queued"),
     ("up, ctrl+r", "Go through, or search, what you typed before"),
     ("@file", "Attach a file or an image"),
-    ("!command", "Run a command yourself; the agent sees its output"),
     ("shift+tab", "Plan mode on or off"),
     ("ctrl+o", "Show folded reasoning and results"),
     ("ctrl+g", "Edit the draft in $EDITOR"),

@@ -80,7 +80,7 @@ fn the_agent_asks_and_esc_cancels_its_turn() {
     }
     assert_has(
         &screen.settle_after("Interrupted"),
-        &["Which store?\n  Files", "Which store?\n  my own"],
+        &["Which store? · Files", "Which store? · my own"],
     );
     screen.quit();
     let results = server.requests()[2].results();
