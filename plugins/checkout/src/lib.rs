@@ -114,10 +114,19 @@ impl Found {
     }
 }
 
+/// The paths that git tracks in a checkout, relative to it. A few may be spurious.
+pub fn tracked(checkout: &Path) -> Vec<PathBuf> {
+    let dot_git = checkout.join(".git");
+    let own = pointers::named_in(&dot_git, checkout).unwrap_or(dot_git);
+    let indexes = entries(&own).filter(|entry| {
+        let name = entry.file_name();
+        name == "index" || name.as_encoded_bytes().starts_with(b"sharedindex.")
+    });
+    indexes.flat_map(|entry| index::names(&entry.path(), true)).collect()
+}
+
 /// Whether git tracks anything at or below this entry at the top of a checkout.
 pub fn is_tracked(path: &Path) -> bool {
     let Some((checkout, name)) = path.parent().zip(path.file_name()) else { return false };
-    let dot_git = checkout.join(".git");
-    let own = pointers::named_in(&dot_git, checkout).unwrap_or(dot_git);
-    index::names(&own.join("index"), true).iter().any(|tracked| tracked.starts_with(name))
+    tracked(checkout).iter().any(|tracked| tracked.starts_with(name))
 }

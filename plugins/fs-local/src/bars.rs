@@ -61,21 +61,36 @@ impl<'a> Hidden<'a> {
     }
 }
 
-/// Whether changing this real path would change, replace or remove something protected: by
-/// the scope, or because it can make git run a program.
-pub fn is_protected(scope: &Scope, real: &Path) -> Result<bool> {
-    // Not kept between calls: these lie where a command can change the links.
-    let mut git = Found::default();
-    let may_write = &|folder: &Path| scope.writable().iter().any(|root| folder.starts_with(root));
-    scope.writable().iter().for_each(|root| git.checkout(root.as_ref(), may_write));
-    let mut paths = with_real_paths(scope.barred(PROTECTED));
-    paths.extend(git.paths.iter().flat_map(|path| entry_and_target(path)));
-    let is_root = scope.writable().iter().any(|root| Path::new(root).starts_with(real));
-    // With a link on the way to it gone, another file could take a protected one's name.
-    let mut links = scope.barred(PROTECTED).iter().flat_map(|it| Resolved::new(it.as_ref()).links);
-    Ok(real.is_symlink() && links.any(|(link, _)| lies_in(real, &link))
-        || paths.iter().any(|path| lies_in(real, path) || !is_root && lies_in(path, real))
-        || matches_at_or_above(&*GLOBS.get(scope.barred(PROTECTED_GLOBS), compile)?, real))
+/// What may not be changed: by the scope, or because it can make git run a program. It is not
+/// kept between calls, since these lie where a command can change the links.
+pub struct Protected<'a> {
+    scope: &'a Scope,
+    paths: Vec<PathBuf>,
+    globs: Arc<GlobSet>,
+}
+
+impl<'a> Protected<'a> {
+    pub fn of(scope: &'a Scope) -> Result<Self> {
+        let mut git = Found::default();
+        let may_write =
+            &|folder: &Path| scope.writable().iter().any(|root| folder.starts_with(root));
+        scope.writable().iter().for_each(|root| git.checkout(root.as_ref(), may_write));
+        let mut paths = with_real_paths(scope.barred(PROTECTED));
+        paths.extend(git.paths.iter().flat_map(|path| entry_and_target(path)));
+        Ok(Self { scope, paths, globs: GLOBS.get(scope.barred(PROTECTED_GLOBS), compile)? })
+    }
+
+    /// Whether changing this real path would change, replace or remove something protected.
+    pub fn covers(&self, real: &Path) -> bool {
+        let Self { scope, paths, globs } = self;
+        let is_root = scope.writable().iter().any(|root| Path::new(root).starts_with(real));
+        // With a link on the way to it gone, another file could take a protected one's name.
+        let mut links =
+            scope.barred(PROTECTED).iter().flat_map(|it| Resolved::new(it.as_ref()).links);
+        real.is_symlink() && links.any(|(link, _)| lies_in(real, &link))
+            || paths.iter().any(|path| lies_in(real, path) || !is_root && lies_in(path, real))
+            || matches_at_or_above(globs, real)
+    }
 }
 
 fn lies_in(path: &Path, folder: &Path) -> bool {

@@ -7,7 +7,7 @@ use harness_seams::claim::{Claim, Kind};
 use harness_seams::fs::{Access, Resolve, Resolved};
 use harness_seams::scope::ScopeExt;
 
-use crate::bars::{Hidden, is_protected};
+use crate::bars::{Hidden, Protected};
 use crate::place::{absolute, real_entry, real_path, text};
 
 /// A path, where it leads, and what is to be done there.
@@ -76,7 +76,7 @@ impl<'a> Request<'a> {
                 "hidden: it holds credentials or the harness's own files, or a rule denies it";
             return Err(self.refusal(state).remedy("do without it, or ask the user"));
         }
-        if self.access != Access::Read && is_protected(self.scope, &self.real)? {
+        if self.access != Access::Read && Protected::of(self.scope)?.covers(&self.real) {
             let state =
                 "protected: a change could run code outside the sandbox, or a rule denies it";
             return Err(self.refusal(state).remedy("ask the user to make this change"));

@@ -1,16 +1,19 @@
 //! Files and search on this machine.
 
 mod bars;
+mod checkpoint;
 mod entries;
 mod errors;
 mod judge;
 mod place;
+mod queue;
 mod read;
 mod search;
 mod version;
 mod write;
 
 use harness_sdk::prelude::*;
+use harness_seams::fs::snapshots::{Capture, Compare, Comparison, Restore, Restored, Snapshot};
 use harness_seams::fs::{
     Chunk, FileMatches, Found, Fs, FsProvider, Glob, Grep, Info, List, Listing, Metadata, Read,
     Remove, Removed, Resolve, Resolved, Site, Stat, Survey, Write, Written,
@@ -65,6 +68,18 @@ impl FsProvider for Local {
 
     async fn site(&self, cx: Context, request: Survey) -> Result<Site> {
         run(cx, request, |cx, survey| harness_site::find(survey, cx.folders())).await
+    }
+
+    async fn snapshot(&self, cx: Context, request: Capture) -> Result<Snapshot> {
+        run(cx, request, checkpoint::snapshot).await
+    }
+
+    async fn compare(&self, cx: Context, request: Compare) -> Result<Comparison> {
+        run(cx, request, checkpoint::compare).await
+    }
+
+    async fn restore(&self, cx: Context, request: Restore) -> Result<Restored> {
+        run(cx, request, checkpoint::restore).await
     }
 }
 

@@ -1,6 +1,6 @@
 //! `glob` and `grep`.
 
-mod ignores;
+pub mod ignores;
 mod lines;
 mod pattern;
 mod results;

@@ -2,7 +2,7 @@
 
 mod in_place;
 mod parents;
-mod staged;
+pub mod staged;
 
 use std::ffi::OsStr;
 use std::fs::File;

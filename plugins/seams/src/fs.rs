@@ -44,7 +44,7 @@ service! {
         fn site(Survey) -> Site;
         /// Records the workspace as it is, and keeps that in this world.
         fn snapshot(Capture) -> Snapshot;
-        /// Says what differs between two snapshots. Fails with `not_found` if one is gone.
+        /// Says what changed between snapshots. Fails with `not_found` if one is gone.
         fn compare(Compare) -> Comparison;
         /// Takes back what changed between snapshots. Fails as `compare` does, before any change.
         fn restore(Restore) -> Restored;

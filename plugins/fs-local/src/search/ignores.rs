@@ -62,10 +62,22 @@ impl Ignores {
 
     /// Whether the entry at this absolute path is to be left out.
     pub fn hides(&self, path: &Path, is_folder: bool) -> bool {
-        let strongest_first = self.git.iter().chain(&self.plain).chain(&self.ripgrep).rev();
-        let mut rulings = strongest_first.map(|rules| rules.matched(path, is_folder));
-        matches!(rulings.find(|ruling| !ruling.is_none()), Some(Match::Ignore(_)))
+        ignore(self.git.iter().chain(&self.plain).chain(&self.ripgrep), path, is_folder)
     }
+
+    /// The same by git's rules alone.
+    pub fn git_ignores(&self, path: &Path, is_folder: bool) -> bool {
+        ignore(self.git.iter(), path, is_folder)
+    }
+}
+
+fn ignore<'a>(
+    weakest_first: impl DoubleEndedIterator<Item = &'a Arc<Gitignore>>,
+    path: &Path,
+    is_folder: bool,
+) -> bool {
+    let mut rulings = weakest_first.rev().map(|rules| rules.matched(path, is_folder));
+    matches!(rulings.find(|ruling| !ruling.is_none()), Some(Match::Ignore(_)))
 }
 
 /// Where a repository keeps its data. In a linked worktree, `.git` is a file that points there.

@@ -4,17 +4,12 @@
 //! waits for ever on a `.gitignore` that is a FIFO. Path order also lets a search stop as soon as
 //! its reply is full, and still give the same reply every time.
 
-use std::cmp::Ordering;
-use std::collections::BinaryHeap;
-use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::num::NonZero;
+use std::io;
 use std::os::fd::OwnedFd;
 use std::path::Path;
-use std::{io, thread};
 
 use harness_sdk::prelude::*;
-use parking_lot::{Condvar, Mutex};
 use rustix::fs::{FileType, Mode, OFlags};
 
 use super::ignores::Ignores;
@@ -23,22 +18,14 @@ use crate::bars::Hidden;
 use crate::entries::names;
 use crate::errors::{OnPath, reason};
 use crate::place::{Place, QUIETLY, folder_in, regular};
-
-const MAX_THREADS: usize = 12;
-/// Each level may keep a handle open.
-const MAX_DEPTH: usize = 200;
+use crate::queue::{Entry, MAX_DEPTH, Queue, on_each_core};
 
 /// Says which entries to visit.
 pub type Wanted<'a> = &'a (dyn Fn(&Path, FileType) -> bool + Sync);
 
-/// An entry that waits its turn.
-pub struct Item {
-    path: OsString,
-    is_folder: bool,
-    parent: Arc<Folder>,
-}
+pub type Item = Entry<Folder>;
 
-struct Folder {
+pub struct Folder {
     handle: OwnedFd,
     ignores: Arc<Ignores>,
     depth: usize,
@@ -63,7 +50,7 @@ pub fn walk<T: Send, V: FnMut(&Item) -> io::Result<Vec<T>>>(
     let handle = start.parent().and_then(|at| folder_in(at, &start.name));
     let first = handle.and_then(|it| expand(it, &start.real, &Ignores::above(start), 0, wanted));
     let queue = Queue::new(first.on("search", &start.shown())?);
-    let work = || {
+    on_each_core(|| {
         let mut visit = visitor();
         while let Some((item, mut turn)) = queue.take() {
             if cx.is_cancelled() || results.is_settled_before(&item.path) {
@@ -81,13 +68,6 @@ pub fn walk<T: Send, V: FnMut(&Item) -> io::Result<Vec<T>>>(
                 _ => {}
             }
         }
-    };
-    thread::scope(|threads| {
-        for _ in 1..thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS) {
-            // With fewer threads it only takes longer.
-            let _ = thread::Builder::new().name("fs-search".into()).spawn_scoped(threads, work);
-        }
-        work();
     });
     if cx.is_cancelled() { Err(Error::cancelled()) } else { Ok(()) }
 }
@@ -122,80 +102,11 @@ impl Item {
         Ok(regular(rustix::fs::openat(&self.parent.handle, self.name(), flags, Mode::empty())?)?.0)
     }
 
-    fn name(&self) -> &OsStr {
-        Path::new(&self.path).file_name().unwrap_or_default()
-    }
-
     fn children(&self, wanted: Wanted<'_>) -> io::Result<Vec<Self>> {
         let Folder { handle, ignores, depth } = &*self.parent;
         if *depth == MAX_DEPTH {
             return Err(io::Error::other(format!("it is over {MAX_DEPTH} folders deep")));
         }
         expand(folder_in(handle, self.name())?, self.path.as_ref(), ignores, depth + 1, wanted)
-    }
-}
-
-/// The first path is the greatest, since that is what a heap gives out.
-impl Ord for Item {
-    fn cmp(&self, other: &Self) -> Ordering {
-        other.path.cmp(&self.path)
-    }
-}
-
-impl PartialOrd for Item {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Item {
-    fn eq(&self, other: &Self) -> bool {
-        self.path == other.path
-    }
-}
-
-impl Eq for Item {}
-
-struct Queue {
-    state: Mutex<Pending>,
-    changed: Condvar,
-}
-
-struct Pending {
-    items: BinaryHeap<Item>,
-    /// How many items are being worked on, and so may yet add more.
-    taken: usize,
-}
-
-/// Hands in what an item led to when it is dropped, so that a panic leaves no thread waiting.
-struct Turn<'a> {
-    queue: &'a Queue,
-    found: Vec<Item>,
-}
-
-impl Queue {
-    fn new(items: Vec<Item>) -> Self {
-        Self {
-            state: Mutex::new(Pending { items: items.into(), taken: 0 }),
-            changed: Condvar::new(),
-        }
-    }
-
-    /// The first item, or `None` once the walk is over.
-    fn take(&self) -> Option<(Item, Turn<'_>)> {
-        let mut state = self.state.lock();
-        self.changed.wait_while(&mut state, |state| state.items.is_empty() && state.taken > 0);
-        let item = state.items.pop()?;
-        state.taken += 1;
-        Some((item, Turn { queue: self, found: Vec::new() }))
-    }
-}
-
-impl Drop for Turn<'_> {
-    fn drop(&mut self) {
-        let mut state = self.queue.state.lock();
-        state.items.extend(self.found.drain(..));
-        state.taken -= 1;
-        self.queue.changed.notify_all();
     }
 }

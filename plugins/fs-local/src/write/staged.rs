@@ -18,18 +18,30 @@ pub struct Staged<'a> {
 impl<'a> Staged<'a> {
     /// Writes `content`, with the owner, mode and attributes of the file that it is to replace.
     pub fn new(folder: &'a Dir, content: &[u8], old: Option<(&File, &Stat)>) -> io::Result<Self> {
-        let name = format!(".harness-{:016x}.tmp", fastrand::u64(..));
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         // A private file's new contents are never open to others, not even briefly.
         let mode = Mode::from_raw_mode(if old.is_some() { 0o600 } else { 0o666 });
-        let mut file = File::from(rustix::fs::openat(folder, &name, flags, mode)?);
-        let staged = Self { folder, name };
+        let (staged, mut file) = Self::empty(folder, mode)?;
         file.write_all(content)?;
         if let Some((old, stat)) = old {
             inherit(&file, old, stat)?;
         }
         file.sync_all()?;
         Ok(staged)
+    }
+
+    /// A file for the caller to fill.
+    pub fn empty(folder: &'a Dir, mode: Mode) -> io::Result<(Self, File)> {
+        let name = temporary_name();
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let file = rustix::fs::openat(folder, &name, flags, mode)?;
+        Ok((Self { folder, name }, file.into()))
+    }
+
+    /// A link.
+    pub fn link(folder: &'a Dir, target: &[u8]) -> io::Result<Self> {
+        let name = temporary_name();
+        rustix::fs::symlinkat(target, folder, &name)?;
+        Ok(Self { folder, name })
     }
 
     /// Gives it this name, in place of any file that has it.
@@ -57,6 +69,10 @@ impl Drop for Staged<'_> {
     fn drop(&mut self) {
         let _ = self.folder.remove_file(&self.name);
     }
+}
+
+fn temporary_name() -> String {
+    format!(".harness-{:016x}.tmp", fastrand::u64(..))
 }
 
 fn inherit(new: &File, old: &File, stat: &Stat) -> io::Result<()> {

@@ -28,12 +28,14 @@ record! {
         max_files: Option<u64>,
         /// Likewise if they hold more than this.
         max_bytes: Option<u64>,
+        /// What these snapshots recorded is recorded again, even if it is ignored by now.
+        covering: Vec<String>,
     }
 
     /// A recorded state.
     #[derive(Clone, PartialEq)]
     pub struct Snapshot {
-        /// Opaque, and outlives the process. Equal states have equal ids.
+        /// Opaque, and outlives the process. It holds only for this workspace.
         id: String,
     } optional {
         /// How many entries it holds.
@@ -56,22 +58,24 @@ record! {
     /// Asks what differs.
     #[derive(Clone)]
     pub struct Compare {
-        /// The id of the earlier snapshot.
-        from: String,
-        /// That of the later one.
-        to: String,
+        /// Oldest first. A path is compared from before its first change in them to after its last.
+        stretches: Vec<Stretch>,
     } optional {
         /// Also give a unified diff, of at most about this many bytes.
         patch_bytes: u64,
+        /// The limits under which the snapshots were taken.
+        limits: Option<Capture>,
     }
 
     /// What differs.
     #[derive(Clone, Default, PartialEq)]
     pub struct Comparison {} optional {
-        /// The first paths, in byte order.
+        /// The first paths, in order.
         changed: Vec<Changed>,
         /// How many more there are.
         more: u64,
+        /// The first paths that are known to differ too, but whose contents were left out.
+        unrecorded: Vec<Excepted>,
         /// The diff, if it was asked for.
         patch: String,
     }
@@ -107,8 +111,10 @@ record! {
     pub struct Stretch {
         /// At its start.
         before: String,
-        /// At its end.
-        after: String,
+    } optional {
+        /// At its end. Without it, the stretch lasts until the next one or until now, and any change
+        /// in it may be somebody else's.
+        after: Option<String>,
     }
 
     /// What a restore did, or would do.
@@ -116,12 +122,14 @@ record! {
     pub struct Restored {} optional {
         /// What it changed.
         done: Comparison,
-        /// The first paths that it left, since somebody else has changed them.
+        /// The first paths that it left, so as to spare what may be somebody else's work.
         skipped: Vec<Excepted>,
         /// The first that it could not put back.
         failed: Vec<Excepted>,
         /// How many more of those two there are.
         more: u64,
+        /// The first of what a snapshot leaves out now.
+        uncovered: Vec<Excepted>,
         /// Restoring this undoes it. Absent after a dry run.
         undo: Option<Stretch>,
     }

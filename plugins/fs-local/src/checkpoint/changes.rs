@@ -1,0 +1,71 @@
+//! What a row of stretches did to each path.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use harness_sdk::prelude::*;
+use harness_seams::fs::snapshots::Stretch;
+
+use super::store::Store;
+use super::tree::{Hash, Pair, parse_id};
+
+const BETWEEN: &str = "also changed between turns";
+const UNENDED: &str = "changed at an unknown time";
+
+/// A folder comes before what is in it.
+pub type Changes = BTreeMap<PathBuf, Change>;
+
+pub struct Change {
+    /// Before its first change, and after its last.
+    pub pair: Pair,
+    /// The snapshot before its first.
+    pub origin: Hash,
+    /// Why part of it may be somebody else's work.
+    pub doubt: Option<&'static str>,
+}
+
+/// `now` is the snapshot that ends the last stretch, if that has no end of its own.
+pub fn net(store: &Store, stretches: &[Stretch], now: &str) -> Result<Changes> {
+    let mut changes = Changes::new();
+    for (index, Stretch { before, after, .. }) in stretches.iter().enumerate() {
+        let next = stretches.get(index + 1).map_or(now, |next| &next.before);
+        let (origin, end) = (parse_id(before)?, parse_id(after.as_deref().unwrap_or(next))?);
+        let doubt = after.is_none().then_some(UNENDED);
+        differences(store, Path::new(""), [Some(origin), Some(end)], &mut |path, pair| {
+            let known = changes.entry(path).and_modify(|known| {
+                let between = (known.pair.new != pair.old).then_some(BETWEEN);
+                known.doubt = known.doubt.or(between).or(doubt);
+                known.pair.new = pair.new;
+            });
+            known.or_insert(Change { pair, origin, doubt });
+        })?;
+    }
+    Ok(changes)
+}
+
+/// Visits each path that differs between two folders. Nothing is known of what lies below a gap.
+fn differences(
+    store: &Store,
+    folder: &Path,
+    trees: [Option<Hash>; 2],
+    visit: &mut impl FnMut(PathBuf, Pair),
+) -> Result<()> {
+    if trees[0] == trees[1] {
+        return Ok(());
+    }
+    let [old, new] =
+        trees.map(|hash| hash.map_or_else(|| Ok(Arc::default()), |it| store.tree(&it)));
+    let (old, new) = (old?, new?);
+    let added = new.0.iter().filter(|(name, _)| old.get(name).is_none());
+    for (name, _) in old.0.iter().chain(added) {
+        let pair = Pair { old: old.get(name), new: new.get(name) };
+        if pair.old != pair.new {
+            visit(folder.join(name), pair);
+        }
+        let below = [pair.old, pair.new].map(|it| it.filter(|it| it.is_tree()).map(|it| it.hash));
+        if pair.gap().is_none() && below[0] != below[1] {
+            differences(store, &folder.join(name), below, visit)?;
+        }
+    }
+    Ok(())
+}
