@@ -37,6 +37,7 @@ pub static PLUGINS: &[Linked] = &[
     ("policy-masks", &harness_policy_masks::PLUGIN),
     ("policy-secrets", &harness_policy_secrets::PLUGIN),
     ("prompt", &harness_prompt::PLUGIN),
+    ("rewind", &harness_rewind::PLUGIN),
     ("search-brave", &harness_search_brave::PLUGIN),
     ("search-searxng", &harness_search_searxng::PLUGIN),
     ("session-log", &harness_session_log::PLUGIN),

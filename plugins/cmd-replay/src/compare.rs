@@ -9,7 +9,8 @@ use harness_seams::llm::Request;
 use harness_seams::message::Message;
 use similar::{ChangeTag, TextDiff};
 
-use crate::script::{Asked, History};
+use crate::history::History;
+use crate::script::Asked;
 
 const MAX_LINES: usize = 20;
 const LINE_CHARACTERS: usize = 160;
@@ -72,7 +73,7 @@ impl Comparer {
             self.interrupted.get(id)
         };
         Ok((0..logged.len().max(today.messages.len())).find_map(|index| {
-            let old = logged.get(index).copied();
+            let old = logged.get(index).map(|(_, message)| *message);
             let new = today.messages.get(index).and_then(|blob| self.parsed.get(&blob.id()));
             if old == new || interrupted(old).is_some_and(|id| Some(id) == interrupted(new)) {
                 return None;

@@ -1,6 +1,8 @@
 //! `sessions replay`: reruns a log through today's plugins, and compares the requests.
 
 mod compare;
+mod history;
+mod interlude;
 mod script;
 mod stage;
 
@@ -10,54 +12,83 @@ use harness_sdk::prelude::*;
 use harness_seams::agent::{Agent, Turn};
 use harness_seams::llm::Route;
 use harness_seams::message::Message;
+use harness_seams::questions::Answerers;
 use harness_seams::scope::{ScopeExt, WORKSPACE, Workspace};
 use harness_seams::session::{Open, Read, Session};
 use parking_lot::Mutex;
 
+use interlude::Copier;
 use script::{Script, Step};
 use stage::Stage;
 
+/// How far a replay came.
+struct Verdict {
+    turns: usize,
+    requests: usize,
+    difference: Option<String>,
+}
+
 async fn replay(cx: Context, _: Arc<NoConfig>, invocation: Invocation) -> Result<u8> {
-    let Script { turns, history, .. } = read(&cx, &invocation).await?;
+    let stage = Arc::default();
+    stage::listen(&cx, &stage)?;
+    let mut verdict = perform(&cx, &stage, read(&cx, &invocation).await?).await?;
+    if verdict.difference.is_some() {
+        // Some tools and messages are only for a session that a person attends.
+        cx.contribute::<Answerers>(&cx.handler(async |_, _| Ok(None)))?;
+        let attended = perform(&cx, &stage, read(&cx, &invocation).await?).await?;
+        if attended.requests > verdict.requests {
+            verdict = attended;
+        }
+    }
+    let Verdict { turns, requests, difference } = verdict;
+    match difference {
+        Some(difference) => print(&format!("{}\n", printable(&difference))).map(|()| 1),
+        None => print(&format!("identical (turns: {turns}, requests: {requests})\n")).map(|()| 0),
+    }
+}
+
+async fn perform(cx: &Context, stage: &Mutex<Stage>, script: Script) -> Result<Verdict> {
+    let Script { turns, history, .. } = script;
     let Some(first) = turns.first() else {
         return Err(Error::failed("this log has no turn to replay"));
     };
     let today = cx.service::<Workspace>().scope(()).await?;
-    let session = cx.narrow(&moved(&today, first)?)?.service::<Session>();
-    let cx = cx.narrow(&session.open(Open::new().ephemeral(true)).await?.scope())?;
-    let stage = Arc::new(Mutex::new(Stage::new(history)));
-    stage::listen(&cx, &stage)?;
+    let sessions = cx.narrow(&moved(&today, first)?)?.service::<Session>();
+    let cx = cx.narrow(&sessions.open(Open::new().ephemeral(true)).await?.scope())?;
+    let (session, mut copier) = (cx.service::<Session>(), Copier::default());
+    *stage.lock() = Stage::new(history);
 
     let count = turns.len();
     // A turn that stopped before its first request has no route, and needs none.
     let mut route = Route::new("replay", "replay");
     for mut turn in turns {
+        for (event, changes) in &turn.interlude {
+            let keys = stage.lock().keys(*changes);
+            copier.copy(&session, event, &keys).await?;
+        }
         route = turn.steps.iter().find_map(Step::route).unwrap_or(route);
         let agent = cx.narrow(&moved(&today, &turn)?)?.service::<Agent>();
-        if turn.steps.iter().all(|step| !step.has_input && step.exchanges.is_empty()) {
-            // It died before its prompt was logged. This one begins it, and is not logged either.
+        if turn.input.is_empty() {
+            // A letter began it, or it died before its prompt was logged. This is not logged either.
             turn.input.push(Message::user("lost"));
         }
         let asked = Turn::new().input(std::mem::take(&mut turn.input)).route(route.clone());
+        let seq = turn.seq;
         stage.lock().begin(turn);
         let error = agent.run(asked).await.map_or_else(Some, |outcome| outcome.error);
         if cx.is_cancelled() {
             return Err(Error::cancelled());
         }
+        copier.note_turn(&session, seq).await?;
         let mut stage = stage.lock();
         stage.end(error);
         if stage.difference.is_some() {
             break;
         }
     }
-    cx.service::<Session>().close(()).await?;
-
-    let stage = stage.lock();
-    match &stage.difference {
-        Some(difference) => print(&format!("{}\n", printable(difference))).map(|()| 1),
-        None => print(&format!("identical (turns: {count}, requests: {})\n", stage.requests))
-            .map(|()| 0),
-    }
+    session.close(()).await?;
+    let Stage { requests, difference, .. } = &*stage.lock();
+    Ok(Verdict { turns: count, requests: *requests, difference: difference.clone() })
 }
 
 async fn read(cx: &Context, invocation: &Invocation) -> Result<Script> {

@@ -1,21 +1,31 @@
 //! Reads a log into what a replay needs: each turn's input, and each request with its answer.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{HashMap, VecDeque};
 
 use harness_sdk::prelude::*;
 use harness_seams::agent::TurnStatus;
 use harness_seams::llm::{Completion, Route, Stop};
 use harness_seams::message::{Message, Role};
-use harness_seams::session::Event;
 use harness_seams::session::events::{
     AssistantMessage, RequestError, RequestHeader, SessionStart, StepStart, ToolFinished, TurnEnd,
     TurnStart, UserMessage, WorkspaceChanged,
 };
+use harness_seams::session::{Event, NewEvent};
 use harness_seams::tools::Output;
+
+use crate::history::History;
+
+/// The events that a replay logs itself, or does without.
+const OWN: [&str; 8] =
+    ["approval/", "checkpoint/", "request/", "session/", "step/", "tool/", "turn/", "usage/"];
 
 #[derive(Default)]
 pub struct Turn {
     pub number: u64,
+    /// Of its `turn/start`.
+    pub seq: u64,
+    /// What was logged since the turn before, each with the count of the history's earlier changes.
+    pub interlude: Vec<(Event, usize)>,
     pub workspace: String,
     pub input: Vec<Message>,
     pub steps: Vec<Step>,
@@ -25,7 +35,10 @@ pub struct Turn {
 
 #[derive(Default)]
 pub struct Step {
-    pub has_input: bool,
+    /// What it added to the history first. A letter has its stamp in `opaque`, as an inbox puts it.
+    pub input: Vec<Message>,
+    /// What its tools logged, such as a todo list.
+    pub effects: Vec<NewEvent>,
     pub exchanges: VecDeque<Exchange>,
     /// By the call's id.
     pub results: HashMap<String, Output>,
@@ -47,19 +60,15 @@ pub enum Asked {
     },
 }
 
-/// The history, which moves forward through the log's changes to it.
-#[derive(Default)]
-pub struct History {
-    changes: Vec<Event>,
-    applied: usize,
-    messages: BTreeMap<u64, Message>,
-}
-
 #[derive(Default)]
 pub struct Script {
     pub turns: Vec<Turn>,
     pub history: History,
     workspace: String,
+    is_in_turn: bool,
+    /// The model has answered, and the step has not ended.
+    is_in_calls: bool,
+    interlude: Vec<(Event, usize)>,
     header: Option<Arc<RequestHeader>>,
     /// A request that the log shows being made ready, and not yet answered.
     prepared: Option<Asked>,
@@ -69,6 +78,22 @@ pub struct Script {
 
 impl Script {
     pub fn add(&mut self, event: Event) {
+        // After a crash a rewind comes before the turn's end.
+        self.is_in_turn &= event.restores.is_none() && !event.kind.starts_with("rewind/");
+        let is_foreign = !OWN.iter().any(|own| event.kind.starts_with(own));
+        if is_foreign && !self.is_in_turn {
+            self.interlude.push((event.clone(), self.history.count()));
+            if History::is_changed_by(&event) {
+                self.history.push(event);
+            }
+            return;
+        }
+        if is_foreign && self.is_in_calls && !History::is_changed_by(&event) {
+            let step = self.turns.last_mut().and_then(|turn| turn.steps.last_mut());
+            let effect = NewEvent::new(event.kind).data(event.data);
+            return step.map_or((), |step| step.effects.push(effect));
+        }
+        self.is_in_calls &= !event.kind.starts_with("step/") && !event.kind.starts_with("turn/");
         if let Some(start) = event.get::<SessionStart>() {
             self.workspace = start.workspace;
         } else if let Some(moved) = event.get::<WorkspaceChanged>() {
@@ -76,7 +101,9 @@ impl Script {
         } else if let Some(start) = event.get::<TurnStart>() {
             self.end_step();
             let (number, workspace) = (start.turn, self.workspace.clone());
-            self.turns.push(Turn { number, workspace, ..Turn::default() });
+            let (seq, interlude) = (event.seq, std::mem::take(&mut self.interlude));
+            self.turns.push(Turn { number, seq, interlude, workspace, ..Turn::default() });
+            self.is_in_turn = true;
         } else if let Some(header) = event.get::<RequestHeader>() {
             self.push_summaries();
             self.header = Some(Arc::new(header));
@@ -86,6 +113,7 @@ impl Script {
             self.turns.last_mut().into_iter().for_each(|turn| turn.steps.push(Step::default()));
         } else if let Some((end, turn)) = event.get::<TurnEnd>().zip(self.turns.last_mut()) {
             turn.is_complete = end.status == TurnStatus::Completed;
+            self.is_in_turn = false;
         } else if let Some(failed) = event.get::<RequestError>() {
             self.answer(Err(failed.error));
         } else if let Some(message) = &event.message {
@@ -93,12 +121,12 @@ impl Script {
         } else {
             self.summary(&event);
         }
-        if event.message.is_some() || event.replaces.is_some() {
+        if History::is_changed_by(&event) {
             let is_compaction = event.kind.starts_with("compaction/");
-            self.history.changes.push(event);
+            self.history.push(event);
             if is_compaction {
                 self.push_summaries();
-                self.prepared = Some(Asked::Step(None, self.history.changes.len()));
+                self.prepared = Some(Asked::Step(None, self.history.count()));
             }
         }
     }
@@ -112,6 +140,7 @@ impl Script {
 
     fn message(&mut self, event: &Event, message: &Message) {
         if let Some(answered) = event.get::<AssistantMessage>() {
+            self.is_in_calls = true;
             let completion = Completion::new(message.clone(), answered.stop.unwrap_or(Stop::End));
             return self.answer(Ok(completion.usage(answered.usage)));
         }
@@ -119,10 +148,14 @@ impl Script {
         let is_first = turn.steps.len() == 1;
         let Some(step) = turn.steps.last_mut() else { return };
         if event.get::<UserMessage>().is_some() {
-            step.has_input = true;
-            if is_first && message.source.is_empty() {
+            let mut message = message.clone();
+            if event.data.get("letter").is_some() {
+                message.opaque = event.data.clone();
+            }
+            if is_first && is_prompt(&message) {
                 turn.input.push(message.clone());
             }
+            step.input.push(message);
         } else if let Some((finished, result)) =
             event.get::<ToolFinished>().zip(message.results().next())
         {
@@ -150,7 +183,7 @@ impl Script {
     }
 
     fn asked(&self) -> Asked {
-        Asked::Step(self.header.clone(), self.history.changes.len())
+        Asked::Step(self.header.clone(), self.history.count())
     }
 
     fn answer(&mut self, answer: Result<Completion>) {
@@ -171,6 +204,15 @@ impl Script {
     }
 }
 
+pub fn is_letter(message: &Message) -> bool {
+    message.opaque.get("letter").is_some()
+}
+
+/// Whether the person began a turn with it.
+pub fn is_prompt(message: &Message) -> bool {
+    message.source.is_empty() && !is_letter(message)
+}
+
 impl Step {
     /// The route of its next request.
     pub fn route(&self) -> Option<Route> {
@@ -178,20 +220,5 @@ impl Step {
             Asked::Step(Some(header), _) => Some(header.route.clone()),
             _ => None,
         })
-    }
-}
-
-impl History {
-    /// The messages after the first `count` changes, which may be no fewer than last time.
-    pub fn after(&mut self, count: usize) -> Vec<&Message> {
-        for event in self.changes.iter_mut().take(count).skip(self.applied) {
-            if let Some(span) = event.replaces {
-                self.messages.retain(|key, _| !(span.first..=span.last).contains(key));
-            }
-            let key = event.replaces.map_or(event.seq, |span| span.first.min(event.seq));
-            self.messages.extend(event.message.take().map(|message| (key, message)));
-        }
-        self.applied = self.applied.max(count);
-        self.messages.values().collect()
     }
 }

@@ -5,13 +5,16 @@ use std::collections::VecDeque;
 use harness_sdk::prelude::*;
 use harness_seams::agent::{self, AgentRequest, BLOCKED, PreStep, RequestFailed, TurnStopping};
 use harness_seams::llm::{Completion, Event, LlmStream, Request};
+use harness_seams::message::Message;
+use harness_seams::session::{Append, Session};
 use harness_seams::tools::{
     Claiming, Decision, Execute, Output, PostExecute, PreExecute, Status, Verdict,
 };
 use parking_lot::Mutex;
 
 use crate::compare::Comparer;
-use crate::script::{Asked, Exchange, History, Step, Turn};
+use crate::history::History;
+use crate::script::{Asked, Exchange, Step, Turn, is_letter, is_prompt};
 
 const OUTERMOST: i32 = i32::MIN;
 const INNERMOST: i32 = i32::MAX;
@@ -43,6 +46,11 @@ impl Stage {
     pub fn begin(&mut self, turn: Turn) {
         (self.turn, self.is_complete) = (turn.number, turn.is_complete);
         (self.number, self.step, self.later) = (0, Step::default(), turn.steps.into());
+    }
+
+    /// The keys of the logged history after this many changes.
+    pub fn keys(&mut self, changes: usize) -> Vec<u64> {
+        self.comparer.history.after(changes).into_iter().map(|(key, _)| key).collect()
     }
 
     /// `why` is the error that today's turn ended with.
@@ -77,7 +85,17 @@ impl Stage {
         self.step = self.later.pop_front().unwrap_or_default();
         let cut_off = self.step.results.iter().filter(|(_, out)| out.status == Status::Interrupted);
         self.comparer.interrupted.extend(cut_off.map(|(id, _)| id.clone()));
-        if self.step.has_input { Ok(()) } else { self.expect_request() }
+        if self.step.input.is_empty() { self.expect_request() } else { Ok(()) }
+    }
+
+    /// What plugins tell the model depends on the world, as a tool's result does, so it comes from
+    /// the log. The prompt is as today's plugins have left it.
+    fn input(&self, today: Vec<Message>) -> Vec<Message> {
+        let mut prompts = today.into_iter().filter(is_prompt);
+        let logged = self.step.input.iter();
+        logged
+            .filter_map(|it| if is_prompt(it) { prompts.next() } else { Some(it.clone()) })
+            .collect()
     }
 
     fn expect_request(&mut self) -> Result<()> {
@@ -121,8 +139,12 @@ fn stopped() -> Error {
 pub fn listen(cx: &Context, stage: &Arc<Mutex<Stage>>) -> Result<()> {
     let own = stage.clone();
     cx.wrap(OUTERMOST, move |_, step: agent::Step, next: Next<PreStep>| {
-        let begun = own.lock().next_step();
-        async move { begun.map(|()| next.run(&step))?.await }
+        let (begun, own) = (own.lock().next_step(), own.clone());
+        async move {
+            let mut step = begun.map(|()| next.run(&step))?.await?;
+            step.messages = own.lock().input(step.messages);
+            Ok(step)
+        }
     })?;
     let own = stage.clone();
     cx.wrap(OUTERMOST, move |_, header, next: Next<AgentRequest>| {
@@ -147,7 +169,9 @@ pub fn listen(cx: &Context, stage: &Arc<Mutex<Stage>>) -> Result<()> {
         // The next turn may depend on this one having been left unfinished.
         let stage = own.lock();
         let is_cut_short = !stage.is_complete && stage.later.is_empty();
-        std::future::ready(if is_cut_short { Err(stopped()) } else { Ok(None) })
+        let letter =
+            stage.later.front().and_then(|step| step.input.iter().find(|it| is_letter(it)));
+        std::future::ready(if is_cut_short { Err(stopped()) } else { Ok(letter.cloned()) })
     })?;
     let own = stage.clone();
     cx.wrap(OUTERMOST, move |cx: Context, request, _: Next<LlmStream>| {
@@ -161,8 +185,10 @@ pub fn listen(cx: &Context, stage: &Arc<Mutex<Stage>>) -> Result<()> {
         std::future::ready(Ok(own.lock().decision(&call.id)))
     })?;
     let own = stage.clone();
-    cx.wrap(OUTERMOST, move |_, call, _: Next<Execute>| {
-        std::future::ready(Ok(own.lock().result(&call.id)))
+    cx.wrap(OUTERMOST, move |cx: Context, call, _: Next<Execute>| {
+        let mut stage = own.lock();
+        let (effects, result) = (std::mem::take(&mut stage.step.effects), stage.result(&call.id));
+        async move { cx.service::<Session>().append(Append::new(effects)).await.map(|_| result) }
     })?;
     // The logged result has been through these listeners once already.
     cx.wrap(OUTERMOST, |_, finished, _: Next<PostExecute>| {

@@ -92,6 +92,11 @@ impl Transcript {
         } else if let Some(answered) = event.get::<AssistantMessage>() {
             self.reported = Some(Spent::new(answered.usage.unwrap_or_default(), None));
         }
+        if event.kind == "rewind/end" {
+            self.note(event.data["summary"].as_str().unwrap_or_default().into());
+        } else if let Some(seq) = event.restores {
+            self.note(format!("the conversation goes back to event {seq}"));
+        }
         // A pruned result is already there in full.
         if let Some(message) = event.message.as_ref().filter(|_| event.kind != "compaction/prune") {
             self.message(&event, message);

@@ -79,6 +79,12 @@ impl Store {
         Ok(())
     }
 
+    /// Whether it has been written or used again since it was listed.
+    pub fn is_renewed(&self, leaf: &Leaf) -> bool {
+        let modified = self.folder.symlink_metadata(&leaf.path).and_then(|facts| facts.modified());
+        modified.is_ok_and(|modified| modified.into_std() != leaf.modified)
+    }
+
     pub fn remove(&self, leaf: &Leaf) -> io::Result<()> {
         if leaf.is_folder {
             self.folder.remove_dir(&leaf.path)

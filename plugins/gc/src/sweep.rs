@@ -44,7 +44,7 @@ pub fn sweep(cx: &Context, report: &mut Report) -> Result<()> {
         if leaf.is_folder {
             // One that this sweep empties waits for the next, as a writer may be about to use it.
             let _ = (!report.dry_run).then(|| store.remove(&leaf));
-        } else if total > report.budget_bytes {
+        } else if total > report.budget_bytes && !store.is_renewed(&leaf) {
             let removed = if report.dry_run { Ok(()) } else { store.remove(&leaf) };
             match removed.err().and_then(|error| problem(&store.root.join(&leaf.path), &error)) {
                 Some(problem) => report.problems.push(problem),

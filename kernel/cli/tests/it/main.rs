@@ -39,6 +39,7 @@ mod reload;
 #[cfg(target_os = "linux")]
 mod remote;
 mod retry;
+mod rewind;
 mod rules;
 #[cfg(target_os = "linux")]
 mod sandbox;

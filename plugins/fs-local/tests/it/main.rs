@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking too")]
 
 mod boundary;
+mod checkpoints;
 mod conformance;
 mod files;
 mod search;

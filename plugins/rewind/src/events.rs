@@ -1,0 +1,85 @@
+//! What this plugin logs. Folders are absolute paths.
+
+use std::collections::BTreeMap;
+
+use harness_sdk::prelude::*;
+use harness_seams::fs::snapshots::Stretch;
+use harness_seams::session::EventData;
+
+/// A text for each folder.
+pub type ByFolder = BTreeMap<String, String>;
+
+/// A turn is about to change something.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Before {
+    pub snapshots: ByFolder,
+    /// Why a folder has no snapshot.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub missed: ByFolder,
+    /// The machine that the folders are on, unless it is this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub world: Option<String>,
+}
+
+/// That turn has ended.
+#[derive(Serialize, Deserialize)]
+pub struct After {
+    pub snapshots: ByFolder,
+}
+
+/// What a rewind takes back.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    Both,
+    Conversation,
+    Files,
+}
+
+/// A rewind is about to change something.
+#[derive(Serialize, Deserialize)]
+pub struct Begin {
+    /// It goes back to just before this event: a turn's start, or the rewind that it undoes.
+    pub to: u64,
+    pub part: Part,
+    #[serde(flatten)]
+    pub before: Before,
+}
+
+/// That rewind has ended. If it took the conversation back, the event has `restores`.
+#[derive(Serialize, Deserialize)]
+pub struct End {
+    /// What it did, for a transcript.
+    pub summary: String,
+    pub stretches: BTreeMap<String, Stretch>,
+    /// What the model is told when the next turn begins.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub note: String,
+}
+
+impl Part {
+    pub fn has_files(self) -> bool {
+        self != Self::Conversation
+    }
+
+    pub fn has_conversation(self) -> bool {
+        self != Self::Files
+    }
+}
+
+impl EventData for Before {
+    const TYPE: &'static str = "checkpoint/before";
+}
+
+impl EventData for After {
+    const TYPE: &'static str = "checkpoint/after";
+}
+
+impl EventData for Begin {
+    const TYPE: &'static str = "rewind/begin";
+}
+
+impl EventData for End {
+    const TYPE: &'static str = "rewind/end";
+}
