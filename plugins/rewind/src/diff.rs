@@ -18,14 +18,18 @@ pub async fn run(cx: Context, config: Arc<Config>, words: String) -> Result<Repl
     let timeline = Timeline::read(&cx, None).await?;
     let (who, records) = chosen(&timeline, &words)?;
     let (mut list, mut patch) = (String::new(), String::new());
-    for (folder, stretches) in by_folder(records, cx.scope().labels.get(WORLD))? {
+    let folders = by_folder(records, cx.scope().labels.get(WORLD))?;
+    let count = folders.len();
+    for (folder, stretches) in folders {
         let request = Compare::new(stretches).limits(config.limits()).patch_bytes(PATCH_BYTES);
         let compared = fs_in(&cx, &folder)?.compare(request).await;
         let compared =
             compared.map_err(|it| it.context(format_args!("cannot compare {folder}")))?;
-        let prefix = report::prefix(&cx, &folder);
-        list += &report::changed(&prefix, &compared, ["added", "deleted", "changed"]);
-        list += &report::unrecorded(&prefix, &compared);
+        let paths = report::changed(&compared, ["added", "deleted", "changed"])
+            + &report::unrecorded(&compared);
+        if !paths.is_empty() {
+            list += &(report::heading(&cx, &folder, count) + &paths);
+        }
         patch += &compared.patch;
     }
     list += &report::missed(records);

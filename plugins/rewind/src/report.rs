@@ -52,15 +52,15 @@ pub fn outcome(cx: &Context, rewind: &Rewind<'_>, effects: &Effects) -> String {
 pub fn files(cx: &Context, rewind: &Rewind<'_>, effects: &Effects) -> String {
     let mut out = String::new();
     for (folder, restored) in effects {
-        let from = &prefix(cx, folder);
-        out += &changed(from, &restored.done, ["bring back", "delete", "revert"]);
-        out += &excepted("Skipped", from, &restored.skipped);
-        out += &excepted("Failed", from, &restored.failed);
+        out += &heading(cx, folder, effects.len());
+        out += &changed(&restored.done, ["bring back", "delete", "revert"]);
+        out += &excepted("Skipped", &restored.skipped);
+        out += &excepted("Failed", &restored.failed);
         if restored.more > 0 {
             out += &format!("{} more are skipped or failed.\n", restored.more);
         }
-        out += &unrecorded(from, &restored.done);
-        out += &excepted("Not covered", from, &restored.uncovered);
+        out += &unrecorded(&restored.done);
+        out += &excepted("Not covered", &restored.uncovered);
     }
     if rewind.part.has_files() && effects.values().all(|it| it.done.changed.is_empty()) {
         out.insert_str(0, "No file changes.\n");
@@ -78,8 +78,8 @@ pub fn has_skipped(effects: &Effects) -> bool {
 
 /// For the model, whose history still tells of the changes.
 pub fn note(cx: &Context, rewind: &Rewind<'_>, effects: &Effects) -> String {
-    let lists = effects.iter().map(|(folder, restored)| {
-        changed(&prefix(cx, folder), &restored.done, ["back", "deleted", "reverted"])
+    let lists = effects.iter().filter(|(_, it)| !it.done.changed.is_empty()).map(|(folder, it)| {
+        heading(cx, folder, effects.len()) + &changed(&it.done, ["back", "deleted", "reverted"])
     });
     let list: String = lists.collect();
     if list.is_empty() {
@@ -91,14 +91,14 @@ pub fn note(cx: &Context, rewind: &Rewind<'_>, effects: &Effects) -> String {
     format!("The user took these files back to how they were before {moment}:\n{list}")
 }
 
-/// What goes before a path in this folder.
-pub fn prefix(cx: &Context, folder: &str) -> String {
+/// Names one of `count` folders, unless that goes without saying.
+pub fn heading(cx: &Context, folder: &str, count: usize) -> String {
     let is_workspace = cx.scope().labels.get(WORKSPACE).is_some_and(|it| it == folder);
-    if is_workspace { String::new() } else { format!("{folder}/") }
+    if is_workspace && count == 1 { String::new() } else { format!("In {}:\n", line(folder)) }
 }
 
 /// A line for each path, after the word for being added, removed or modified.
-pub fn changed(prefix: &str, comparison: &Comparison, words: [&str; 3]) -> String {
+pub fn changed(comparison: &Comparison, words: [&str; 3]) -> String {
     let width = words.map(str::len).into_iter().max().unwrap_or(0);
     let lines = comparison.changed.iter().take(MOST_LINES).map(|changed| {
         let word = match changed.change {
@@ -106,15 +106,15 @@ pub fn changed(prefix: &str, comparison: &Comparison, words: [&str; 3]) -> Strin
             Change::Removed => words[1],
             _ => words[2],
         };
-        format!("  {word:width$}  {}\n", line(&format!("{prefix}{}", changed.path)))
+        format!("  {word:width$}  {}\n", line(&changed.path))
     });
     let more =
         comparison.more.saturating_add(comparison.changed.len().saturating_sub(MOST_LINES) as u64);
     lines.chain((more > 0).then(|| format!("  and {more} more\n"))).collect()
 }
 
-pub fn unrecorded(prefix: &str, comparison: &Comparison) -> String {
-    excepted("Changed, but not recorded", prefix, &comparison.unrecorded)
+pub fn unrecorded(comparison: &Comparison) -> String {
+    excepted("Changed, but not recorded", &comparison.unrecorded)
 }
 
 /// The turns that ran without a checkpoint.
@@ -132,10 +132,10 @@ pub fn missed(records: &[Record]) -> String {
 }
 
 /// A line for each reason.
-fn excepted(heading: &str, prefix: &str, all: &[Excepted]) -> String {
+fn excepted(heading: &str, all: &[Excepted]) -> String {
     let mut reasons = BTreeMap::<_, Vec<_>>::new();
     for Excepted { path, reason, .. } in all {
-        reasons.entry(reason).or_default().push(format!("{prefix}{path}"));
+        reasons.entry(reason).or_default().push(path.clone());
     }
     let lines =
         reasons.into_iter().map(|(why, paths)| format!("{heading} ({why}): {}", some(paths)));

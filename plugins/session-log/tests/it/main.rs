@@ -120,8 +120,10 @@ async fn a_deferred_session_is_stored_with_its_first_message() {
     session.append(Append::new([NewEvent::new("chosen")]).sync(true)).await.unwrap();
     assert_eq!(numbers(&session, Read::new()).await, [1, 2]);
     assert_eq!(session.list(Query::new()).await.unwrap(), []);
-    session.append(Append::new([said("hello")]).sync(true)).await.unwrap();
+    let guidance = Message::user("rule ".repeat(4000)).source("plugin");
+    let guidance = NewEvent::of(&UserMessage::new()).unwrap().with_message(&guidance).unwrap();
+    session.append(Append::new([guidance, said("hello")]).sync(true)).await.unwrap();
     session.append(Append::new([said("again")])).await.unwrap();
     assert_eq!(session.list(Query::new()).await.unwrap()[0].title, "hello");
-    assert_eq!(numbers(&session, Read::new()).await, [1, 2, 3, 4]);
+    assert_eq!(numbers(&session, Read::new()).await, [1, 2, 3, 4, 5]);
 }
