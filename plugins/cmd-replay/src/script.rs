@@ -204,13 +204,9 @@ impl Script {
     }
 }
 
-pub fn is_letter(message: &Message) -> bool {
-    message.opaque.get("letter").is_some()
-}
-
 /// Whether the person began a turn with it.
 pub fn is_prompt(message: &Message) -> bool {
-    message.source.is_empty() && !is_letter(message)
+    message.source.is_empty() && message.opaque.get("letter").is_none()
 }
 
 impl Step {

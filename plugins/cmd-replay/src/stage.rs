@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use crate::compare::Comparer;
 use crate::history::History;
-use crate::script::{Asked, Exchange, Step, Turn, is_letter, is_prompt};
+use crate::script::{Asked, Exchange, Step, Turn, is_prompt};
 
 const OUTERMOST: i32 = i32::MIN;
 const INNERMOST: i32 = i32::MAX;
@@ -169,9 +169,13 @@ pub fn listen(cx: &Context, stage: &Arc<Mutex<Stage>>) -> Result<()> {
         // The next turn may depend on this one having been left unfinished.
         let stage = own.lock();
         let is_cut_short = !stage.is_complete && stage.later.is_empty();
-        let letter =
-            stage.later.front().and_then(|step| step.input.iter().find(|it| is_letter(it)));
-        std::future::ready(if is_cut_short { Err(stopped()) } else { Ok(letter.cloned()) })
+        std::future::ready(if is_cut_short { Err(stopped()) } else { Ok(None) })
+    })?;
+    let own = stage.clone();
+    // Steering, or a program's verdict, asked for one more step.
+    cx.answer::<TurnStopping, _>(INNERMOST, move |_, _| {
+        let more = own.lock().later.front().and_then(|step| step.input.first().cloned());
+        std::future::ready(Ok(more))
     })?;
     let own = stage.clone();
     cx.wrap(OUTERMOST, move |cx: Context, request, _: Next<LlmStream>| {

@@ -13,27 +13,32 @@ pub type ByFolder = BTreeMap<String, String>;
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Before {
-    pub snapshots: ByFolder,
+    /// Each folder's snapshot.
+    pub snapshots: BTreeMap<String, String>,
     /// Why a folder has no snapshot.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub missed: ByFolder,
+    pub missed: BTreeMap<String, String>,
     /// The machine that the folders are on, unless it is this one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub world: Option<String>,
 }
 
-/// That turn has ended.
+/// A turn that had a checkpoint has ended.
 #[derive(Serialize, Deserialize)]
 pub struct After {
-    pub snapshots: ByFolder,
+    /// Each folder's snapshot.
+    pub snapshots: BTreeMap<String, String>,
 }
 
 /// What a rewind takes back.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Part {
+    /// The files and the conversation.
     Both,
+    /// Only the conversation.
     Conversation,
+    /// Only the files.
     Files,
 }
 
@@ -42,16 +47,19 @@ pub enum Part {
 pub struct Begin {
     /// It goes back to just before this event: a turn's start, or the rewind that it undoes.
     pub to: u64,
+    /// What it takes back.
     pub part: Part,
+    /// The files as they are first.
     #[serde(flatten)]
     pub before: Before,
 }
 
-/// That rewind has ended. If it took the conversation back, the event has `restores`.
+/// A rewind has ended. If it took the conversation back, the event has `restores`.
 #[derive(Serialize, Deserialize)]
 pub struct End {
     /// What it did, for a transcript.
     pub summary: String,
+    /// Each folder's snapshots around it.
     pub stretches: BTreeMap<String, Stretch>,
     /// What the model is told when the next turn begins.
     #[serde(default, skip_serializing_if = "String::is_empty")]

@@ -142,7 +142,7 @@ fn every_stock_plugin_runs_isolated_unchanged() {
             ("read_file", json!({"path": "é.txt"})),
         ]);
         assert!(results[1].contains("WALRUS") && results[2].contains("walrus"), "{results:?}");
-        assert_eq!(project.events().last().unwrap()["type"], "turn/end");
+        assert_eq!(project.events().last().unwrap()["type"], "checkpoint/after");
     }
 }
 

@@ -143,7 +143,7 @@ fn on_cancel_every_call_gets_one_result_even_if_its_tool_will_not_stop() {
     assert_eq!(results.len(), 2);
     assert_has(&results[0].to_string(), &["interrupted", "outcome is unknown"]);
     assert_has(&results[1].to_string(), &["interrupted", "not started"]);
-    assert_eq!(events.last().unwrap()["type"], "turn/end");
+    assert!(types(&project).join(" ").ends_with("turn/end checkpoint/after"));
 }
 
 #[test]
