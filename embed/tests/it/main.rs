@@ -222,6 +222,20 @@ async fn the_users_config_applies_only_if_the_program_says_so() {
 }
 
 #[tokio::test]
+async fn the_users_instructions_go_with_their_config() {
+    let (scratch, server) = (Scratch::new(), obedient());
+    fs::write(scratch.path("home/AGENTS.md"), "USER RULE").unwrap();
+    let plain = || scratch.builder("chat", &server);
+    for (builder, is_told) in [(plain(), false), (plain().user_config(), true)] {
+        let harness = builder.start().await.unwrap();
+        harness.session().await.unwrap().run("current_time").await.unwrap();
+        let told = server.requests().last().unwrap().contents("user").concat();
+        assert_eq!(told.contains("USER RULE"), is_told);
+        harness.shutdown().await;
+    }
+}
+
+#[tokio::test]
 async fn nothing_is_reloaded_under_a_running_turn() {
     let (scratch, server, meeting) = (Scratch::new(), obedient(), Arc::new(Barrier::new(2)));
     let wait = Tool::new("wait", async |call: Call<Barrier>, _: Nothing| {

@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind, Read as _, Seek, SeekFrom};
 use std::path::Path;
 
+use harness_sdk::host::Host;
 use harness_sdk::prelude::*;
 use harness_seams::claim::{self, Claim};
 use harness_seams::fs::{self, Chunk, Entry, Fs, Kind};
@@ -125,6 +126,12 @@ impl Files {
         Ok(())
     }
 
+    /// A program that embeds the harness takes the user's plugins and settings together, or neither.
+    async fn heeds_user(&self) -> bool {
+        let plugins = self.cx.folders().data.join("plugins");
+        self.cx.service::<Host>().about(()).await.is_ok_and(|host| host.files.contains(&plugins))
+    }
+
     async fn here<T: Send + 'static>(
         &self,
         path: &str,
@@ -132,6 +139,9 @@ impl Files {
     ) -> Result<T> {
         // Most of these paths don't exist, and finding that is not worth a thread.
         std::fs::metadata(path).map_err(explained)?;
+        if !self.heeds_user().await {
+            return Err(explained(ErrorKind::NotFound.into()));
+        }
         let path = Path::new(path).to_owned();
         self.cx.blocking(move || work(&path).map_err(explained)).await
     }

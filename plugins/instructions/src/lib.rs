@@ -7,6 +7,7 @@ mod tell;
 mod touched;
 
 use harness_guidance::{Report, Warner};
+use harness_sdk::host::Host;
 use harness_sdk::prelude::*;
 use harness_seams::agent::{AgentTurn, PreStep};
 use harness_seams::fs::Fs;
@@ -84,7 +85,7 @@ async fn init(_: Context, _: Arc<Config>, wishes: String) -> Result<Reply> {
 plugin! {
     name: "instructions",
     config: Config,
-    uses: [Fs, Secrets, Session, Workspace],
+    uses: [Fs, Host, Secrets, Session, Workspace],
     adds: [Slash::new("init", "Have the agent write an AGENTS.md", init).arguments("[WISHES]")],
     start: start,
 }

@@ -27,13 +27,13 @@ impl Document {
                 .at(format_args!("line {}", first + 1))
                 .remedy("close it with a line of `---`"));
         };
-        let yaml = &rest[..end];
-        let fields =
-            fields(&yaml.join("\n")).or_else(|_| fields(&quoted(yaml))).map_err(|error| {
-                Error::new(code::INVALID, format!("the front matter is not YAML: {}", error.info()))
-                    .at(format_args!("line {}", first + 1 + error.marker().line().min(end)))
-                    .remedy("write `key: \"value\"`, a line each, and indent with spaces")
-            })?;
+        // Text that was copied from a web page has no-break spaces, which YAML takes for letters.
+        let yaml = rest[..end].join("\n").replace('\u{a0}', " ");
+        let fields = fields(&yaml).or_else(|_| fields(&quoted(&yaml))).map_err(|error| {
+            Error::new(code::INVALID, format!("the front matter is not YAML: {}", error.info()))
+                .at(format_args!("line {}", first + 1 + error.marker().line().min(end)))
+                .remedy("write `key: \"value\"`, a line each, and indent with spaces")
+        })?;
         Ok(Self { fields, body: rest[end + 1..].join("\n").trim().into() })
     }
 
@@ -92,7 +92,8 @@ fn entry(line: &str) -> Option<(&str, &str)> {
 }
 
 /// Quotes the values that other agents take as text, though YAML does not. Lines keep their numbers.
-fn quoted(lines: &[&str]) -> String {
+fn quoted(yaml: &str) -> String {
+    let lines: Vec<&str> = yaml.lines().collect();
     let entries = lines.chunk_by(|_, next| next.starts_with([' ', '\t']) || next.is_empty());
     let entries = entries.map(|lines| {
         let whole = lines.join("\n");
@@ -135,6 +136,7 @@ mod tests {
             ("`code` first", "`code` first"),
             ("\"Quoted\" and then not", "\"Quoted\" and then not"),
             ("12", "12"),
+            ("|\n\u{a0}\u{a0}pasted", "pasted"),
         ] {
             let more = "metadata:\n  description: other\nmanual: True # remark";
             let document = parsed(&format!("name: x\ndescription: {written}\n{more}"));

@@ -8,6 +8,7 @@ mod front;
 use std::collections::HashMap;
 
 use harness_guidance::{Files, Report, Warner};
+use harness_sdk::host::Host;
 use harness_sdk::prelude::*;
 use harness_seams::fs::Fs;
 use harness_seams::prompt::{Section, Sections};
@@ -164,6 +165,6 @@ async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
 plugin! {
     name: "skills",
     config: Config,
-    uses: [Fs, Secrets, Session, Workspace],
+    uses: [Fs, Host, Secrets, Session, Workspace],
     start: start,
 }

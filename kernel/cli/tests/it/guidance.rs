@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use harness_testkit::{ModelServer, Reply, Request};
 use serde_json::{Value, json};
 
+use crate::pty::Terminal;
 use crate::support::{CommandExt, Project, Ran};
 
 type Call = (&'static str, Value);
@@ -88,6 +89,22 @@ fn assert_in_order(text: &str, parts: &[&str]) {
         Some((_, rest)) => rest,
         None => panic!("{part:?} is not in its place in:\n{text}"),
     });
+}
+
+#[test]
+fn a_conversation_begins_by_naming_what_was_found() {
+    let (project, server) = (Project::new(), ModelServer::start([]));
+    project.write("CLAUDE.md", "@AGENTS.txt");
+    project.write("AGENTS.txt", "RULE");
+    project.write(".agents/skills/tidy/SKILL.md", "---\ndescription: Tidy up\n---\n");
+    let mut command = project.harness(&server);
+    command.env("TERM", "dumb");
+    let mut terminal = Terminal::start(command, |_| {});
+    terminal.wait_for("Instructions: CLAUDE.md, AGENTS.txt");
+    terminal.wait_for("Skills: tidy");
+    terminal.wait_for("> ");
+    terminal.press("/quit\n");
+    terminal.finish(0);
 }
 
 #[test]

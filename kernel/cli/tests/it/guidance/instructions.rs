@@ -5,7 +5,7 @@ use harness_testkit::{ModelServer, Reply};
 use serde_json::json;
 
 use super::{assert_in_order, converse, epochs, go_remote, link, read, turn, write};
-use crate::support::{Project, assert_has};
+use crate::support::{Project, assert_has, json_lines};
 
 const INSIDE: &[&str] = &["-C", "packages/app"];
 
@@ -149,6 +149,25 @@ fn compaction_keeps_the_standing_ones_and_a_nested_one_comes_again() {
     let idle = turn(&project, &["--continue"], []);
     assert_eq!(["A SUMMARY", "NESTED RULE"].map(|text| idle.count(text).min(1)), [1, 0]);
     assert_eq!(turn(&project, &["--continue"], [read("sub/file.txt")]).count("NESTED RULE"), 1);
+}
+
+#[test]
+fn a_session_replays_and_rewinds_whatever_the_files_say_now() {
+    let project = Project::new();
+    project.write("AGENTS.md", "FIRST RULE");
+    project.write("sub/AGENTS.md", "NESTED RULE");
+    turn(&project, &[], [write("$AGENT_DIR/journal.md", "learned")]);
+    turn(&project, &["--continue"], [read("sub/AGENTS.md")]);
+    let listed =
+        json_lines(&project.run_alone(&["sessions", "list", "--json"]).stdout.replace('\n', ""));
+    assert_eq!(listed[0][0]["title"], "go");
+    let id = listed[0][0]["id"].as_str().unwrap();
+    project.write("AGENTS.md", "SECOND RULE");
+    assert_has(&project.run_alone(&["sessions", "replay", id]).stdout, &["identical"]);
+
+    project.run_alone(&["sessions", "rewind", id]).expect(0);
+    assert_eq!(turn(&project, &["--continue"], []).count("NESTED"), 0);
+    assert_eq!(turn(&project, &["--continue"], [read("sub/AGENTS.md")]).count("NESTED"), 1);
 }
 
 #[test]
