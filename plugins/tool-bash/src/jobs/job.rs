@@ -58,7 +58,12 @@ pub struct State {
     pub notes: Vec<String>,
     pub end: Option<Result<Exit>>,
     pub stopper: Option<Stopper>,
+    pub was_read: bool,
     pub is_end_seen: bool,
+    /// The end was read in the step that is under way.
+    pub is_end_just_seen: bool,
+    /// What the call that started it showed, until the next read.
+    pub opening: String,
 }
 
 impl Job {

@@ -154,10 +154,12 @@ impl Jobs {
     fn listen(self: &Arc<Self>) -> Result<()> {
         let own = self.clone();
         let filter = move |cx: Context, mut step: Step, next: Next<PreStep>| {
-            // A first step needs its message.
-            if step.step > 1 && !step.messages.is_empty() {
-                let seen = own.of(&cx).into_iter().filter(|job| job.state.lock().is_end_seen);
-                let stale: Vec<String> = seen.map(|job| job.letter()).collect();
+            let is_just_seen =
+                |job: &Arc<Job>| std::mem::take(&mut job.state.lock().is_end_just_seen);
+            let seen = own.of(&cx).into_iter().filter(is_just_seen);
+            let stale: Vec<String> = seen.map(|job| job.letter()).collect();
+            // Only a step that follows a tool's result can do without its message.
+            if step.step > 1 {
                 step.messages.retain(|it| it.source != cx.row() || !stale.contains(&it.text()));
             }
             next.run(&step)

@@ -142,13 +142,16 @@ fn press(job: &Job, keys: &str, after: Typed) -> Result<bool> {
 
 /// The new output, then notes in brackets, of which the last says how the job stands.
 pub async fn read(cx: &Context, job: &Job, given: Vec<String>) -> Result<Output> {
+    let is_first = !std::mem::replace(&mut job.state.lock().was_read, true);
     let (capture, mut notes, end, is_end_new, was_stopped) = {
         let state = &mut *job.state.lock();
         let is_end_new = state.end.is_some() && !std::mem::replace(&mut state.is_end_seen, true);
+        state.is_end_just_seen |= is_end_new;
         let notes = std::mem::take(&mut state.notes);
         (state.unread.take(), notes, state.end.clone(), is_end_new, state.stopper.is_some())
     };
     let Excerpt { text, partial } = Excerpt::of(&capture);
+    job.state.lock().opening = if is_first { text.clone() } else { String::new() };
     if partial {
         notes.push(store(cx, &capture).await);
     }

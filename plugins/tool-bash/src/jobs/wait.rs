@@ -8,7 +8,7 @@ use harness_sdk::prelude::*;
 use harness_seams::inbox::{Inbox, Kind};
 use harness_seams::tools::Call;
 
-use super::job::Job;
+use super::job::{Job, State};
 use crate::Bash;
 
 /// Silence for this long at what looks like a prompt is the end of an answer.
@@ -58,9 +58,11 @@ impl Wait {
         let mut changes = job.recent.changes();
         loop {
             let (is_found, is_at_prompt) = {
-                let unread = &mut job.state.lock().unread;
+                let State { unread, opening, .. } = &mut *job.state.lock();
                 let is_at_prompt = unread.screen.as_ref().is_some_and(|it| it.is_at_prompt());
-                let is_found = self.text.as_ref().is_some_and(|text| unread.contains(text));
+                // A model may plan to wait for a server's first line, which has then come already.
+                let has = |text: &String| opening.contains(text) || unread.contains(text);
+                let is_found = self.text.as_ref().is_some_and(has);
                 (is_found, is_at_prompt && unread.is_fresh())
             };
             let patience = match self.text {

@@ -8,7 +8,7 @@ use super::{
     survivors, told, until,
 };
 use crate::conversation::Talk;
-use crate::support::{Project, assert_has, wait_until};
+use crate::support::{CommandExt, Project, assert_has, wait_until};
 
 const LISTED: &str = "until [ $(cat pids 2>/dev/null | wc -l) = 2 ]; do sleep 0.02; done";
 const ALIVE: &str = "for pid in $(cat pids); do kill -0 $pid 2>/dev/null && echo $pid; done; :";
@@ -180,4 +180,38 @@ fn between_turns_only_a_rule_lets_a_job_reach_a_host() {
     let refusal = format!("127.0.0.1:{unruled} was refused: no rule allows it");
     assert_has(&results(&server)[1], &["served\n", &refusal]);
     assert!(project.events().iter().all(|it| it["type"] != "approval/requested"));
+}
+
+#[test]
+fn an_end_that_is_read_before_its_letter_is_delivered_is_told_once() {
+    let project = Project::linked();
+    let (go, errors) = (project.path("go"), project.path("errors"));
+    let file = std::fs::File::create(&errors).unwrap();
+    let server = ModelServer::with(move |request| match request.results().len() {
+        0 => call(background(UNTIL_GO)),
+        1 => {
+            std::fs::write(&go, "").unwrap();
+            let notices = || std::fs::read_to_string(&errors).unwrap();
+            wait_until("the letter has been sent", || notices().contains("job 1 has ended"));
+            call(end_of(1))
+        }
+        _ => Reply::text("done"),
+    });
+    project.harness(&server).args(UNCONFINED).arg("go").stderr(file).ran().expect(0);
+    assert_eq!(said(&server), ["go"]);
+}
+
+#[test]
+fn a_session_with_jobs_and_own_commands_replays() {
+    let project = Project::linked();
+    let mut calls = [background(UNTIL_GO), bash(": > go")].into_iter();
+    let server = ModelServer::with(move |request| match request.contents("user").len() {
+        2 => call(calls.next().unwrap_or(bash("sleep 0.05"))),
+        _ => Reply::text("noted"),
+    });
+    lines(&project, &server, &UNCONFINED, "!echo one\nstart\n!echo two\nmore\n").expect(0);
+    let log = project.logs()[0].display().to_string();
+    let replay = [&UNCONFINED[..], &["sessions", "replay", &log]].concat();
+    project.run(&server, &replay).expect(0);
+    assert_eq!(said(&server).len(), 5);
 }
