@@ -18,6 +18,7 @@ mod front_end;
 mod gc;
 mod guidance;
 mod hooks;
+mod inbox;
 mod injection;
 mod inspect;
 mod jobs;
