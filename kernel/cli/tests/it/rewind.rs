@@ -162,7 +162,10 @@ fn the_users_own_work_is_spared_unless_forced_and_added_folders_are_covered() {
     let server = model(&["echo agent | tee mine shared > ../other/file"]);
     let flags = ["--add-dir", other.parent().unwrap().to_str().unwrap()];
     let diff = project.converse(&server, &flags, "go\n/diff\n/diff last\n").expect(0).stdout;
-    assert_has(&diff, &["This session:", "Turn 1:", "+++ b/shared", "-0\n+agent", "/other:\n  changed  file"]);
+    assert_has(
+        &diff,
+        &["This session:", "Turn 1:", "+++ b/shared", "-0\n+agent", "/other:\n  changed  file"],
+    );
     project.write("shared", "user\n");
     project.write("theirs", "user\n");
 

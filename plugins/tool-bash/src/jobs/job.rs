@@ -167,14 +167,18 @@ impl Job {
             State { stopper: Some(Stopper::Person), .. } => Kind::Note,
             _ => return Ok(()),
         };
-        let letter = Letter::new(kind, Message::user(self.letter()).source(home.row()));
-        let sent = home.service::<Inbox>().send(letter).await;
+        // First, since the letter may wake a front end, which then stops listening for a moment.
         if kind == Kind::News {
             let notice =
                 format!("job {} has ended, {}: {}", self.id, self.standing(), self.title());
             // The session may have closed meanwhile.
             let _ = home.service::<Session>().notify(&Notice::new(notice)).await;
         }
+        if self.state.lock().is_end_seen {
+            return Ok(());
+        }
+        let letter = Letter::new(kind, Message::user(self.letter()).source(home.row()));
+        let sent = home.service::<Inbox>().send(letter).await;
         sent.or_else(|error| if error.is(code::UNAVAILABLE) { Ok(()) } else { Err(error) })
     }
 }

@@ -192,7 +192,7 @@ fn an_end_that_is_read_before_its_letter_is_delivered_is_told_once() {
         1 => {
             std::fs::write(&go, "").unwrap();
             let notices = || std::fs::read_to_string(&errors).unwrap();
-            wait_until("the letter has been sent", || notices().contains("job 1 has ended"));
+            wait_until("the end has been announced", || notices().contains("job 1 has ended"));
             call(end_of(1))
         }
         _ => Reply::text("done"),
