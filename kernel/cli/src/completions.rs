@@ -56,6 +56,8 @@ fn hint(argument: Arg, flag: Option<&Flag>) -> Arg {
         _ if has("PATH") || flag.is_some_and(|it| it.path) => {
             argument.value_hint(ValueHint::AnyPath)
         }
+        // With nothing to offer for it, zsh would list a flag but not insert it.
+        _ if argument.is_positional() => argument,
         _ => argument.value_hint(ValueHint::Other),
     }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use harness_accounts::{Accounts, DEFAULT};
 use harness_sdk::prelude::*;
 use harness_seams::llm::Route;
+use harness_seams::slash::Reply;
 use harness_toml_file::{self as file, Draft};
 use toml_edit::{DocumentMut, InlineTable, Item, Key, Table, TableLike};
 
@@ -49,6 +50,11 @@ pub async fn save_effort(cx: &Context, level: &str) -> Result<String> {
     let row = cx.service::<Accounts>().configured(()).await?.row;
     let change = ("effort", Some(level.to_owned()).filter(|level| level != DEFAULT));
     Ok(format!("The effort is saved, in {}.", save(cx, row, vec![change]).await?.0.display()))
+}
+
+/// What was saved is taken up at once. Later, it would overrule a choice that was made meanwhile.
+pub fn reply(text: String, has_saved: bool) -> Reply {
+    Reply::from(text).reload(has_saved)
 }
 
 /// For a choice that holds in this session all the same.

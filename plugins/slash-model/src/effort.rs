@@ -4,6 +4,7 @@ use harness_accounts::DEFAULT;
 use harness_sdk::prelude::*;
 use harness_seams::llm::{Llm, Pick, Route};
 use harness_seams::questions::{Choice, Question, is_attended};
+use harness_seams::slash::Reply;
 
 use crate::catalog::Catalog;
 use crate::{defaults, word_and_save};
@@ -20,8 +21,12 @@ const LEVELS: [(&str, &str); 8] = [
     ("max", "Only some models have this"),
 ];
 
-pub async fn run(cx: Context, _: Arc<Catalog>, rest: String) -> Result<String> {
-    let (mut word, saves) = word_and_save(&rest.to_lowercase(), USAGE)?;
+pub async fn run(cx: Context, _: Arc<Catalog>, rest: String) -> Result<Reply> {
+    let (word, saves) = word_and_save(&rest.to_lowercase(), USAGE)?;
+    Ok(defaults::reply(change(cx, word, saves).await?, saves))
+}
+
+async fn change(cx: Context, mut word: String, saves: bool) -> Result<String> {
     let llm = cx.service::<Llm>();
     if word.is_empty() {
         let route = llm.route(()).await?;

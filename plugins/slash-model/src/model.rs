@@ -4,14 +4,25 @@ use harness_accounts::DEFAULT;
 use harness_sdk::prelude::*;
 use harness_seams::llm::{Llm, Pick, Preset, Route};
 use harness_seams::questions::{Choice, is_attended};
+use harness_seams::slash::Reply;
 
 use crate::catalog::{Catalog, choose};
 use crate::{defaults, name, word_and_save};
 
 const USAGE: &str = "/model [PROVIDER/]NAME [--save]";
 
-pub async fn run(cx: Context, catalog: Arc<Catalog>, rest: String) -> Result<String> {
+pub async fn run(cx: Context, catalog: Arc<Catalog>, rest: String) -> Result<Reply> {
     let (word, saves) = word_and_save(&rest, USAGE)?;
+    Ok(defaults::reply(change(cx, catalog, word, saves).await?, saves))
+}
+
+/// An empty `word` has the person asked. If they dismiss that, nothing is said.
+pub async fn change(
+    cx: Context,
+    catalog: Arc<Catalog>,
+    word: String,
+    saves: bool,
+) -> Result<String> {
     let llm = cx.service::<Llm>();
     if word.is_empty() && saves {
         return defaults::save_model(&cx, &llm.route(()).await?).await;

@@ -24,7 +24,7 @@ pub async fn open(cx: Context, catalog: Arc<Catalog>, opening: Opening) -> Resul
     } else if opening.previous.is_some() {
         return Ok(NO_MODEL.into());
     } else if wanted == "model" {
-        let said = model::run(cx, catalog, String::new()).await?;
+        let said = model::change(cx, catalog, String::new(), false).await?;
         return Ok(if said.is_empty() {
             "No model is chosen yet. /model does that.".into()
         } else {

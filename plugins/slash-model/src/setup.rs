@@ -14,6 +14,7 @@ use crate::catalog::{Catalog, choose};
 use crate::{defaults, name};
 
 const PATIENCE: Duration = Duration::from_secs(15);
+const WHICH: &str = "Which provider? Local servers and any other URL come last.";
 /// The code of an error that only unwinds the walk.
 const DISMISSED: &str = "dismissed";
 
@@ -54,12 +55,7 @@ async fn preset(cx: &Context, name: &str) -> Result<Preset> {
         Some(at) => at,
         None if name.is_empty() => {
             let choices = Vec::from_iter(presets.iter().map(offer));
-            answered(
-                Question::new("Which provider do you want to use?")
-                    .choices(choices)
-                    .pick(cx)
-                    .await?,
-            )?
+            answered(Question::new(WHICH).choices(choices).pick(cx).await?)?
         }
         // What was typed is not repeated, since it may be a key.
         None => {

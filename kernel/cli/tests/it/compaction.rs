@@ -151,7 +151,7 @@ fn a_steps_calls_and_results_stay_together_wherever_the_cut_falls() {
     let _ = reads(&project, 2);
     let both =
         || Reply::calls([0, 1].map(|file| ("read_file", json!({ "path": format!("{file}.txt") }))));
-    for window in (2500..9000).step_by(500) {
+    for window in (4000..10_500).step_by(500) {
         // The server answers 400 to a call without its result, or a result without its call.
         let (server, _) =
             model(window, move |step| if step < 3 { both() } else { Reply::text("done") }, summary);

@@ -66,7 +66,7 @@ async fn a_preset_gives_the_url_model_and_quirks_and_config_gives_the_rest() {
     let sent = Router::start(config).await.send().await.unwrap();
     let route = json!({
         "provider": "deepseek", "model": "deepseek-flash", "context_window": 9000,
-        "max_output_tokens": 100,
+        "max_output_tokens": 100, "effort": "high",
     });
     assert_eq!(json!(sent.request.header.route), route);
     assert_eq!(sent.base_url, "https://api.deepseek.com");

@@ -204,6 +204,7 @@ fn saving_keeps_the_file_as_it_was_written() {
         let saved = fs::read(&file).unwrap();
         assert_eq!(saved, after, "{}", String::from_utf8_lossy(&saved));
     }
-    piped(&project, &mut project.command(), &["/effort low --save"]).expect(0);
+    let lines = ["/effort low --save", "/effort high", "a"];
+    assert_has(&piped(&project, &mut project.command(), &lines).expect(0).stdout, &["<new high>"]);
     assert_eq!(project.run_alone(&["go"]).expect(0).stdout, "<new low>\n");
 }
