@@ -40,14 +40,16 @@ impl Gauge {
             .iter()
             .sum();
         let estimate = fixed + history.tokens;
+        let is_whole = |(count, since): &(u64, u64)| {
+            *count as f64 >= estimate.saturating_sub(*since) as f64 * MIN_RATE
+        };
+        let counted = reported(&session, &history.messages, history.revision).await?;
         let used =
-            reported(&session, &history.messages, history.revision).await?.unwrap_or(estimate);
+            counted.filter(is_whole).map_or(estimate, |(count, since)| count.saturating_add(since));
 
         let window = header.route.context_window.unwrap_or(config.assumed_window);
         let usable = window - header.route.max_output_tokens.unwrap_or(0).min(window / 2);
-        let rate = Some(used as f64 / estimate.max(1) as f64)
-            .filter(|rate| *rate >= MIN_RATE)
-            .unwrap_or(1.0);
+        let rate = used.max(1) as f64 / estimate.max(1) as f64;
         let convert = |tokens: u64| (tokens as f64 / rate) as u64;
         let budget = config.history_budget.map_or(u64::MAX, |budget| convert(budget.get()));
         let share = |tokens: u64| {
@@ -82,9 +84,13 @@ impl Gauge {
     }
 }
 
-/// The provider's count at the last answer, plus an estimate of what came since. There is none if
-/// the history was compacted since then.
-async fn reported(session: &Session, messages: &[Blob], revision: u64) -> Result<Option<u64>> {
+/// The provider's count at the last answer, and an estimate of what came since. There is none if
+/// the history was compacted, dropped from or rewound since then.
+async fn reported(
+    session: &Session,
+    messages: &[Blob],
+    revision: u64,
+) -> Result<Option<(u64, u64)>> {
     let Some((seq, answered)) = session.latest_of::<AssistantMessage>().await? else {
         return Ok(None);
     };
@@ -95,13 +101,13 @@ async fn reported(session: &Session, messages: &[Blob], revision: u64) -> Result
         return Ok(None);
     }
     // Not the count of the output, which includes reasoning that is never sent back.
-    let mut used = usage.input_tokens;
+    let mut since = 0;
     for message in messages.iter().rev() {
         let message: Message = message.parse()?;
-        used = used.saturating_add(message.tokens());
+        since += message.tokens();
         if message.role == Role::Assistant {
             break;
         }
     }
-    Ok(Some(used))
+    Ok(Some((usage.input_tokens, since)))
 }

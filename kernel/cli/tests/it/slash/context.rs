@@ -105,15 +105,32 @@ fn items_are_picked_largest_first() {
 }
 
 #[test]
-fn a_drop_takes_back_the_count_that_would_compact() {
+fn a_drop_or_a_rewind_takes_back_the_count_that_would_compact() {
+    for (command, compacts) in
+        [("/cost", true), ("/context drop 2", false), ("/rewind 2 conversation", false)]
+    {
+        let project = project();
+        let mut replies =
+            [reading(), Reply::text("seen"), Reply::text("more").usage(19_000, 5)].into_iter();
+        let server = ModelServer::with(move |_| replies.next().unwrap_or(Reply::text("fine")));
+        let mut harness = project.harness(&server);
+        harness.args(["--context-window", "20000"]);
+        let ran = piped(&project, &mut harness, &["look", "again", command, "next"]).expect(0);
+        assert_eq!(ran.stderr.contains("compacted"), compacts, "{command}: {}", ran.stderr);
+    }
+}
+
+#[test]
+fn a_session_with_choices_drops_and_a_summary_replays() {
     let project = project();
-    let full = Reply::text("seen").usage(19_000, 5);
-    let server = ModelServer::start([reading(), full, Reply::text("fine")]);
-    let mut command = project.harness(&server);
-    command.args(["--context-window", "20000"]);
-    let ran = piped(&project, &mut command, &["look", "/context drop 2", "next"]).expect(0);
-    assert!(!ran.stderr.contains("compacted"), "{}", ran.stderr);
-    assert_eq!(server.requests()[2].contents("user"), ["look", "next"]);
+    let mut first = Some(reading());
+    let server = ModelServer::with(move |_| first.take().unwrap_or(Reply::text("fine")));
+    let lines = ["look", "/model other", "/context drop 3", "b", "/effort low", "/compact", "c"];
+    let said = piped(&project, &mut project.harness(&server), &lines).expect(0).stdout;
+    assert_has(&said, &["Dropped 1 item", "Compacted"]);
+    let log = project.logs().pop().unwrap();
+    let replayed = project.run_alone(&["sessions", "replay", log.to_str().unwrap()]).expect(0);
+    assert_has(&replayed.stdout, &["identical (turns: 3, requests: 4)"]);
 }
 
 #[test]
