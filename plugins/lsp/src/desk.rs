@@ -157,8 +157,8 @@ impl Desk {
             });
             let gone = before.keys().filter(|path| !now.contains_key(*path));
             let mut changes = Vec::from_iter(changed.chain(gone.map(|it| (it.as_str(), DELETED))));
-            changes
-                .retain(|(path, _)| !self.open.contains_key(*path) && !edits.contains_key(*path));
+            let is_told = |path, change| change == CHANGED && self.open.contains_key(path);
+            changes.retain(|&(path, change)| !is_told(path, change) && !edits.contains_key(path));
             if !changes.is_empty() {
                 announce(server, &changes);
                 self.revision += 1;
@@ -174,6 +174,9 @@ impl Desk {
         for (path, _) in edits.iter().filter(|(_, before)| before.is_none()) {
             if let Ok(text) = text::read(cx, path).await {
                 announce(server, &[(path, CREATED)]);
+                if let Some((_, sums)) = &mut self.swept {
+                    sums.entry(path.clone()).or_default();
+                }
                 self.open(server, path, text);
                 self.revision += 1;
             }
@@ -253,7 +256,7 @@ impl Desk {
             all.retain(|it| !it.is_unresolved || state.ailment.is_none());
             let lines = Vec::from_iter(open.text.lines().take_while(|_| !all.is_empty()));
             for problem in &mut all {
-                problem.source = text::clip(lines.get(problem.line).unwrap_or(&""), 200);
+                problem.place_on(lines.get(problem.line).unwrap_or(&""));
             }
             (path.clone(), all)
         });

@@ -19,12 +19,28 @@ pub type Problems = BTreeMap<String, Vec<Problem>>;
 pub struct Problem {
     /// From 0.
     pub line: usize,
+    /// In UTF-16 units.
+    columns: std::ops::Range<usize>,
     pub is_error: bool,
     /// It may only mean that the server could not load a library.
     pub is_unresolved: bool,
     pub message: String,
     /// The text of its line, once that is known.
-    pub source: String,
+    source: String,
+    /// The name that it is about, if the message does not say.
+    name: Option<String>,
+}
+
+impl Problem {
+    pub fn place_on(&mut self, line: &str) {
+        self.source = clip(line, MAX_MESSAGE);
+        let units = line.encode_utf16().skip(self.columns.start).take(self.columns.len());
+        let name = String::from_utf16_lossy(&Vec::from_iter(units));
+        let is_name =
+            name.len() <= 60 && name.chars().all(|it| it.is_alphanumeric() || "_:".contains(it));
+        self.name =
+            (self.is_unresolved && is_name && !self.message.contains(&name)).then_some(name);
+    }
 }
 
 /// The errors and warnings among LSP's diagnostics.
@@ -33,12 +49,15 @@ pub fn parse(diagnostics: &Value) -> Vec<Problem> {
         let severity = item["severity"].as_u64().unwrap_or(1);
         let message = item["message"].as_str().filter(|_| severity <= 2)?;
         let code = item["code"].as_str().unwrap_or_default();
+        let column = |end: &str| item["range"][end]["character"].as_u64().unwrap_or(0) as usize;
         Some(Problem {
             line: first_line(&item["range"]),
             is_error: severity == 1,
             is_unresolved: code.starts_with("unresolved") || UNRESOLVED.contains(&code),
             message: clip(message, MAX_MESSAGE),
+            columns: column("start")..column("end"),
             source: String::new(),
+            name: None,
         })
     });
     problems.take(MAX_PER_FILE).collect()
@@ -95,7 +114,8 @@ pub fn list(problems: &Problems, workspace: &str, limit: usize) -> String {
     ranked.sort_by_key(|(rank, path, _)| (*path, *rank));
     let lines = ranked.into_iter().map(|(_, path, it)| {
         let kind = if it.is_error { "" } else { "warning: " };
-        format!("{}:{}: {kind}{}", shown(path, workspace), it.line + 1, it.message)
+        let name = it.name.as_ref().map(|name| format!(" (`{name}`)")).unwrap_or_default();
+        format!("{}:{}: {kind}{}{name}", shown(path, workspace), it.line + 1, it.message)
     });
     let more = count(problems).checked_sub(limit).filter(|more| *more > 0);
     Vec::from_iter(lines.chain(more.map(|more| format!("[{more} more]")))).join("\n")
@@ -112,6 +132,8 @@ mod tests {
             is_unresolved: false,
             message: message.into(),
             source: source.into(),
+            columns: 0..0,
+            name: None,
         });
         [("/w/a".into(), problems.collect())].into()
     }

@@ -64,6 +64,15 @@ fn a_server_that_hangs_is_given_up_and_can_be_interrupted() {
 }
 
 #[test]
+fn a_server_that_lacks_a_library_is_not_believed_about_names() {
+    let project = toy::project("pull", "");
+    project.write("main.toy", "ailing\nstart\n");
+    let mut agent = Agent::start(&project, UNCONFINED);
+    assert_has(&agent.diagnostics("main.toy"), &["may be incomplete: no library"]);
+    assert_eq!(agent.edit("main.toy", "start", "use print"), "");
+}
+
+#[test]
 fn an_idle_server_stops_and_starts_again() {
     let project = toy::project("pull", "idle_s = 1");
     project.write("main.toy", "use a\n");

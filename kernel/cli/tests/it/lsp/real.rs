@@ -40,10 +40,26 @@ fn from_debian() -> PathBuf {
         let packages = [PACKAGE, "rust-web-src"];
         Command::new("apt-get").arg("download").args(packages).current_dir(folder).ran().expect(0);
         for archive in Vec::from_iter(folder.read_dir().unwrap().map(|it| it.unwrap().path())) {
-            Command::new("dpkg").arg("-x").arg(&archive).arg(folder).ran().expect(0);
+            let script = "dpkg --fsys-tarfile \"$1\" | tar -x --wildcards $2";
+            let is_source = archive.to_string_lossy().contains("rust-web-src");
+            let part = if is_source { "./usr/src/*/library" } else { "./usr/bin" };
+            let mut unpack = Command::new("sh");
+            unpack
+                .args(["-fc", script, "sh"])
+                .arg(&archive)
+                .arg(part)
+                .current_dir(folder)
+                .ran()
+                .expect(0);
             fs::remove_file(archive).unwrap();
         }
+        // With it, the server would want the library's own dependencies, and there is no network.
+        fs::remove_file(library(folder).join("Cargo.toml")).unwrap();
     })
+}
+
+fn library(install: &Path) -> PathBuf {
+    install.join("usr/src").read_dir().unwrap().next().unwrap().unwrap().path().join("library")
 }
 
 /// `programs` go first on `PATH`. The installs are added because the sandbox has its own /tmp.
@@ -121,10 +137,9 @@ fn rust_analyzer() {
         main,
         "mod cart;\n\nfn main() {\n    let _old: u8 = ();\n    cart::total(&[1]);\n}\n",
     );
-    let sources = install.join("usr/src").read_dir().unwrap().next().unwrap().unwrap().path();
     let variables = [
         ("LD_LIBRARY_PATH", compiler.join(format!("usr/lib/{}-linux-gnu", env::consts::ARCH))),
-        ("RUST_SRC_PATH", sources.join("library")),
+        ("RUST_SRC_PATH", library(&install)),
     ];
     // The toolchain itself, since rustup's stand-ins look for it in the user's home.
     let programs = [install.join("usr/bin"), Path::new(env!("CARGO")).parent().unwrap().into()];
@@ -141,6 +156,8 @@ fn rust_analyzer() {
     assert_eq!(errors, "src/main.rs:4: expected u32, found bool");
     let errors = agent.edit("src/cart.rs", "&[u32])", "&[u32], _tax: u32)");
     assert_eq!(errors, "src/main.rs:6: expected 2 arguments, found 1");
+    let errors = agent.edit(main, "true;", "1; String::from(missing);");
+    assert_eq!(errors, "src/main.rs:4: no such value in this scope (`missing`)");
     assert_has(&agent.diagnostics(main), &["src/main.rs:5:"]);
     agent.talk.finish();
     assert_eq!(project.workspace.read_dir().unwrap().count(), 2, "it left something behind");

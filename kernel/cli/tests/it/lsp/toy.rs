@@ -2,7 +2,7 @@
 //!
 //! `def NAME` defines a name, and `use NAME` is an error unless some file does. Like a real server,
 //! it reads a file that is not open only at its start and when it is told of a change. The words
-//! `slow`, `crash` and `flood` in a file make it misbehave.
+//! `slow`, `crash`, `ailing` and `flood` in a file make it misbehave.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, Read, Write};
@@ -186,7 +186,8 @@ impl Toy {
         let is_defined = |name| words.iter().any(|it| it.is_definition && it.name == name);
         let undefined = words.iter().filter(|it| it.path == path && !is_defined(it.name));
         Value::from_iter(undefined.map(|it| {
-            json!({"range": it.location()["range"], "message": format!("{} {}", self.says, it.name)})
+            let message = format!("{} {}", self.says, it.name);
+            json!({"range": it.location()["range"], "code": "unresolved-name", "message": message})
         }))
     }
 
@@ -205,6 +206,9 @@ fn misbehave(text: &str) {
     } else if text.contains("crash") {
         std::io::stderr().write_all(b"error: it fell over\n").unwrap();
         std::process::exit(3);
+    } else if text.contains("ailing") {
+        let params = json!({"health": "warning", "quiescent": true, "message": "no library"});
+        send(json!({"method": "experimental/serverStatus", "params": params}));
     } else if text.contains("flood") {
         write("Content-Length: 99999999999\r\n\r\n");
     }
