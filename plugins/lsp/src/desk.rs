@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use futures::future::{join_all, try_join_all};
 use harness_sdk::prelude::*;
 
-use crate::link::State;
+use crate::link::{Link, State};
 use crate::problems::{self, Problem, Problems};
 use crate::server::Server;
-use crate::{probe, text};
+use crate::{probe, text, tsserver};
 
 const MAX_OPEN: usize = 16;
 const CREATED: u8 = 1;
@@ -197,9 +197,7 @@ impl Desk {
             let is_old = |open: &Document| open.pulled.as_ref().is_none_or(|it| it.0 != revision);
             let old = self.open.iter_mut().filter(|(_, open)| is_old(open));
             try_join_all(old.map(|(path, open)| async move {
-                let params = json!({"textDocument": {"uri": text::uri(path)}});
-                let report = link.request("textDocument/diagnostic", params).await?;
-                open.pulled = Some((revision, problems::parse(&report["items"])));
+                open.pulled = Some((revision, pull(link, &text::uri(path)).await?));
                 Ok::<_, Error>(())
             }))
             .await?;
@@ -262,6 +260,14 @@ impl Desk {
         });
         files.collect()
     }
+}
+
+async fn pull(link: &Link, uri: &str) -> Result<Vec<Problem>> {
+    if link.state.borrow().has_tsserver {
+        return tsserver::problems(link, uri).await;
+    }
+    let report = link.request("textDocument/diagnostic", json!({"textDocument": {"uri": uri}}));
+    Ok(problems::parse(&report.await?["items"]))
 }
 
 fn announce(server: &Server, changes: &[(&str, u8)]) {

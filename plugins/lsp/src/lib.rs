@@ -14,6 +14,7 @@ mod server;
 mod status;
 mod text;
 mod tool;
+mod tsserver;
 mod watch;
 
 use harness_sdk::host::{Host, Reloading};

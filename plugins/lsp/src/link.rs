@@ -24,8 +24,10 @@ pub struct State {
     pub is_initialized: bool,
     /// Why it is gone.
     pub ended: Option<String>,
-    /// It answers `textDocument/diagnostic`.
+    /// It gives diagnostics when it is asked.
     pub is_pulled: bool,
+    /// It is pulled in a way of its own, and what it publishes is ignored.
+    pub has_tsserver: bool,
     /// It relies on being told of changes to files that are not open.
     pub watches_files: bool,
     /// rust-analyzer's own word on whether it has loaded.
@@ -232,7 +234,7 @@ fn call(method: &str, params: Value) -> Value {
 
 fn hear(state: &mut State, method: &str, params: &Value) {
     match (method, params["value"]["kind"].as_str()) {
-        ("textDocument/publishDiagnostics", _) => {
+        ("textDocument/publishDiagnostics", _) if !state.has_tsserver => {
             let Some(path) = text::path_of(&params["uri"]) else { return };
             let version = params["version"].as_u64();
             state.serial += 1;

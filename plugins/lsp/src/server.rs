@@ -14,7 +14,7 @@ use crate::config::{Config, Kind};
 use crate::desk::Desk;
 use crate::frames::Decoder;
 use crate::link::Link;
-use crate::{confine, text};
+use crate::{confine, text, tsserver};
 
 /// How long a server has to leave by itself.
 const FAREWELL: Duration = Duration::from_millis(500);
@@ -173,7 +173,9 @@ impl Server {
         }
         self.link.state.send_modify(|state| {
             state.is_initialized = true;
-            state.is_pulled |= answer["capabilities"]["diagnosticProvider"].is_object();
+            state.has_tsserver = tsserver::is_offered(&answer["capabilities"]);
+            state.is_pulled |=
+                state.has_tsserver || answer["capabilities"]["diagnosticProvider"].is_object();
             // Until it has said so, it would answer as if the project were empty.
             if answer["serverInfo"]["name"] == "rust-analyzer" {
                 state.is_quiescent.get_or_insert(false);

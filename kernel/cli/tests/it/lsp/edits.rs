@@ -56,6 +56,11 @@ fn a_server_that_is_still_starting_is_not_waited_for() {
     let [late] = agent.late().try_into().unwrap();
     assert!(late.starts_with("main.toy:3: undefined [masked-"), "{late}");
     assert_eq!(late.matches("undefined").count(), 1, "{late}");
+    agent.talk.finish();
+
+    let log = project.logs().pop().unwrap();
+    let replay = [UNCONFINED, &["sessions", "replay", log.to_str().unwrap()]].concat();
+    project.run_alone(&replay).expect(0);
 }
 
 #[test]

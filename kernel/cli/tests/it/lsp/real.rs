@@ -115,12 +115,7 @@ fn typescript() {
     project.write("main.ts", "import { total } from './cart'\nconst old: number = ''\ntotal(1)\n");
     let mut agent = agent(&project, &[install.join("node_modules/.bin")], &[]);
     assert_has(&agent.ask("definition", "main.ts", 3, "total"), &["cart.ts:1: export function"]);
-    // This server publishes when it likes, so the errors may come late.
-    let mut errors = agent.edit("main.ts", "const old", "missing()\nconst old");
-    crate::support::wait_until("the errors have come", || {
-        errors.extend(agent.late());
-        !errors.is_empty()
-    });
+    let errors = agent.edit("main.ts", "const old", "missing()\nconst old");
     assert_eq!(errors, "main.ts:2: Cannot find name 'missing'.");
 }
 
