@@ -6,9 +6,9 @@ mod interlude;
 mod script;
 mod stage;
 
-use harness_sdk::NoConfig;
 use harness_sdk::command::{Command, Invocation, print, printable};
 use harness_sdk::prelude::*;
+use harness_sdk::{NoConfig, Registration};
 use harness_seams::agent::{Agent, Turn};
 use harness_seams::llm::Route;
 use harness_seams::message::Message;
@@ -31,14 +31,16 @@ struct Verdict {
 async fn replay(cx: Context, _: Arc<NoConfig>, invocation: Invocation) -> Result<u8> {
     let stage = Arc::default();
     stage::listen(&cx, &stage)?;
-    let mut verdict = perform(&cx, &stage, read(&cx, &invocation).await?).await?;
-    if verdict.difference.is_some() {
-        // Some tools and messages are only for a session that a person attends.
-        cx.contribute::<Answerers>(&cx.handler(async |_, _| Ok(None)))?;
-        let attended = perform(&cx, &stage, read(&cx, &invocation).await?).await?;
-        if attended.requests > verdict.requests {
-            verdict = attended;
+    let mut switches = Vec::new();
+    let mut verdict = perform(&cx, &stage, read(&cx, &invocation).await?, &switches).await?;
+    // Some tools are only for a turn that a person attends, and the log does not say which were.
+    while verdict.difference.is_some() && !switches.contains(&verdict.turns) {
+        switches.push(verdict.turns);
+        let other = perform(&cx, &stage, read(&cx, &invocation).await?, &switches).await?;
+        if other.requests <= verdict.requests {
+            break;
         }
+        verdict = other;
     }
     let Verdict { turns, requests, difference } = verdict;
     match difference {
@@ -47,7 +49,13 @@ async fn replay(cx: Context, _: Arc<NoConfig>, invocation: Invocation) -> Result
     }
 }
 
-async fn perform(cx: &Context, stage: &Mutex<Stage>, script: Script) -> Result<Verdict> {
+/// A person comes or goes before each turn whose count is among the `switches`.
+async fn perform(
+    cx: &Context,
+    stage: &Mutex<Stage>,
+    script: Script,
+    switches: &[usize],
+) -> Result<Verdict> {
     let Script { turns, history, .. } = script;
     let Some(first) = turns.first() else {
         return Err(Error::failed("this log has no turn to replay"));
@@ -58,10 +66,14 @@ async fn perform(cx: &Context, stage: &Mutex<Stage>, script: Script) -> Result<V
     let (session, mut copier) = (cx.service::<Session>(), Copier::default());
     *stage.lock() = Stage::new(history);
 
-    let count = turns.len();
+    let (mut count, mut person) = (0, None::<Registration>);
     // A turn that stopped before its first request has no route, and needs none.
     let mut route = Route::new("replay", "replay");
     for mut turn in turns {
+        count += 1;
+        if switches.contains(&count) && person.take().map(Registration::undo).is_none() {
+            person = Some(cx.contribute::<Answerers>(&cx.handler(async |_, _| Ok(None)))?);
+        }
         for (event, changes) in &turn.interlude {
             let keys = stage.lock().keys(*changes);
             copier.copy(&session, event, &keys).await?;
@@ -86,6 +98,7 @@ async fn perform(cx: &Context, stage: &Mutex<Stage>, script: Script) -> Result<V
             break;
         }
     }
+    person.into_iter().for_each(Registration::undo);
     session.close(()).await?;
     let Stage { requests, difference, .. } = &*stage.lock();
     Ok(Verdict { turns: count, requests: *requests, difference: difference.clone() })

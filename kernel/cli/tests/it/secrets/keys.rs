@@ -5,10 +5,12 @@ use std::path::Path;
 use super::*;
 use crate::support::Ran;
 
-/// Both outputs, each request's body, and each file in the home but the config.
+/// Both outputs, each request's body, and each file in the home but the config and the
+/// checkpoints, which are copies of the workspace.
 fn traces(project: &Project, server: &ModelServer, ran: &Ran) -> String {
     fn files(path: &Path) -> String {
         match path.read_dir() {
+            Ok(_) if path.ends_with("checkpoints") => String::new(),
             Ok(entries) => entries.map(|entry| files(&entry.unwrap().path())).collect(),
             Err(_) if path.ends_with("config.toml") || !path.is_file() => String::new(),
             Err(_) => String::from_utf8_lossy(&std::fs::read(path).unwrap()).into(),
