@@ -62,8 +62,9 @@ pub struct App {
     /// Unknown until the terminal reports it.
     has_focus: Option<bool>,
     bell: Bell,
-    is_leaving: bool,
-    /// The exit status, once there is no more to wait for.
+    /// The exit status, once the driver has been told to end.
+    leaving: Option<u8>,
+    /// The same, once there is no more to wait for.
     exit: Option<u8>,
 }
 
@@ -106,7 +107,7 @@ impl App {
             last_key: Instant::now(),
             has_focus: None,
             bell: config.bell,
-            is_leaving: false,
+            leaving: None,
             exit: None,
         })
     }
@@ -123,7 +124,7 @@ impl App {
                 let frame = if self.last_key == keyed { drawn + FRAME } else { drawn };
                 due = Some(due.map_or(frame, |due| due.min(frame)));
                 // A flood of news must not starve the screen.
-                if drawn.elapsed() > 4 * FRAME && self.last_key == keyed {
+                if drawn.elapsed() > 4 * FRAME {
                     break;
                 }
             }
@@ -164,7 +165,7 @@ impl App {
                 page.width = self.device.size().columns;
             }
             News::Continued if self.device.resume().is_ok() => {}
-            News::Continued | News::HungUp => self.leave(),
+            News::Continued | News::HungUp => self.leave(INTERRUPTED),
             News::Stray(line) => {
                 let is_warning = line.starts_with("warning") || line.starts_with("error");
                 page.note(&line, if is_warning { Style::YELLOW } else { Style::DIM });
@@ -211,7 +212,8 @@ impl App {
                         vec![Line::new(&format!("To go on: harness --resume {id}"), Style::DIM)],
                     );
                 }
-                self.exit = Some(if self.cx.is_cancelled() { INTERRUPTED } else { 0 });
+                self.exit =
+                    self.leaving.or(Some(if self.cx.is_cancelled() { INTERRUPTED } else { 0 }));
             }
         }
     }
@@ -294,8 +296,8 @@ impl App {
         }
     }
 
-    fn leave(&mut self) {
-        self.is_leaving = true;
+    fn leave(&mut self, status: u8) {
+        self.leaving = Some(status);
         self.wish(Wish::Quit);
     }
 

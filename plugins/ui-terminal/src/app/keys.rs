@@ -59,11 +59,11 @@ impl App {
             Key::BackTab => self.wish(Wish::Say("/plan".into())),
             Key::AltUp => self.wish(Wish::Recall),
             // Something will not stop.
-            Key::Ctrl('c' | 'd') if self.is_leaving => self.exit = Some(INTERRUPTED),
+            Key::Ctrl('c' | 'd') if self.leaving.is_some() => self.exit = Some(INTERRUPTED),
             Key::Ctrl('c') if !self.composer.is_empty() => self.composer.set_text(""),
             Key::Ctrl('c') if can_cancel => self.cancel(),
             Key::Ctrl('c') if hint != Some(AGAIN_TO_QUIT) => self.hint = Some(AGAIN_TO_QUIT),
-            Key::Ctrl('c' | 'd') => self.leave(),
+            Key::Ctrl('c' | 'd') => self.leave(0),
             Key::Ctrl('o') if !self.transcript.page.unfold() => {
                 self.hint = Some("nothing is folded")
             }
@@ -96,7 +96,7 @@ impl App {
 
     fn suspend(&mut self) {
         if self.device.suspend().is_err() {
-            self.leave();
+            self.leave(INTERRUPTED);
         }
     }
 

@@ -95,7 +95,7 @@ impl App {
         let busy = self.busy.as_ref().filter(|busy| busy.is_turn || busy.since.elapsed() > SPIN)?;
         let pause = self.transcript.pause.and_then(|at| at.checked_duration_since(Instant::now()));
         let doing = match pause {
-            _ if self.is_leaving => "Leaving".into(),
+            _ if self.leaving.is_some() => "Leaving".into(),
             _ if busy.is_cancelled => "Cancelling".into(),
             _ if self.next_dialog().is_some() => "A question waits until you stop typing".into(),
             Some(left) => format!("Trying again in {}s", left.as_secs() + 1),

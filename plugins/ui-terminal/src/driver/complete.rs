@@ -20,7 +20,10 @@ pub async fn candidates(cx: Context, kind: Completing, query: String) -> News {
 }
 
 async fn commands(cx: &Context) -> Result<Vec<Candidate>> {
-    let commands = slash::all(cx).await?.into_iter();
+    let mut commands = slash::all(cx).await?;
+    // A slash and Enter runs the first.
+    commands.sort_by_key(|command| command.name != "help");
+    let commands = commands.into_iter();
     Ok(commands.map(|command| Candidate { text: command.name, detail: command.help }).collect())
 }
 

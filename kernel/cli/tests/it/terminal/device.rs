@@ -40,7 +40,7 @@ fn the_terminal_is_restored_on_every_exit() {
     let endings = [
         (Signal::TERM, Some(130)),
         (Signal::INT, Some(130)),
-        (Signal::HUP, Some(0)),
+        (Signal::HUP, Some(130)),
         (Signal::USR1, None),
         (Signal::ABORT, None),
     ];
@@ -82,7 +82,7 @@ fn a_closed_window_ends_the_turn_and_its_command() {
     screen.wait_for("│ up");
     let Terminal { keyboard_and_screen, run, .. } = screen.terminal;
     drop(keyboard_and_screen);
-    assert_eq!(run.wait().status, Some(0));
+    assert_eq!(run.wait().status, Some(130));
     assert_eq!(project.events().last().unwrap()["data"]["status"], "cancelled");
 }
 
