@@ -265,7 +265,7 @@ impl App {
 
     fn show(&mut self, name: &str, reply: &Reply) {
         let page = &mut self.transcript.page;
-        let margin = Line::new("    ", Style::PLAIN);
+        let margin = Line::new("  ", Style::PLAIN);
         // An opener's words were not asked for.
         let (block, style) = if name.is_empty() {
             (Block::Activity, Style::DIM)

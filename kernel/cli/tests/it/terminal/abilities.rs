@@ -152,3 +152,32 @@ fn the_status_line_follows_the_model_and_effort() {
     screen.quit();
     assert_eq!(server.requests()[0].body["model"], "other");
 }
+
+#[test]
+fn a_first_run_takes_a_key_that_is_never_shown_or_remembered() {
+    let key = "plum7Kettle93harbour41Qz";
+    let server = ModelServer::with(|request| match &*request.method {
+        "GET" => Reply::status(200, r#"{"data": [{"id": "small"}]}"#),
+        _ => Reply::text("Ready."),
+    });
+    let project = Project::new();
+    let mut screen = Screen::start(project.command(), (100, 30));
+    let answers = [
+        ("Which provider", "openai-compatible\r".into()),
+        ("What is the URL", format!("{}\r", server.base_url())),
+        ("Enter a key", "2".into()),
+        ("Paste the API key", format!("\x1b[200~{key}\x1b[201~\r")),
+        ("1. small", "\r".into()),
+        ("  small · context", "hello\r".into()),
+    ];
+    for (question, keys) in answers {
+        screen.wait_for(question);
+        screen.press(&keys);
+    }
+    screen.settle_after("Ready.");
+    assert!(!screen.raw().contains(key));
+    screen.quit();
+    assert_eq!(server.requests()[1].header("authorization"), Some(&*format!("Bearer {key}")));
+    let history = project.home.join("history").read_dir().unwrap().next().unwrap().unwrap();
+    assert_eq!(project.read(history.path().to_str().unwrap()), b"{\"v\":1,\"text\":\"hello\"}\n");
+}
