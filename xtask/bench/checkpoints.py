@@ -13,33 +13,20 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+
+from scripted import Json, call, serve
 
 TARGET_RATIO = 2.0
 FILES_IN_FOLDER = 16
 LINE = 'let name = format!("{}: {}", key, value); // one line of a source file\n'
 IGNORED = "target/\nnode_modules/\n*.o\n*.log\n.env\n/dist\n**/cache/*.tmp\n"
-CALL = {"index": 0, "id": "1", "function": {"name": "bash", "arguments": '{"command":"true"}'}}
 
 
-class Model(BaseHTTPRequestHandler):
+def next_step(messages: list[Json]) -> Json:
     """Runs one command that changes nothing, and then answers."""
-
-    def do_POST(self) -> None:
-        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        has_run = request["messages"][-1]["role"] == "tool"
-        delta = {"content": "done"} if has_run else {"tool_calls": [CALL]}
-        choice = {"delta": delta, "finish_reason": "stop" if has_run else "tool_calls"}
-        self.send_response(200)
-        self.send_header("content-type", "text/event-stream")
-        self.end_headers()
-        self.wfile.write(f"data: {json.dumps({'choices': [choice]})}\n\ndata: [DONE]\n\n".encode())
-
-    def log_message(self, format: str, *args: object) -> None:
-        pass
+    return {"content": "done"} if messages[-1]["role"] == "tool" else call("bash", command="true")
 
 
 def git_seconds(tree: Path, *words: str) -> float:
@@ -64,12 +51,11 @@ def make_tree(tree: Path, files: int) -> None:
     os.sync()
 
 
-def turn_seconds(harness: Path, tree: Path, home: Path, port: int) -> tuple[float, float]:
+def turn_seconds(harness: Path, tree: Path, home: Path, flags: list[str]) -> tuple[float, float]:
     """How long the turn's two checkpoints took, by the times of the events around them."""
-    command = [str(harness), "-p", "openai", "-m", "bench", "--json", "go"]
-    command += ["--base-url", f"http://127.0.0.1:{port}/v1", "--sandbox", "off"]
+    command = [str(harness), *flags, "--json", "--sandbox", "off", "go"]
     command += ["--approval", "allow", "--set", "rewind.timeout_s=600"]
-    environment = {"HARNESS_HOME": str(home), "OPENAI_API_KEY": "none", "PATH": os.environ["PATH"]}
+    environment = {"HARNESS_HOME": str(home), "PATH": os.environ["PATH"]}
     subprocess.check_output(command, cwd=tree, env=environment, stdin=subprocess.DEVNULL)
     log = max(home.glob("sessions/*/*.jsonl"))
     times = {event["type"]: event["time"] for event in map(json.loads, log.read_text().splitlines())}
@@ -83,12 +69,10 @@ def main() -> None:
     parser.add_argument("--files", type=int, default=50_000)
     parser.add_argument("--runs", type=int, default=9)
     arguments = parser.parse_args()
-    server = HTTPServer(("127.0.0.1", 0), Model)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, serve(next_step) as flags:
         tree, home = Path(folder, "tree"), Path(folder, "home")
         make_tree(tree, arguments.files)
-        turn = (arguments.harness.absolute(), tree, home, server.server_port)
+        turn = (arguments.harness.absolute(), tree, home, flags)
         first = turn_seconds(*turn)[0]
         runs = [(git_seconds(tree, "status"), *turn_seconds(*turn)) for _ in range(arguments.runs)]
     status, before, after = (statistics.median(column) for column in zip(*runs))

@@ -57,7 +57,7 @@ pub fn apply(trust: &Trust, layers: &mut Layers, shelf: &Shelf, folders: &Folder
         Standing::Changed(files) => format!("{} changed after you trusted it", some_of(&files)),
     };
     let text = format!(
-        "ignoring {}, since {cause}\n  read it, then run `harness trust`",
+        "ignoring the config in {}, since {cause}\n  read it, then run `harness trust`",
         folder.display()
     );
     Finding::new("trust", Health::Warning, text)

@@ -45,8 +45,9 @@ impl Past {
             .map(|call| calls::result(call, calls::interrupted(begun.contains(&call.id))));
         let mut repairs: Vec<NewEvent> = results.collect::<Result<_>>()?;
 
+        let standing = session.standing_of::<TurnEnd>().await?;
         let is_unfinished =
-            crashed || end.is_some_and(|(_, end)| end.status != TurnStatus::Completed);
+            crashed || standing.is_some_and(|(_, end)| end.status != TurnStatus::Completed);
         if crashed {
             repairs.push(NewEvent::of(&TurnEnd::new(TurnStatus::Interrupted))?);
         }

@@ -125,7 +125,7 @@ impl<'a> Running<'a> {
         }
         let said = step.messages.into_iter().map(|message| {
             let mut message = if input.contains(&message) { message } else { credited(message) };
-            let stamp = letter(&message).is_some().then(|| message.opaque.take());
+            let stamp = Kind::of(&message.opaque).is_some().then(|| message.opaque.take());
             NewEvent::of(&UserMessage::new())?
                 .data(stamp.unwrap_or_default())
                 .with_message(&message)
@@ -206,11 +206,7 @@ impl<'a> Running<'a> {
 
 /// Marks a listener's message, so that it is never taken for the person's.
 fn credited(message: Message) -> Message {
-    let is_credited = !message.source.is_empty() || letter(&message) == Some(Kind::Steering);
+    let is_credited =
+        !message.source.is_empty() || Kind::of(&message.opaque) == Some(Kind::Steering);
     if is_credited { message } else { message.source("plugin") }
-}
-
-/// The kind of letter that an inbox has stamped this message as.
-fn letter(message: &Message) -> Option<Kind> {
-    Kind::deserialize(message.opaque.get("letter")?).ok()
 }

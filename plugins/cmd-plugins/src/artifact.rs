@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use harness_sdk::prelude::*;
 
-use crate::{name, profile, text};
+use crate::{name, profile};
 
 /// How a folder says that it is a process plugin.
 pub const PROCESS_FILE: &str = "harness-plugin.toml";
@@ -17,7 +17,7 @@ pub enum Code {
 impl Code {
     pub fn process(folder: &Path) -> Result<Self> {
         let file = folder.join(PROCESS_FILE);
-        let document = text::parse(&text::read(&file)?.0, &file)?;
+        let document = harness_toml_file::parse(&harness_toml_file::read(&file)?.0, &file)?;
         let wrong = |cause: &str, example: &str| {
             Error::config(cause).at(file.display()).remedy(format!("write it as `{example}`"))
         };

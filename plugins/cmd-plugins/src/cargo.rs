@@ -10,8 +10,8 @@ use harness_sdk::prelude::*;
 
 use crate::child::{self, Options};
 use crate::request::Request;
+use crate::store;
 use crate::tree::At;
-use crate::{store, text};
 
 const IF_MISSING: &str =
     "install Rust from https://rustup.rs, or add an archive that `plugins pack` made";
@@ -108,7 +108,7 @@ fn path_in(variable: &str) -> io::Result<Option<PathBuf>> {
 
 fn package_name(folder: &Path) -> Result<String> {
     let file = folder.join("Cargo.toml");
-    let manifest = text::parse(&text::read(&file)?.0, &file)?;
+    let manifest = harness_toml_file::parse(&harness_toml_file::read(&file)?.0, &file)?;
     let name = manifest.get("package").and_then(|package| package.get("name")?.as_str());
     let is_plain = |name: &&str| name.chars().all(|it| it.is_alphanumeric() || "-_".contains(it));
     name.filter(is_plain).map(Into::into).ok_or_else(|| {

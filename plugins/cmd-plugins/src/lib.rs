@@ -15,7 +15,6 @@ mod request;
 mod scaffold;
 mod source;
 mod store;
-mod text;
 mod tree;
 mod trial;
 

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use harness_sdk::prelude::*;
+use harness_toml_file::Draft;
 
 use crate::artifact::Code;
 use crate::request::{Request, quoted, say};
 use crate::source::{Fetched, Source};
 use crate::store::Store;
-use crate::text::Draft;
 use crate::{archive, tree, trial};
 
 pub fn run(request: &Request) -> Result<()> {

@@ -4,9 +4,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use harness_sdk::prelude::*;
+use harness_toml_file::{Draft, Style};
 use toml_edit::{Document, DocumentMut, InlineTable, Item};
-
-use crate::text::{self, Draft, Style};
 
 pub struct Profile {
     pub file: PathBuf,
@@ -27,9 +26,12 @@ impl Profile {
         };
         let stock = toml_edit::Value::from(profile);
         let skeleton = format!("# The stock profile, with your plugins.\nextends = {stock}\n");
-        let (text, style) =
-            if file.exists() { text::read(&file)? } else { (skeleton.clone(), Style::default()) };
-        text::parse(&text, &file)?;
+        let (text, style) = if file.exists() {
+            harness_toml_file::read(&file)?
+        } else {
+            (skeleton.clone(), Style::default())
+        };
+        harness_toml_file::parse(&text, &file)?;
         Ok(Self { file, style, before: text.clone(), text, skeleton })
     }
 
@@ -90,7 +92,7 @@ impl Profile {
     }
 
     fn document(&self) -> Result<DocumentMut> {
-        text::parse(&self.text, &self.file)
+        harness_toml_file::parse(&self.text, &self.file)
     }
 
     /// Cuts the text where it can, since the library would take the comments around it too.

@@ -12,7 +12,7 @@ use crate::profile::Profile;
 use crate::request::{Request, say};
 use crate::store::{Placement, Record, Replaced, Store};
 use crate::tree::At;
-use crate::{text, trial};
+use crate::trial;
 
 /// Keys of a row that only the user writes, and that say how to run code which is now gone.
 const OWN_KEYS: [&str; 3] = ["required", "optional", "patience_s"];
@@ -92,7 +92,8 @@ fn mentions(request: &Request, name: &str, touched: &[Profile]) -> Vec<Mention> 
         file.extension().is_some_and(|it| it == "toml") && touched.iter().all(|it| it.file != *file)
     });
     let mention = |file: PathBuf| {
-        let document = text::parse(&text::read(&file).ok()?.0, &file).ok()?;
+        let document =
+            harness_toml_file::parse(&harness_toml_file::read(&file).ok()?.0, &file).ok()?;
         let is_shelved = file.parent().is_some_and(|it: &Path| shelves.iter().any(|s| s == it));
         let mut rows = document.get("plugins")?.as_table_like()?.iter();
         let row = rows.find_map(|(id, row)| {

@@ -11,11 +11,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use harness_sdk::prelude::*;
+use harness_toml_file::Draft;
 use tempfile::TempDir;
 
 use crate::name;
 use crate::source::Source;
-use crate::text::Draft;
 use crate::tree::At;
 
 pub const FORMAT: u64 = 1;

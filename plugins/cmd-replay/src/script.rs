@@ -4,6 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use harness_sdk::prelude::*;
 use harness_seams::agent::TurnStatus;
+use harness_seams::inbox::Kind;
 use harness_seams::llm::{Completion, Route, Stop};
 use harness_seams::message::{Message, Role};
 use harness_seams::session::events::{
@@ -149,7 +150,7 @@ impl Script {
         let Some(step) = turn.steps.last_mut() else { return };
         if event.get::<UserMessage>().is_some() {
             let mut message = message.clone();
-            if event.data.get("letter").is_some() {
+            if Kind::of(&event.data).is_some() {
                 message.opaque = event.data.clone();
             }
             if is_first && is_prompt(&message) {
@@ -206,7 +207,7 @@ impl Script {
 
 /// Whether the person began a turn with it.
 pub fn is_prompt(message: &Message) -> bool {
-    message.source.is_empty() && message.opaque.get("letter").is_none()
+    message.source.is_empty() && Kind::of(&message.opaque).is_none()
 }
 
 impl Step {

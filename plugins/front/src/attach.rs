@@ -9,7 +9,7 @@ use harness_sdk::prelude::*;
 use harness_seams::media::{MAX_RAW_BYTES, Preparer, Raw, sniff};
 use harness_seams::message::{Message, Part, Role, Text};
 
-const OPENING: &str = "\n\n<file name=";
+const OPENING: &str = "<file name=";
 const MAX_FILES: usize = 100;
 /// Below the 32 MB that providers take in one request. Images and PDFs count as they are sent.
 const MAX_TOTAL_BYTES: usize = 24 << 20;
@@ -87,7 +87,9 @@ pub fn name(part: &Part) -> Option<String> {
     match part {
         Part::Media(media) => Some(media.name.clone()),
         Part::Text(text) => {
-            let quoted = text.text.strip_prefix(OPENING)?.lines().next()?.strip_suffix('>')?;
+            // A policy may have put a line of warning before it.
+            let mut lines = text.text.strip_prefix("\n\n")?.lines().take(2);
+            let quoted = lines.find_map(|line| line.strip_prefix(OPENING))?.strip_suffix('>')?;
             serde_json::from_str(quoted).ok()
         }
         _ => None,
@@ -106,7 +108,7 @@ async fn part(cx: &Context, name: &str, bytes: &[u8]) -> Result<(Part, usize)> {
         return Err(Error::config("it is no PNG, JPEG, GIF, WebP or PDF, nor Unicode text")
             .remedy("convert it, or leave it out and name it in the prompt"));
     }
-    let text = format!("{OPENING}{}>\n{}\n</file>", json!(name), text.trim_end());
+    let text = format!("\n\n{OPENING}{}>\n{}\n</file>", json!(name), text.trim_end());
     let size = text.len();
     Ok((Part::Text(Text::new(text)), size))
 }

@@ -14,10 +14,12 @@ pub struct Remark {
 }
 
 /// Remembers what it has said.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Reloader {
     /// Unfit config fails each reload, and is worth saying once.
     refusal: Option<Error>,
+    /// The last reload had something to say.
+    has_spoken: bool,
 }
 
 impl Reloader {
@@ -31,12 +33,16 @@ impl Reloader {
             Err(error) if self.refusal.as_ref() == Some(error) => Vec::new(),
             Err(error) => vec![warning(format!("nothing was reloaded: {error}"))],
         };
-        self.refusal = outcome.err();
+        (self.refusal, self.has_spoken) = (outcome.err(), !remarks.is_empty());
         remarks
     }
 
-    /// The same because the person asked, so it always says something.
+    /// The same because a command asked. It always says something, unless the reload just before
+    /// that command did.
     pub async fn reload_aloud(&mut self, cx: &Context) -> Vec<Remark> {
+        if self.has_spoken {
+            return self.reload(cx).await;
+        }
         self.refusal = None;
         let remarks = self.reload(cx).await;
         if remarks.is_empty() { vec![aside("nothing to reload".into())] } else { remarks }

@@ -10,7 +10,6 @@ use harness_seams::session::{EventData, Open, Opened, Query, Session};
 type Place = (String, Option<String>);
 
 /// It holds no call or stream, so any plugin can be swapped under it.
-#[derive(Clone)]
 pub struct Seat {
     opened: Opened,
     place: Place,
@@ -21,12 +20,15 @@ pub struct Seat {
 impl Seat {
     /// Opens this session, or begins one that is stored once it has a message.
     pub async fn open(cx: &Context, id: Option<String>) -> Result<Self> {
-        Self::take(cx, Open::new().deferred(id.is_none()).id(id)).await.map_err(as_bad_usage)
+        Self::take(cx, Open::new().deferred(id.is_none()).id(id)).await
     }
 
     /// Opens a session just as asked.
     pub async fn take(cx: &Context, open: Open) -> Result<Self> {
-        let opened = cx.service::<Session>().open(open).await?;
+        Self::on(cx, cx.service::<Session>().open(open).await.map_err(as_bad_usage)?)
+    }
+
+    fn on(cx: &Context, opened: Opened) -> Result<Self> {
         Ok(Self { shown: opened.seq, opened, place: place(cx)? })
     }
 
@@ -51,14 +53,14 @@ impl Seat {
             session.close(()).await?;
         }
         let mut remark = None;
-        *self = match Self::take(cx, Open::new().id(self.opened.id.clone())).await {
+        *self = match cx.service::<Session>().open(Open::new().id(self.opened.id.clone())).await {
             Err(error) if error.is(code::NOT_FOUND) => {
                 remark = (self.shown > 1).then(|| {
                     format!("session {} is not kept here, so a new one begins", self.id())
                 });
                 Self::open(cx, None).await?
             }
-            seat => seat?,
+            opened => Self::on(cx, opened?)?,
         };
         Ok(remark)
     }

@@ -154,11 +154,12 @@ impl<T> Recent<T> {
 
     fn get(&self, from: &[String], make: impl Fn(&[String]) -> Result<T>) -> Result<Arc<T>> {
         let is_fit = |made: &&Made<T>| made.from == from && made.at.elapsed() < self.lifetime;
-        if let Some(made) = self.made.lock().iter().find(is_fit) {
+        // Held throughout, so that first calls which come together share one resolution.
+        let mut made = self.made.lock();
+        if let Some(made) = made.iter().find(is_fit) {
             return Ok(made.value.clone());
         }
         let value = Arc::new(make(from)?);
-        let mut made = self.made.lock();
         made.retain(|made| made.from != from);
         made.truncate(MOST_KEPT - 1);
         made.insert(0, Made { from: from.to_vec(), at: Instant::now(), value: value.clone() });

@@ -3,7 +3,6 @@
 use harness_sdk::prelude::*;
 use harness_seams::agent::{AgentRequest, AgentTurn, Outcome, PreStep, Step, Turn, TurnStopping};
 use harness_seams::inbox::{Kind, Letter};
-use harness_seams::message::Message;
 
 use crate::mailbox::Mailbox;
 use crate::office::{Address, Office};
@@ -22,8 +21,8 @@ pub fn listen(cx: &Context, office: &Arc<Office>) -> Result<()> {
         // What plugins said between turns came before the prompt.
         let is_earlier = |letter: &Letter| step.step == 1 && letter.kind != Kind::Steering;
         let (earlier, later): (Vec<_>, Vec<_>) = letters.into_iter().partition(is_earlier);
-        step.messages.splice(..0, earlier.into_iter().map(stamped));
-        step.messages.extend(later.into_iter().map(stamped));
+        step.messages.splice(..0, earlier.into_iter().map(Letter::stamped));
+        step.messages.extend(later.into_iter().map(Letter::stamped));
         next.run(&step)
     })?;
     let own = office.clone();
@@ -39,7 +38,7 @@ pub fn listen(cx: &Context, office: &Arc<Office>) -> Result<()> {
             // The rest follow in the step that this one causes.
             mailbox.hand_out(is_owed.into()).pop()
         });
-        std::future::ready(Ok(first.map(stamped)))
+        std::future::ready(Ok(first.map(Letter::stamped)))
     })?;
     Ok(())
 }
@@ -71,10 +70,4 @@ impl Drop for Attending {
     fn drop(&mut self) {
         self.office.with(&self.address, Mailbox::end_turn);
     }
-}
-
-/// The loop moves the stamp to the message's event, and leaves steering as the person's own. It
-/// travels in the message so that it survives a listener that masks the text.
-fn stamped(letter: Letter) -> Message {
-    letter.message.opaque(json!({"letter": letter.kind}))
 }

@@ -1,8 +1,8 @@
 //! Refuses the calls that could change something, and takes the means to do so from all others.
 
-use harness_sdk::hook::Serial;
 use harness_sdk::prelude::*;
 use harness_seams::claim::{Claim, Kind};
+use harness_seams::rules::OnlyReads;
 use harness_seams::scope::{ASKABLE, SANDBOX, Sandbox, ScopeExt, WRITABLE};
 use harness_seams::tools::{
     Claiming, Decision, Effect, Execute, Explainer, Explainers, Explanation, Offered, Output,
@@ -16,15 +16,6 @@ use crate::present;
 const OUTER: i32 = -3000;
 /// After the listeners that take time, such as hooks, and before those that act for the tool.
 const INNER: i32 = 500;
-
-/// Asks the approval policy whether a call's commands are known to only read.
-struct OnlyReads;
-
-impl Serial for OnlyReads {
-    const NAME: &'static str = "policy/only-reads";
-    type Input = ToolUse;
-    type Output = bool;
-}
 
 pub fn listen(cx: &Context, plan: &Arc<Plan>) -> Result<()> {
     let own = plan.clone();

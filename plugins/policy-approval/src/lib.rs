@@ -10,10 +10,9 @@ mod rule;
 mod saved;
 
 use harness_sdk::command::Command;
-use harness_sdk::hook::Serial;
 use harness_sdk::prelude::*;
 use harness_seams::fs::Fs;
-use harness_seams::rules::Rules;
+use harness_seams::rules::{OnlyReads, Rules};
 use harness_seams::scope::Workspace;
 use harness_seams::session::Session;
 use harness_seams::shell::Shell;
@@ -31,15 +30,6 @@ const INNER: i32 = i32::MAX;
 /// Label: carries the ruling from the outer listener to the inner one, whose copy of the call
 /// another listener may have changed.
 const RULING: &str = "policy-approval/ruling";
-
-/// Whether a call is known to only read, whatever the mode and the allow rules. Plan mode asks.
-struct OnlyReads;
-
-impl Serial for OnlyReads {
-    const NAME: &'static str = "policy/only-reads";
-    type Input = ToolUse;
-    type Output = bool;
-}
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]

@@ -3,6 +3,7 @@
 
 use harness_sdk::prelude::*;
 use harness_seams::agent::{AgentTurn, PreStep, Step, Turn};
+use harness_seams::inbox::Kind;
 use harness_seams::message::{Message, Part};
 
 use crate::report::Flagged;
@@ -17,19 +18,23 @@ pub fn listen(cx: &Context, watch: &Arc<Watch>) -> Result<()> {
         let watch = watch.clone();
         // Here, since a message that changes later no longer counts as the user's.
         cx.wrap(PRIORITY, move |_, mut turn: Turn, next: Next<AgentTurn>| {
-            for part in turn.input.iter_mut().flat_map(|message| &mut message.parts) {
-                if let Part::Text(part) = part
-                    && part.text.starts_with(ATTACHMENT)
-                    && !watch.rules().find(&part.text, Author::Stranger).is_empty()
-                {
-                    part.text = fence::around_part(&part.text);
-                }
-            }
+            turn.input.iter_mut().for_each(|message| fence_attachments(&watch, message));
             next.run(&turn)
         })?;
     }
     let watch = watch.clone();
     cx.wrap(PRIORITY, move |cx, step, next| check(cx, watch.clone(), step, next)).map(drop)
+}
+
+fn fence_attachments(watch: &Watch, message: &mut Message) {
+    for part in &mut message.parts {
+        if let Part::Text(part) = part
+            && part.text.starts_with(ATTACHMENT)
+            && !watch.rules().find(&part.text, Author::Stranger).is_empty()
+        {
+            part.text = fence::around_part(&part.text);
+        }
+    }
 }
 
 async fn check(
@@ -38,6 +43,10 @@ async fn check(
     mut step: Step,
     next: Next<PreStep>,
 ) -> Result<Step> {
+    if watch.config.input == Action::Mark {
+        let letters = step.messages.iter_mut().filter(|it| Kind::of(&it.opaque).is_some());
+        letters.for_each(|message| fence_attachments(&watch, message));
+    }
     let said = step.messages.iter().filter(|message| message.source.is_empty());
     let flags: Vec<Flagged> =
         said.flat_map(|it| &it.parts).filter_map(|it| flag(&watch, it)).collect();

@@ -47,3 +47,18 @@ record! {
         message: Message,
     }
 }
+
+impl Letter {
+    /// Its message, for the provider to add to a step. The stamp survives a listener that masks the
+    /// text. The loop makes it the data of the message's event, and leaves steering the person's own.
+    pub fn stamped(self) -> Message {
+        self.message.opaque(json!({ "letter": self.kind }))
+    }
+}
+
+impl Kind {
+    /// The kind that a message's `opaque`, or its event's data, was [stamped](Letter::stamped) with.
+    pub fn of(stamp: &Value) -> Option<Self> {
+        Self::deserialize(stamp.get("letter")?).ok()
+    }
+}

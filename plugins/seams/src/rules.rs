@@ -1,6 +1,9 @@
 //! The rules that allow, ask for or deny calls.
 
+use harness_sdk::hook::Serial;
 use harness_sdk::prelude::*;
+
+use crate::tools::ToolUse;
 
 service! {
     /// Keeps what the person has allowed for more than one call.
@@ -9,6 +12,16 @@ service! {
         /// Adds allow rules that a [`Decision`](crate::tools::Decision) offered.
         fn remember(Remember) -> Remembered;
     }
+}
+
+/// Whether a call is known to only read, whatever the mode and the allow rules. Plan mode asks where
+/// no sandbox can see to that, and only the answer `true` lets the call run.
+pub struct OnlyReads;
+
+impl Serial for OnlyReads {
+    const NAME: &'static str = "policy/only-reads";
+    type Input = ToolUse;
+    type Output = bool;
 }
 
 record! {

@@ -72,6 +72,8 @@ impl Conversation<'_> {
         }
         let mut given = Some(run.invocation.arguments.join(" "));
         let mut failure = 0;
+        // Piped lines may be anybody's text.
+        let takes_commands = self.is_typed || run.invocation.flags.contains_key("commands");
         while !run.cx.is_cancelled() {
             let line = match given.take() {
                 Some(words) => words,
@@ -86,7 +88,7 @@ impl Conversation<'_> {
             if line.trim().is_empty() {
                 continue;
             }
-            let status = match Order::parse(&line) {
+            let status = match Order::parse(&line).filter(|_| takes_commands) {
                 Some(order) => self.command(order).await?,
                 None => self.turn(Said::Line(line)).await?,
             };
@@ -157,6 +159,7 @@ impl Conversation<'_> {
 
     async fn command(&mut self, order: Order) -> Result<u8> {
         let (name, is_json) = (order.name.clone(), self.run.is_json());
+        commands::remark(self.reloader.reload(&self.run.cx).await);
         let replied = self.obey(order).await;
         commands::show(&name, &replied, is_json)?;
         match replied.map(|reply| reply.prompt) {

@@ -6,6 +6,7 @@ use harness_sdk::Canceller;
 use harness_sdk::command::Invocation;
 use harness_sdk::prelude::*;
 use harness_seams::agent::{Outcome, TurnStatus};
+use harness_seams::session::Open;
 use harness_seams::terminal::Terminal;
 
 use crate::json::JsonView;
@@ -48,7 +49,7 @@ async fn one_turn(run: &Run, screen: &Screen) -> Result<(String, Outcome)> {
     let prompt =
         input::prompt(&cx, &invocation.arguments, id.is_some(), config.stdin_wait_s).await?;
     let message = attach::message(&cx, invocation, prompt).await?;
-    let mut seat = Seat::open(&cx, id).await?;
+    let mut seat = Seat::take(&cx, Open::new().id(id)).await?;
     let outcome = follow::turn(&cx, &mut seat, message, screen).await;
     let id = seat.id().into();
     Ok((id, seat.close(&cx).await.and(outcome)?))

@@ -185,6 +185,9 @@ impl Driver {
     /// Its failure has been shown, and leaves nothing to do.
     async fn command(&mut self, typed: String, order: Order) -> Reply {
         self.tell(News::Echo(typed));
+        // The command may be the one that mends what is wrong.
+        let reloaded = self.reload(false).await;
+        self.report(reloaded);
         let name = order.name.clone();
         self.converse(name, async move |cx| order.find(&cx).await?.run.call(&cx, &order.rest).await)
             .await

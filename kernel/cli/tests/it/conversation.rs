@@ -84,6 +84,19 @@ fn each_line_is_a_turn_of_one_session() {
 }
 
 #[test]
+fn a_piped_line_is_a_command_only_if_that_was_asked_for() {
+    let (project, server) = (Project::linked(), ModelServer::start(["a", "b"].map(Reply::text)));
+    let input = b"!touch mark\n/quit\n";
+    piped(&project, &server, &[], input).expect(0);
+    assert_eq!(server.requests()[1].contents("user"), ["!touch mark", "/quit"]);
+    assert!(!project.path("mark").exists());
+    let lines =
+        json_lines(&piped(&project, &server, &["--commands", "--json"], input).expect(0).stdout);
+    assert_eq!(lines.last().unwrap()["name"], "quit");
+    assert!(project.path("mark").exists() && server.requests().len() == 2);
+}
+
+#[test]
 fn a_failed_turn_is_reported_and_the_next_runs() {
     let project = Project::linked();
     let server = ModelServer::start([Reply::error(400, "no"), Reply::text("yes")]);

@@ -46,7 +46,7 @@ fn turn(project: &Project, flags: &[&str], calls: impl IntoIterator<Item = Call>
 fn converse(project: &Project, lines: &str) -> Turn {
     let server = ModelServer::with(|_| Reply::text("done"));
     let input = File::open(project.write(project.root.join("typed"), lines)).unwrap();
-    let ran = project.harness(&server).arg("--lines").stdin(input).ran().expect(0);
+    let ran = project.harness(&server).args(["--lines", "--commands"]).stdin(input).ran().expect(0);
     let request = server.requests().pop().unwrap_or_else(|| panic!("no request: {ran:?}"));
     Turn { ran, request }
 }

@@ -65,7 +65,7 @@ fn said(server: &ModelServer) -> Vec<String> {
 
 fn lines(project: &Project, server: &ModelServer, flags: &[&str], input: &str) -> Ran {
     let file = File::open(project.write(project.root.join("input"), input)).unwrap();
-    project.harness(server).arg("--lines").args(flags).stdin(file).ran()
+    project.harness(server).args(["--lines", "--commands"]).args(flags).stdin(file).ran()
 }
 
 fn is_sandboxed(project: &Project) -> bool {

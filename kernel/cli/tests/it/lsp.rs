@@ -178,7 +178,10 @@ fn doctor_and_the_command_say_what_was_found() {
     let model = ModelServer::start([call, Reply::text("done")]);
     let input = project.write(project.root.join("input"), "go\n/lsp\n/lsp restart\n/lsp\n");
     let mut command = project.harness(&model);
-    command.args(UNCONFINED).arg("--lines").stdin(std::fs::File::open(input).unwrap());
+    command
+        .args(UNCONFINED)
+        .args(["--lines", "--commands"])
+        .stdin(std::fs::File::open(input).unwrap());
     let said = command.ran().expect(0).stdout;
     assert_has(&said, &["running in .", "not found; to install: go install", "were stopped"]);
     assert_eq!(said.matches("running in").count(), 1, "{said}");

@@ -35,7 +35,7 @@ pub fn results<const N: usize>(project: &Project, flags: &[&str], calls: [Call; 
 /// Runs a turn or a command for each line.
 pub fn lines(project: &Project, server: &ModelServer, flags: &[&str], input: &str) -> Ran {
     let file = std::fs::File::open(project.write(project.root.join("input"), input)).unwrap();
-    project.harness(server).arg("--lines").args(flags).stdin(file).ran().expect(0)
+    project.harness(server).args(["--lines", "--commands"]).args(flags).stdin(file).ran().expect(0)
 }
 
 /// A conversation that asks its questions in plain lines.

@@ -44,7 +44,12 @@ impl Project {
         let input = fs::File::open(self.write(self.root.join("input"), lines)).unwrap();
         let mut command = self.harness(server);
         command.args((!self.logs().is_empty()).then_some("--continue"));
-        command.args(FREELY).args(flags).arg("--lines").stdin(Stdio::from(input)).ran()
+        command
+            .args(FREELY)
+            .args(flags)
+            .args(["--lines", "--commands"])
+            .stdin(Stdio::from(input))
+            .ran()
     }
 
     /// From another folder than the workspace.

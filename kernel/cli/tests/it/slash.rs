@@ -19,7 +19,7 @@ const ANSWERED: &str = "cost unknown\nyou> ";
 /// Pipes `lines` into a conversation.
 fn piped(project: &Project, command: &mut Command, lines: &[&str]) -> Ran {
     let input = project.write(project.root.join("input"), lines.join("\n"));
-    command.arg("--lines").stdin(std::fs::File::open(input).unwrap()).ran()
+    command.args(["--lines", "--commands"]).stdin(std::fs::File::open(input).unwrap()).ran()
 }
 
 /// A conversation in which questions are asked, a line at a time.

@@ -961,6 +961,7 @@ _MODES = {
     "host/booted": "serial",
     "host/reloading": "serial",
     "llm/stream": "waterfall",
+    "policy/only-reads": "serial",
     "session/appended": "emit",
     "tools/claims": "waterfall",
     "tools/execute": "waterfall",

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use harness_composer::{Candidate, Completing, Edit, Input, Key};
 use harness_front::attach::is_media_name;
+use harness_front::typed::Order;
 use harness_styled::{Line, Style};
 
 use super::{App, INTERRUPTED};
@@ -40,6 +41,10 @@ impl App {
             _ => {}
         }
         let input = match input {
+            Input::Paste(text) if self.composer.is_empty() && only_looks_like_a_command(&text) => {
+                self.composer.set_text(" ");
+                Input::Paste(text)
+            }
             Input::Paste(text) => Input::Paste(dropped_picture(&text).unwrap_or(text)),
             other => other,
         };
@@ -123,6 +128,12 @@ pub fn help(width: usize) -> Vec<Line> {
     let margin = Line::new(&" ".repeat(if width < 40 { 2 } else { 13 }), Style::PLAIN);
     let line = |(key, does)| Line::new(&format!("{key:13}"), Style::CYAN).with(does, Style::PLAIN);
     KEYS.into_iter().flat_map(|entry| line(entry).wrap(width, &margin)).collect()
+}
+
+/// A pasted page may begin with an image or a comment, and is too long to be seen before it runs.
+fn only_looks_like_a_command(pasted: &str) -> bool {
+    let is_long = pasted.trim_end().contains('\n') || pasted.len() > 1000;
+    pasted.starts_with("![") || is_long && Order::parse(pasted).is_some()
 }
 
 /// A file that is dropped on a terminal comes as its path, quoted for a shell.

@@ -51,6 +51,12 @@ impl Driver {
     }
 
     pub(super) fn hang_up(&mut self) {
+        // What was only published can't be read again.
+        while let Some(Some(happening)) = self.feeds.next().now_or_never() {
+            if let Happening::Events(lines) = happening {
+                self.pass_on(&lines);
+            }
+        }
         self.feeds.clear();
         self.lookups.clear();
         self.letters.clear();

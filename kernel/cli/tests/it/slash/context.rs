@@ -158,7 +158,8 @@ fn compacting_on_request_reports_and_never_trims() {
 fn a_cancelled_compaction_changes_nothing() {
     let project = project();
     let server = ModelServer::start([reading(), Reply::text("seen"), Reply::hang()]);
-    let mut run = project.harness(&server).arg("--lines").stdin(Stdio::piped()).start();
+    let mut run =
+        project.harness(&server).args(["--lines", "--commands"]).stdin(Stdio::piped()).start();
     run.child().stdin.as_ref().unwrap().write_all(b"look\n/compact\n").unwrap();
     server.wait_for(3);
     run.signal(Signal::INT);

@@ -43,6 +43,17 @@ fn a_long_paste_is_folded_and_sent_whole() {
 }
 
 #[test]
+fn a_pasted_page_that_begins_like_a_command_is_a_prompt() {
+    let (project, server) = (Project::linked(), echoing());
+    let mut screen = Screen::open(&project, &server, &[]);
+    screen.press("\x1b[200~!important\rtouch mark\x1b[201~\r");
+    screen.settle_after("Answer 1.");
+    screen.quit();
+    assert_eq!(server.requests()[0].contents("user"), [" !important\ntouch mark"]);
+    assert!(!project.path("mark").exists());
+}
+
+#[test]
 fn wide_characters_wrap_and_edit_on_twenty_columns() {
     let (project, server) =
         (Project::linked(), ModelServer::start([Reply::text(&"漢".repeat(30))]));
