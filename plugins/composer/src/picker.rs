@@ -51,6 +51,8 @@ pub struct Picker {
     top: usize,
     /// `None` until one is toggled.
     ticked: Option<BTreeSet<usize>>,
+    /// The last key, if that selected by number where it could also begin an own answer.
+    digit: Option<char>,
 }
 
 impl Picker {
@@ -67,6 +69,7 @@ impl Picker {
             ranking: Ranking::default(),
             top: 0,
             ticked: None,
+            digit: None,
         };
         picker.filter("");
         picker
@@ -74,6 +77,11 @@ impl Picker {
 
     /// Applies one input.
     pub fn handle(&mut self, input: &Input) -> Picked {
+        if let (Some(digit), Input::Key(Key::Char(_)) | Input::Paste(_)) =
+            (self.digit.take(), input)
+        {
+            self.write(|editor| _ = editor.press(Key::Char(digit)));
+        }
         let key = match input {
             &Input::Key(key) => key,
             Input::Paste(text) => return self.write(|editor| editor.paste(text.trim_end())),
@@ -88,6 +96,10 @@ impl Picker {
             }
             Key::Char(digit) if let Some(item) = self.numbered(digit) => {
                 self.selected = item;
+                if self.is_open && !self.is_multiple {
+                    self.digit = Some(digit);
+                    return Picked::Pending;
+                }
                 return self.choose(item);
             }
             Key::Up | Key::BackTab | Key::Ctrl('p') => self.selected.checked_sub(1).unwrap_or(last),
@@ -279,9 +291,9 @@ impl Picker {
             hints.push(format!("{}/{}", self.selected + 1, self.ranking.matches().len()));
         }
         if self.is_multiple {
-            hints.push("Space toggle".into());
+            hints.push("space toggles".into());
         }
-        hints.extend(["Enter confirm".into(), "Esc dismiss".into()]);
+        hints.extend(["enter confirms".into(), "esc cancels".into()]);
         let mut rows = (0..hints.len()).map(|first| format!("  {}", hints[first..].join(" · ")));
         rows.find(|row| harness_styled::width(row) <= width).unwrap_or_default()
     }

@@ -76,10 +76,12 @@ impl Attachments {
     }
 }
 
-/// Whether its name is that of an image or a PDF.
-pub fn is_media_name(path: &Path) -> bool {
-    let known = ["gif", "jpeg", "jpg", "pdf", "png", "webp"];
-    path.extension().is_some_and(|it| known.iter().any(|known| it.eq_ignore_ascii_case(known)))
+/// Whether this file of our own machine is an image or a PDF, by its content.
+pub fn is_media(path: &Path) -> bool {
+    let mut head = Vec::new();
+    path.is_file()
+        && File::open(path).and_then(|file| file.take(64).read_to_end(&mut head)).is_ok()
+        && sniff(&head).is_some()
 }
 
 /// The name of the file that this part of a message is, if it is one.

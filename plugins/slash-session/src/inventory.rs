@@ -46,7 +46,7 @@ pub async fn tools(cx: Context, _: Arc<NoConfig>, _: String) -> Result<String> {
     let lines = tools.iter().map(|tool| {
         let why = gist(tool.reason.trim_start_matches("its own predicate hides it: "), WHY_WIDTH);
         let state = match tool.state {
-            State::Executable => "runs unasked".into(),
+            State::Executable => "usually runs unasked".into(),
             State::Callable => "asks first".into(),
             State::Visible => format!("refused: {why}"),
             _ => format!("not offered: {why}"),

@@ -42,7 +42,9 @@ pub async fn resume(cx: Context, _: Arc<NoConfig>, id: String) -> Result<Reply> 
         let lines = lines.map(|(it, detail)| [short(&it.id).into(), title(&it, 44), detail]);
         return Ok((columns(&Vec::from_iter(lines)) + "\n/resume ID goes on with one.\n").into());
     }
-    let choices = sessions.iter().map(|(it, detail)| Choice::new(title(it, 100)).detail(detail));
+    let choices = sessions.iter().map(|(it, detail)| {
+        Choice::new(title(it, 100)).detail(format!("{detail} · {}", short(&it.id)))
+    });
     let question = Question::new("Go on with which session?").choices(Vec::from_iter(choices));
     Ok(question.pick(&cx).await?.map_or_else(Reply::new, |at| go_to(sessions.swap_remove(at).0.id)))
 }

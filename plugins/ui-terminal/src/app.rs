@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender};
 use harness_composer::{Completing, Composer, History};
 use harness_front::reload::Remark;
+use harness_front::typed::Order;
 use harness_sdk::prelude::*;
 use harness_seams::approval::Pending;
 use harness_seams::scope::{HOME, ScopeExt, WORLD};
@@ -204,7 +205,7 @@ impl App {
             News::Candidates { kind, candidates, is_partial } => {
                 self.offer(kind, candidates, is_partial)
             }
-            News::Draft(text) => self.give_back(&text),
+            News::Drafts(texts) => self.give_back(texts),
             News::Gone(session) => {
                 if let Some(id) = session {
                     page.add(
@@ -251,7 +252,7 @@ impl App {
             None => {}
         }
         if let Some(text) = self.transcript.unlogged.take() {
-            self.give_back(&text);
+            self.give_back(vec![text]);
         }
         let was_long = |busy: Busy| {
             busy.is_turn
@@ -282,10 +283,18 @@ impl App {
         }
     }
 
-    /// It goes before what has been typed since.
-    fn give_back(&mut self, text: &str) {
-        if !text.is_empty() {
-            self.composer.set_text(format!("{text}\n{}", self.composer.text()).trim_end());
+    /// They go before what has been typed since. A command is never joined to other text, which
+    /// would run with it.
+    fn give_back(&mut self, mut texts: Vec<String>) {
+        texts.retain(|text| !text.is_empty());
+        if texts.len() > 1 || !self.composer.is_empty() {
+            for command in texts.extract_if(.., |text| Order::parse(text).is_some()) {
+                self.transcript.page.note(&format!("not run: {command}"), Style::DIM);
+            }
+        }
+        if !texts.is_empty() {
+            texts.push(self.composer.text());
+            self.composer.set_text(texts.join("\n").trim_end());
         }
     }
 

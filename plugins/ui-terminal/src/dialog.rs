@@ -3,8 +3,6 @@
 mod approval;
 mod question;
 
-use std::time::Instant;
-
 use harness_composer::{Input, View};
 use harness_seams::approval::Submission;
 use harness_styled::Line;
@@ -12,6 +10,7 @@ use harness_styled::Line;
 pub use approval::ApprovalForm;
 pub use question::QuestionForm;
 
+#[expect(clippy::large_enum_variant, reason = "there is one at a time")]
 pub enum Form {
     Approval(ApprovalForm),
     Question(QuestionForm),
@@ -29,13 +28,15 @@ pub struct Dialog {
     pub form: Form,
     /// Its body was too tall for the screen, and went to the scrollback.
     pub is_spilled: bool,
+    /// It has had a key other than Enter.
+    pub is_touched: bool,
     /// The body, and the width that it was made for.
     body: (usize, Vec<Line>),
 }
 
 impl Dialog {
     pub fn new(form: Form) -> Self {
-        Self { form, is_spilled: false, body: (0, Vec::new()) }
+        Self { form, is_spilled: false, is_touched: false, body: (0, Vec::new()) }
     }
 
     /// All that the person must read. None of it may be cut.
@@ -61,14 +62,6 @@ impl Dialog {
         match &mut self.form {
             Form::Approval(form) => form.handle(input),
             Form::Question(form) => form.handle(input, width),
-        }
-    }
-
-    /// When it closes unless another key comes.
-    pub fn deadline(&self) -> Option<Instant> {
-        match &self.form {
-            Form::Approval(form) => form.deadline,
-            Form::Question(_) => None,
         }
     }
 }

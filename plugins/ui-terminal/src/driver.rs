@@ -33,6 +33,16 @@ enum Task {
     Rest(Box<Reply>),
 }
 
+impl Task {
+    /// What the person would type for it, if it is anything that they could take back.
+    fn text(&self) -> Option<String> {
+        match self {
+            Self::Typed(text) => Some(text.clone()),
+            Self::Rest(reply) => reply.prompt.as_ref().map(attend::typed),
+        }
+    }
+}
+
 /// The turn or command that runs.
 struct Running {
     is_turn: bool,
@@ -143,7 +153,7 @@ impl Driver {
         } else if recap {
             self.recap(Cause::Revised).await?;
         }
-        self.tell(News::Draft(draft));
+        self.tell(News::Drafts(vec![draft]));
         self.is_leaving |= quit;
         match prompt {
             Some(message) if !self.is_leaving => self.turn(None, vec![message]).await,

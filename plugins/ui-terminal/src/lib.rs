@@ -73,8 +73,7 @@ plugin! {
     name: "ui-terminal",
     config: Config,
     provides: [Terminal],
-    needs: [Agent, Session, Workspace],
-    uses: [Approval, Fs, Host, Inbox, Llm, Preparer, Shell],
+    uses: [Agent, Approval, Fs, Host, Inbox, Llm, Preparer, Session, Shell, Workspace],
     lazy: true,
     start: async |cx: Context, config: Arc<Config>| cx.provide::<Terminal>(config),
 }

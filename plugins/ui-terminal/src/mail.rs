@@ -67,8 +67,8 @@ pub enum News {
         candidates: Vec<Candidate>,
         is_partial: bool,
     },
-    /// Text for the composer.
-    Draft(String),
+    /// Texts for the composer.
+    Drafts(Vec<String>),
     /// The driver has ended. It names the session if that can be resumed.
     Gone(Option<String>),
 }

@@ -84,9 +84,9 @@ impl Status {
         let start = first_open.map_or(last_start, |open| open.saturating_sub(1).min(last_start));
         let shown = self.todos.iter().skip(start).take(MAX_TODOS_IN_VIEW).map(|todo| {
             let (mark, style) = match todo.status {
-                Progress::Completed => ("[x] ", Style::DIM),
-                Progress::InProgress => ("[>] ", Style::CYAN.and(Style::BOLD)),
-                _ => ("[ ] ", Style::PLAIN),
+                Progress::Completed => ("✓ ", Style::DIM),
+                Progress::InProgress => ("▸ ", Style::CYAN.and(Style::BOLD)),
+                _ => ("☐ ", Style::PLAIN),
             };
             Line::new(mark, style).with(&todo.text, style)
         });
@@ -116,8 +116,8 @@ pub fn clock(time: Duration) -> String {
 fn rounded(tokens: u64) -> String {
     match tokens {
         ..1_000 => tokens.to_string(),
-        ..10_000 => format!("{:.1}k", tokens as f64 / 1e3),
-        ..1_000_000 => format!("{}k", tokens / 1_000),
+        1_000..10_000 => format!("{:.1}k", tokens as f64 / 1e3),
+        10_000..1_000_000 => format!("{}k", tokens / 1_000),
         _ => format!("{:.1}M", tokens as f64 / 1e6),
     }
 }

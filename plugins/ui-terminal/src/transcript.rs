@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 use harness_front::attach;
 use harness_seams::agent::TurnStatus;
 use harness_seams::message::{Message, Part};
-use harness_seams::session::Event;
 use harness_seams::session::events::{
     ApprovalExecuting, ApprovalRequested, AssistantDelta, AssistantMessage, Notice, ToolCalled,
     ToolFinished, ToolOutput, TurnEnd, UserMessage,
 };
+use harness_seams::session::{Event, EventData};
 use harness_styled::{Line, Style, plain};
 
 use calls::Calls;
@@ -28,8 +28,16 @@ pub struct Transcript {
     pub unlogged: Option<String>,
     /// The command that was shown last, so that its message need not be.
     echoed: Option<String>,
-    /// When a failed request is tried again.
-    pub pause: Option<Instant>,
+    pub retry: Option<Retry>,
+    /// The model's last message had no text.
+    is_silent: bool,
+}
+
+/// A request that has failed, and is to be tried again.
+pub struct Retry {
+    cause: String,
+    pub failures: u32,
+    pub at: Instant,
 }
 
 impl Transcript {
@@ -40,18 +48,20 @@ impl Transcript {
             speech: Speech::default(),
             unlogged: None,
             echoed: None,
-            pause: None,
+            retry: None,
+            is_silent: false,
         }
     }
 
     pub fn event(&mut self, event: &Event) {
         let (page, message) = (&mut self.page, event.message.as_ref());
-        if !event.kind.starts_with("llm/") {
-            self.pause = None;
+        if !event.kind.starts_with("llm/") && event.kind != Notice::TYPE {
+            self.retry = None;
         }
         if let Some(delta) = event.get::<AssistantDelta>() {
             self.speech.delta(page, &delta);
         } else if let (Some(_), Some(message)) = (event.get::<AssistantMessage>(), message) {
+            self.is_silent = message.text().trim().is_empty();
             self.speech.message(page, message);
         } else if let (Some(_), Some(message)) = (event.get::<UserMessage>(), message) {
             self.user(message);
@@ -87,7 +97,8 @@ impl Transcript {
     /// Settles whatever was left open.
     pub fn close(&mut self) {
         self.speech.close(&mut self.page);
-        (self.calls, self.pause) = (Calls::default(), None);
+        self.calls.close(&mut self.page);
+        self.retry = None;
     }
 
     pub fn is_thinking(&self) -> bool {
@@ -98,10 +109,11 @@ impl Transcript {
     pub fn live(&mut self, spinner: &str) -> Vec<Line> {
         let (page, width) = (&self.page, self.page.width);
         let unlogged = self.unlogged.iter().flat_map(|text| page.prompt_lines(text));
+        let cause = self.retry.iter().map(|retry| Line::new(&retry.cause, Style::YELLOW));
         let parts = [
             (Block::Prompt, unlogged.collect()),
             (Block::Answer, self.speech.live(width)),
-            (Block::Activity, self.calls.live(spinner, width)),
+            (Block::Activity, cause.chain(self.calls.live(spinner, width)).collect()),
         ];
         let mut lines = Vec::new();
         for (block, part) in parts.into_iter().filter(|(_, part)| !Vec::is_empty(part)) {
@@ -137,21 +149,27 @@ impl Transcript {
     }
 
     fn notice(&mut self, Notice { text, wait_ms, .. }: Notice) {
-        self.page.note(&text, Style::DIM);
-        if wait_ms > 0 {
-            self.pause = Instant::now().checked_add(Duration::from_millis(wait_ms));
-        }
+        let Some(at) =
+            Instant::now().checked_add(Duration::from_millis(wait_ms)).filter(|_| wait_ms > 0)
+        else {
+            return self.page.note(&text, Style::DIM);
+        };
+        let failures = self.retry.as_ref().map_or(1, |retry| retry.failures + 1);
+        self.retry = Some(Retry { cause: text, failures, at });
     }
 
     fn end(&mut self, end: &TurnEnd) {
         self.close();
         match (&end.error, end.status) {
+            (_, TurnStatus::Completed) if self.is_silent => {
+                self.page.note("The model ended its turn without an answer.", Style::YELLOW);
+            }
             (_, TurnStatus::Completed) => {}
             (Some(error), TurnStatus::Limit) => {
                 self.page.note(&format!("{error}\n  say \"go on\" to continue"), Style::YELLOW);
             }
             (Some(error), _) => self.page.error(error),
-            (None, _) => self.page.note("Interrupted. What was done is kept.", Style::YELLOW),
+            (None, _) => self.page.note("Interrupted.", Style::YELLOW),
         }
     }
 }

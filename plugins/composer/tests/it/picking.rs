@@ -27,6 +27,9 @@ fn keys_give_an_answer() {
         (3, several, "\r", Chosen(vec![1])),
         (3, several, "  \r", Chosen(vec![])),
         (3, several, &format!("{DOWN} 1\r"), Chosen(vec![0, 2])),
+        (3, open, "1", Pending),
+        (3, open, "1\r", Chosen(vec![0])),
+        (3, open, "12 is wrong\r", Wrote("12 is wrong".into())),
         (3, open, "in 2 days\r", Wrote("in 2 days".into())),
         (3, open, &format!("{DOWN}{DOWN}\r2\r"), Wrote("2".into())),
         (3, open, &format!("no{UP}\r"), Chosen(vec![2])),
@@ -55,7 +58,7 @@ fn a_short_list_is_shown_whole() {
         "     in this folder",
         "     saves a rule",
         "  Type your own answer",
-        "  Enter confirm · Esc dismiss",
+        "  enter confirms · esc cancels",
     ];
     assert_eq!(rows(&picker.view(30, 10)), expected);
     assert_eq!(picker.view(30, 10).cursor, None);
@@ -69,7 +72,7 @@ fn a_short_list_is_shown_whole() {
 fn a_long_list_scrolls_under_its_filter() {
     let mut picker = picker(30, true, false);
     press(&mut picker, &format!("2{DOWN} {DOWN}"));
-    let hints = "  ↑↓ move · 3/12 · Space toggle · Enter confirm · Esc dismiss";
+    let hints = "  ↑↓ move · 3/12 · space toggles · enter confirms · esc cancels";
     assert_eq!(rows(&picker.view(80, 4)), ["› 2", "  [x] item 12", "❯ [ ] item 20", hints]);
     press(&mut picker, "z");
     assert_eq!(rows(&picker.view(80, 2)), ["› 2z", "  Nothing matches"]);

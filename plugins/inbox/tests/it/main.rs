@@ -1,5 +1,7 @@
 //! The inbox around a stand-in for the loop's use of the hooks.
 
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking too")]
+
 use futures::FutureExt;
 use harness_sdk::prelude::*;
 use harness_seams::agent::{

@@ -59,7 +59,9 @@ impl Window {
             Some(size) => {
                 format!("About {used} of {} tokens ({})\n", amount(size), self.share(self.used()))
             }
-            None => format!("About {used} tokens. The window is unknown, so shares are of that.\n"),
+            None => format!(
+                "About {used} tokens. The window is unknown: `--context-window` gives it.\n"
+            ),
         };
         if let Some(counted) = self.counted {
             text += &format!("The provider last counted {}.\n", amount(counted));

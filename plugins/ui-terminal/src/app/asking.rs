@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use harness_composer::Input;
-use harness_seams::approval::{Choice, Submission};
+use harness_composer::{Input, Key};
+use harness_seams::approval::{Choice, Pending, Submission};
 
 use super::App;
 use crate::dialog::{ApprovalForm, Closed, Dialog, Form};
@@ -23,20 +23,14 @@ impl App {
             {
                 self.dialog = None;
             }
-            Some(Form::Approval(form)) if form.deadline.is_some_and(|at| at <= Instant::now()) => {
-                self.close_dialog(form.decide());
-            }
             Some(Form::Question(form)) if form.is_withdrawn() => self.dialog = None,
             _ => {}
         }
         if self.dialog.is_some() || self.next_dialog().is_none_or(|at| at > Instant::now()) {
             return;
         }
-        let approval = || {
-            let pending = self.approvals.iter().find(|it| !self.decided.contains(&it.id))?;
-            Some(Form::Approval(ApprovalForm::new(pending.clone(), &self.session)))
-        };
-        let form = self.questions.pop_front().map(Form::Question).or_else(approval);
+        let approval = self.undecided().map(|it| ApprovalForm::new(it.clone(), &self.session));
+        let form = self.questions.pop_front().map(Form::Question).or(approval.map(Form::Approval));
         if !matches!(&form, Some(Form::Question(form)) if !form.by_turn) {
             self.ring("harness needs your answer");
         }
@@ -45,13 +39,23 @@ impl App {
 
     /// When the next one may open, if one waits.
     pub(super) fn next_dialog(&self) -> Option<Instant> {
-        let waits = !self.questions.is_empty() || self.approvals.len() > self.decided.len();
+        let waits = !self.questions.is_empty() || self.undecided().is_some();
         waits.then(|| if self.composer.is_empty() { self.last_key } else { self.last_key + TYPING })
     }
 
+    fn undecided(&self) -> Option<&Pending> {
+        self.approvals.iter().find(|pending| !self.decided.contains(&pending.id))
+    }
+
     pub(super) fn answer(&mut self, input: &Input) {
+        let Some(dialog) = &mut self.dialog else { return };
+        dialog.is_touched |= *input != Input::Key(Key::Enter);
+        // It may be meant to send the draft.
+        if !dialog.is_touched && !self.composer.is_empty() {
+            return;
+        }
         let width = self.transcript.page.width;
-        if let Some(closed) = self.dialog.as_mut().and_then(|dialog| dialog.handle(input, width)) {
+        if let Some(closed) = dialog.handle(input, width) {
             self.close_dialog(closed);
         }
     }
@@ -62,17 +66,20 @@ impl App {
         if let Form::Approval(form) = &dialog.form {
             self.decided.insert(form.pending.id.clone());
         }
+        let is_kept = match (&closed, &dialog.form) {
+            (Closed::Dismissed, _) => false,
+            (_, Form::Approval(form)) => !form.is_brief(self.transcript.page.width),
+            (_, Form::Question(_)) => true,
+        };
+        if is_kept && !dialog.is_spilled {
+            let page = &mut self.transcript.page;
+            page.add(Block::Apart, dialog.body(page.width).to_vec());
+        }
         match (closed, &dialog.form) {
             (Closed::Decided(submission), _) => self.wish(Wish::Decide(submission)),
-            (Closed::Answered(record), form) => {
-                // The line of the agent's call will have the answer.
-                let is_own = matches!(form, Form::Question(form) if !form.by_turn);
-                let page = &mut self.transcript.page;
-                if !dialog.is_spilled {
-                    page.add(Block::Apart, dialog.body(page.width).to_vec());
-                }
-                page.add(Block::Apart, if is_own { record } else { Vec::new() });
-            }
+            // The line of the agent's call will have the answer.
+            (Closed::Answered(_), Form::Question(form)) if form.by_turn => {}
+            (Closed::Answered(record), _) => self.transcript.page.add(Block::Apart, record),
             // That of a background job is not withdrawn by a cancel.
             (Closed::Dismissed, Form::Approval(form)) if form.pending.running || !is_in_turn => {
                 self.wish(Wish::Decide(Submission::new(&form.pending.id, Choice::Deny)));

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use harness_composer::{Candidate, Completing, Edit, Input, Key};
-use harness_front::attach::is_media_name;
+use harness_front::attach::is_media;
 use harness_front::typed::Order;
 use harness_styled::{Line, Style};
 
@@ -23,7 +23,7 @@ const KEYS: [(&str, &str); 12] = [
     ("shift+tab", "Plan mode on or off"),
     ("ctrl+o", "Show folded reasoning and results"),
     ("ctrl+g", "Edit the draft in $EDITOR"),
-    ("ctrl+l", "Clear the screen"),
+    ("ctrl+l, z", "Clear the screen; suspend"),
     ("ctrl+d", "Quit; also ctrl+c twice"),
 ];
 
@@ -97,6 +97,7 @@ impl App {
             Ok(text) => self.composer.set_text(&text),
             Err(error) => self.transcript.page.error(&error),
         }
+        self.last_key = Instant::now();
     }
 
     fn suspend(&mut self) {
@@ -143,5 +144,5 @@ fn dropped_picture(pasted: &str) -> Option<String> {
     let words = shlex::split(pasted).filter(|words| words.len() == 1);
     let path = words.and_then(|mut words| words.pop()).unwrap_or(pasted.into());
     let file = Path::new(&path);
-    (file.is_absolute() && is_media_name(file) && file.is_file()).then(|| format!("@\"{path}\" "))
+    (file.is_absolute() && is_media(file)).then(|| format!("@\"{path}\" "))
 }

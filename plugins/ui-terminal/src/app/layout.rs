@@ -20,7 +20,7 @@ impl App {
         let size @ Size { columns, rows } = self.device.size();
         self.transcript.page.width = columns;
         let bottom = self.dialog_view(size).unwrap_or_else(|| self.composer_view(size));
-        let spinner = self.spinner();
+        let spinner = if self.dialog.is_some() { "?" } else { self.spinner() };
         let mut lines = self.transcript.live(spinner);
         lines.push(Line::default());
         if self.dialog.is_none() {
@@ -37,10 +37,8 @@ impl App {
 
     /// When the screen changes with no news. Never, while the agent and the person are idle.
     pub(super) fn next_change(&self) -> Option<Instant> {
-        match &self.dialog {
-            Some(dialog) => dialog.deadline(),
-            None => self.busy.as_ref().map(|_| Instant::now() + SPIN).or(self.next_dialog()),
-        }
+        let next = self.busy.as_ref().map(|_| Instant::now() + SPIN).or(self.next_dialog());
+        next.filter(|_| self.dialog.is_none())
     }
 
     fn composer_view(&mut self, Size { columns, rows }: Size) -> View {
@@ -71,7 +69,12 @@ impl App {
         }
         let mut body = if dialog.is_spilled { Vec::new() } else { dialog.body(columns).to_vec() };
         body.extend((!body.is_empty()).then(Line::default));
-        Some(below(body, dialog.controls(columns, max_rows)))
+        let mut view = below(body, dialog.controls(columns, max_rows));
+        if !self.composer.is_empty() && view.lines.len() < rows {
+            view.lines
+                .push(Line::new("  your draft is kept, and not sent", Style::DIM).clip(columns));
+        }
+        Some(view)
     }
 
     /// What the agent is at, its todo list, and what waits for it.
@@ -93,12 +96,14 @@ impl App {
     /// A quick command shows none.
     fn activity(&self, spinner: &str) -> Option<Line> {
         let busy = self.busy.as_ref().filter(|busy| busy.is_turn || busy.since.elapsed() > SPIN)?;
-        let pause = self.transcript.pause.and_then(|at| at.checked_duration_since(Instant::now()));
+        let pause = self.transcript.retry.as_ref().and_then(|retry| {
+            Some((retry.failures + 1, retry.at.checked_duration_since(Instant::now())?))
+        });
         let doing = match pause {
             _ if self.leaving.is_some() => "Leaving".into(),
             _ if busy.is_cancelled => "Cancelling".into(),
             _ if self.next_dialog().is_some() => "A question waits until you stop typing".into(),
-            Some(left) => format!("Trying again in {}s", left.as_secs() + 1),
+            Some((number, left)) => format!("Try {number} in {}s", left.as_secs() + 1),
             None if self.transcript.is_thinking() => "Thinking".into(),
             None => "Working".into(),
         };

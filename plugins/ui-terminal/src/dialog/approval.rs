@@ -1,7 +1,5 @@
 //! May this call run?
 
-use std::time::{Duration, Instant};
-
 use harness_composer::{Composer, Edit, Input, Key, View};
 use harness_front::approval::{RUNS, heading, touches};
 use harness_seams::approval::{Choice, Pending, Submission};
@@ -10,20 +8,14 @@ use harness_styled::{Line, Style, code, diff, plain};
 
 use super::{Closed, below};
 
-/// A `y` or `n` waits this long, since it may only begin a sentence.
-const PAUSE: Duration = Duration::from_millis(350);
-/// By then the person has seen the question, and is not typing something else.
-const NOTICED: Duration = Duration::from_millis(1500);
-
 pub struct ApprovalForm {
     pub pending: Pending,
     heading: String,
     choices: Vec<(Choice, &'static str)>,
-    selected: usize,
+    /// None at first, so that an Enter which was meant for something else answers nothing.
+    selected: Option<usize>,
     /// A choice's word, or else the reason for a refusal.
     field: Composer,
-    opened: Instant,
-    pub deadline: Option<Instant>,
 }
 
 impl ApprovalForm {
@@ -36,11 +28,16 @@ impl ApprovalForm {
             heading: heading(&pending, session),
             pending,
             choices,
-            selected: 0,
+            selected: None,
             field: Composer::field(),
-            opened: Instant::now(),
-            deadline: None,
         }
+    }
+
+    /// Whether the call's own line will say all that is approved.
+    pub fn is_brief(&self, width: usize) -> bool {
+        let Pending { call, diff, .. } = &self.pending;
+        let subject = call.arguments[&call.subject].as_str().unwrap_or_default();
+        !diff.is_empty() || !subject.contains('\n') && subject.len() < width / 2
     }
 
     pub fn body(&self, width: usize) -> Vec<Line> {
@@ -79,16 +76,15 @@ impl ApprovalForm {
     }
 
     pub fn controls(&mut self, width: usize, max_rows: usize, is_spilled: bool) -> View {
-        let rules = if self.pending.rules.len() > 1 { "these rules" } else { "this rule" };
         let reason = self.reason();
         let choices = self.choices.iter().enumerate().map(|(index, (choice, word))| {
             let label = match choice {
-                Choice::Once => "Yes, once".into(),
-                Choice::Session => format!("Yes, and allow {rules} for this session"),
-                Choice::Always => format!("Yes, and always allow {rules} in this workspace"),
-                _ => "No".into(),
+                Choice::Once => "Yes, once",
+                Choice::Session => "Session: allow the rule until it ends",
+                Choice::Always => "Always: save the rule for this workspace",
+                _ => "No",
             };
-            let (mark, style) = match index == self.selected {
+            let (mark, style) = match Some(index) == self.selected {
                 true => ("❯", Style::CYAN.and(Style::BOLD)),
                 false => (" ", Style::PLAIN),
             };
@@ -98,7 +94,10 @@ impl ApprovalForm {
         let ask = Line::new(if is_spilled { &above } else { "Allow?" }, Style::BOLD).clip(width);
         let lines = Vec::from_iter([ask].into_iter().chain(choices));
         let rows = max_rows.saturating_sub(lines.len()).max(1);
-        let hint = "enter confirms · or type why not · esc cancels";
+        let hint = match self.selected {
+            Some(_) => "enter confirms · esc cancels",
+            None => "a letter and enter, or type why not · esc cancels",
+        };
         let field = match reason {
             Some(_) => self.field.view(width, rows, ""),
             None => View {
@@ -110,17 +109,18 @@ impl ApprovalForm {
     }
 
     pub fn handle(&mut self, input: &Input) -> Option<Closed> {
-        self.deadline = None;
         let count = self.choices.len();
         match input {
             Input::Key(Key::Escape | Key::Ctrl('c')) => return Some(Closed::Dismissed),
             Input::Key(key @ (Key::Up | Key::Down)) if self.reason().is_none() => {
                 self.field.set_text("");
-                self.selected =
-                    (self.selected + if *key == Key::Up { count - 1 } else { 1 }) % count;
+                self.selected = Some(match (key, self.selected) {
+                    (Key::Up, selected) => (selected.unwrap_or(0) + count - 1) % count,
+                    (_, selected) => selected.map_or(0, |at| (at + 1) % count),
+                });
             }
             _ => match self.field.handle(input) {
-                Edit::Submit => return Some(self.decide()),
+                Edit::Submit => return self.decide(),
                 Edit::Handled => self.follow_field(),
                 Edit::Ignored => {}
             },
@@ -128,22 +128,14 @@ impl ApprovalForm {
         None
     }
 
-    pub fn decide(&self) -> Closed {
-        let submission = Submission::new(&self.pending.id, self.choices[self.selected].0);
-        Closed::Decided(submission.reason(self.reason().unwrap_or_default()))
+    fn decide(&self) -> Option<Closed> {
+        let submission = Submission::new(&self.pending.id, self.choices.get(self.selected?)?.0);
+        Some(Closed::Decided(submission.reason(self.reason().unwrap_or_default())))
     }
 
     fn follow_field(&mut self) {
-        if self.field.is_empty() {
-            return;
-        }
-        self.selected = self.named().unwrap_or(self.choices.len() - 1);
-        let wait = match &*self.field.text() {
-            "y" if self.opened.elapsed() > NOTICED => Some(Duration::ZERO),
-            "y" | "n" => Some(PAUSE),
-            _ => None,
-        };
-        self.deadline = wait.map(|wait| Instant::now() + wait);
+        let typed = self.field.text();
+        self.selected = (!typed.is_empty()).then(|| self.named().unwrap_or(self.choices.len() - 1));
     }
 
     /// The choice whose word or letter was typed.

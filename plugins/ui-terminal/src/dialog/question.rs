@@ -8,6 +8,10 @@ use harness_styled::{Line, Style, diff, markdown, plain};
 use super::{Closed, below};
 use crate::transcript::beneath;
 
+/// A longer question is part of the body, which is never cut.
+const MAX_TITLE_ROWS: usize = 2;
+
+#[expect(clippy::large_enum_variant, reason = "there is one at a time")]
 enum Control {
     Picker(Picker),
     Field(Composer),
@@ -46,20 +50,21 @@ impl QuestionForm {
     }
 
     pub fn body(&self, width: usize) -> Vec<Line> {
-        let parts = [markdown(&self.question.detail, width), diff(&self.question.diff, width)];
+        let Question { detail, diff: patch, .. } = &self.question;
+        let long = Some(self.text(width)).filter(|rows| rows.len() > MAX_TITLE_ROWS);
+        let parts = [markdown(detail, width), diff(patch, width), long.unwrap_or_default()];
         let parts = Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty()));
         parts.join(&Line::default())
     }
 
     pub fn controls(&mut self, width: usize, max_rows: usize) -> View {
-        let mut title = self.title(width);
-        title.truncate((max_rows / 2).max(1));
+        let title = self.title(width);
         let rows = max_rows.saturating_sub(title.len()).max(1);
         below(
             title,
             match &mut self.control {
                 Control::Picker(picker) => picker.view(width, rows),
-                Control::Field(field) => field.view(width, rows, "enter answers · esc dismisses"),
+                Control::Field(field) => field.view(width, rows, "enter answers · esc cancels"),
             },
         )
     }
@@ -95,6 +100,10 @@ impl QuestionForm {
     }
 
     fn title(&self, width: usize) -> Vec<Line> {
+        Some(self.text(width)).filter(|rows| rows.len() <= MAX_TITLE_ROWS).unwrap_or_default()
+    }
+
+    fn text(&self, width: usize) -> Vec<Line> {
         let lines = plain(&self.question.text, Style::BOLD);
         lines.iter().flat_map(|line| line.wrap(width, &Line::default())).collect()
     }

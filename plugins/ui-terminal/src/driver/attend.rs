@@ -201,6 +201,7 @@ impl Driver {
             self.cancel();
         }
         self.queue.push_back(Task::Rest(reply.into()));
+        self.show_waiting();
     }
 
     fn enqueue(&mut self, text: String) {
@@ -221,24 +222,19 @@ impl Driver {
         let letters = self.cx.service::<Inbox>().take(vec![Kind::Steering]).await;
         let mut texts = Vec::from_iter(letters.iter().flatten().map(|it| typed(&it.message)));
         self.letters.retain(|letter| letter.kind != Kind::Steering);
-        self.queue.retain(|task| match task {
-            Task::Typed(text) if with_queue => {
-                texts.push(text.clone());
-                false
-            }
-            _ => true,
-        });
-        self.tell(News::Draft(texts.join("\n")));
+        if with_queue {
+            texts.extend(self.queue.iter().filter_map(Task::text));
+            self.queue.retain(|task| task.text().is_none());
+        }
+        self.tell(News::Drafts(texts));
         self.show_waiting();
     }
 
     pub(super) fn show_waiting(&self) {
         let steering = self.letters.iter().filter(|letter| letter.kind == Kind::Steering);
         let steering = steering.map(|it| Waiting { text: typed(&it.message), is_steering: true });
-        let queued = self.queue.iter().filter_map(|task| match task {
-            Task::Typed(text) => Some(Waiting { text: text.clone(), is_steering: false }),
-            Task::Rest(_) => None,
-        });
+        let queued = self.queue.iter().filter_map(Task::text);
+        let queued = queued.map(|text| Waiting { text, is_steering: false });
         self.tell(News::Waiting(steering.chain(queued).collect()));
     }
 
@@ -272,8 +268,9 @@ fn feed<T: Payload>(
 }
 
 /// The words of a message, without its files.
-fn typed(message: &Message) -> String {
+pub fn typed(message: &Message) -> String {
     match message.parts.first() {
+        _ if !message.shown.is_empty() => message.shown.clone(),
         Some(Part::Text(words)) => words.text.clone(),
         _ => String::new(),
     }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use harness_composer::mentions;
-use harness_front::attach::{Attachments, is_media_name};
+use harness_front::attach::{Attachments, is_media};
 use harness_front::reload::Remark;
 use harness_sdk::command::Invocation;
 use harness_sdk::prelude::*;
@@ -29,14 +29,14 @@ pub async fn message(
     let (mut files, mut seen) = (Attachments::default(), HashSet::new());
     files.add_flagged(cx, flagged).await?;
     let paths = mentions(&text).into_iter().filter(|path| seen.insert(path.clone()));
-    for path in Vec::from_iter(paths.take(MAX_MENTIONS)) {
-        let no_file = [code::NOT_FOUND, code::UNAVAILABLE, IS_FOLDER, NOT_FOLDER];
-        match attach(cx, &mut files, &path).await {
-            Err(error) if !no_file.iter().any(|code| error.is(code)) => {
-                let text = format!("@{path} is not attached: {}", error.message);
-                let _ = news.unbounded_send(News::Remarks(vec![Remark { text, is_warning: true }]));
-            }
-            _ => {}
+    let paths = Vec::from_iter(paths.take(MAX_MENTIONS));
+    for path in &paths {
+        let Err(error) = attach(cx, &mut files, path).await else { continue };
+        let is_no_file = [code::NOT_FOUND, IS_FOLDER, NOT_FOLDER].iter().any(|code| error.is(code));
+        // `@alice` and the decorators of pasted code were never meant for files.
+        if !is_no_file || path.contains(['.', '/']) && !text.contains('\n') {
+            let text = format!("@{path} is not attached: {}", error.message);
+            let _ = news.unbounded_send(News::Remarks(vec![Remark { text, is_warning: true }]));
         }
     }
     files.after(Some(text)).ok_or_else(|| Error::config("there is no prompt"))
@@ -64,5 +64,5 @@ fn own_picture(path: &str) -> Option<PathBuf> {
         Some(rest) => std::env::home_dir()?.join(rest),
         None => Path::new(path).into(),
     };
-    (path.is_absolute() && is_media_name(&path) && path.is_file()).then_some(path)
+    (path.is_absolute() && is_media(&path)).then_some(path)
 }

@@ -22,6 +22,7 @@ struct Call {
     began: (Instant, u64),
     /// The approval that it waits for.
     approval: Option<String>,
+    was_approved: bool,
     tail: String,
 }
 
@@ -40,6 +41,7 @@ impl Calls {
             called,
             began: (Instant::now(), time),
             approval: None,
+            was_approved: false,
             tail: String::new(),
         });
     }
@@ -61,7 +63,7 @@ impl Calls {
 
     pub fn release(&mut self, approval: &str, time: u64) {
         for call in self.running.iter_mut().filter(|it| it.approval.as_deref() == Some(approval)) {
-            (call.approval, call.began) = (None, (Instant::now(), time));
+            (call.approval, call.was_approved, call.began) = (None, true, (Instant::now(), time));
         }
     }
 
@@ -85,9 +87,13 @@ impl Calls {
         let summary = finished.details["summary"].as_str().filter(|_| verdict.is_empty());
         let took = took.filter(|took| *took >= NOTICEABLE).map(duration).unwrap_or_default();
         let subject = call.as_ref().map_or("", |call| &call.called.subject);
-        let facts = [summary.unwrap_or(verdict), &took];
-        let title = headline(Line::new(mark, style), &finished.name, subject, &facts, page.width);
         let text = message.results().next().map_or("", |result| result.text.trim_end());
+        let size =
+            (finished.status == Status::Ok && summary.is_none()).then(|| size(finished, text));
+        let approved =
+            if call.as_ref().is_some_and(|it| it.was_approved) { "approved" } else { "" };
+        let facts = [approved, summary.unwrap_or(verdict), &size.unwrap_or_default(), &took];
+        let title = headline(Line::new(mark, style), &finished.name, subject, &facts, page.width);
         let mut lines = vec![title.clone()];
         let patch = finished.details["diff"].as_str().filter(|patch| !patch.is_empty());
         let fold = match patch {
@@ -117,9 +123,19 @@ impl Calls {
         fold.into_iter().for_each(|fold| page.fold(fold));
     }
 
+    /// A call has no result if the process died during it.
+    pub fn close(&mut self, page: &mut Page) {
+        for Call { called, .. } in std::mem::take(self).running {
+            let mark = Line::new("✗", Style::YELLOW);
+            let title =
+                headline(mark, &called.name, &called.subject, &["outcome unknown"], page.width);
+            page.add(Block::Activity, vec![title]);
+        }
+    }
+
     pub fn live(&self, spinner: &str, width: usize) -> Vec<Line> {
         let mut lines = tail(&self.command_tail, width);
-        for Call { called, began, approval, tail: output } in &self.running {
+        for Call { called, began, approval, tail: output, .. } in &self.running {
             let (mark, time) = match (approval, began.0.elapsed().as_secs()) {
                 (Some(_), _) => ("?", String::new()),
                 (None, 0) => (spinner, String::new()),
@@ -151,14 +167,29 @@ fn headline(mark: Line, name: &str, subject: &str, facts: &[&str], width: usize)
     head.clip(width - facts.width()).then(facts)
 }
 
+/// How much a command's folded output holds.
+fn size(finished: &ToolFinished, text: &str) -> String {
+    match command_output(finished, text).map_or(0, |output| output.lines().count()) {
+        0 => String::new(),
+        1 => "1 line".into(),
+        lines => format!("{lines} lines"),
+    }
+}
+
+fn command_output<'a>(finished: &ToolFinished, text: &'a str) -> Option<&'a str> {
+    finished.details.get("exit_code")?;
+    let has_any = finished.details["output_bytes"] != 0;
+    Some(
+        text.rsplit_once("[exit status ")
+            .map_or(text, |(output, _)| if has_any { output } else { "" }),
+    )
+}
+
 /// Why a call failed: a command says that at its end, and any other at the start.
 fn excerpt(finished: &ToolFinished, text: &str, width: usize) -> Vec<Line> {
     match finished.status {
         Status::Ok | Status::Interrupted => Vec::new(),
-        Status::Error if finished.details.get("exit_code").is_some() => {
-            let without_status = text.rsplit_once("[exit status ").map(|(output, _)| output);
-            tail(without_status.unwrap_or(text), width)
-        }
+        Status::Error if let Some(output) = command_output(finished, text) => tail(output, width),
         // That line of a refusal is only for the model.
         _ => {
             let lines = text.lines().take(3).filter(|line| !line.starts_with("Nothing ran."));

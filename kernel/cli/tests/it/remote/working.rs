@@ -180,6 +180,9 @@ fn a_command_and_a_read_each_cost_one_round_trip() {
     let [_, command, text] = results(&server);
     assert_has(&command, &["out\nerr\n", OK]);
     assert_has(&text, &["walrus"]);
-    // The sandbox is asked about once. A file tool finds out where its path leads, for the rules.
-    assert_eq!(Vec::from_iter(trips.try_iter().skip(1)), ["info run", "run", "resolve read"]);
+    // The sandbox is asked about once, and one checkpoint taken. A file tool finds out where its path leads, for the rules.
+    assert_eq!(
+        Vec::from_iter(trips.try_iter().skip(1)),
+        ["info snapshot run", "run", "resolve read"]
+    );
 }

@@ -24,6 +24,8 @@ fn rewind_previews_and_then_takes_back_files_and_conversation() {
     screen.say("change it");
     screen.settle_after("Changed.");
     screen.say("/rewind last");
+    screen.wait_for("❯ 1. ");
+    screen.press("\r");
     screen.wait_for("+ old");
     assert_has(&screen.text(), &["a.txt", "- new"]);
     assert_eq!(project.read("a.txt"), b"new\n");
@@ -53,7 +55,7 @@ fn the_todo_list_is_in_view_while_it_has_open_items() {
     ]);
     let mut screen = Screen::open(&project, &server, &[]);
     screen.say("work");
-    screen.wait_for("  [x] Read it\n  [>] Fix it");
+    screen.wait_for("  ✓ Read it\n  ▸ Fix it");
     project.write("go", "");
     screen.settle_after("Over.");
     screen.wait_until("no list", |screen| !screen.text().contains("Fix it"));
@@ -71,7 +73,7 @@ fn the_agent_asks_and_esc_cancels_its_turn() {
     let (project, server) = (Project::linked(), ModelServer::start([ask(), ask(), ask()]));
     let mut screen = Screen::open(&project, &server, &[]);
     screen.say("build it");
-    for (number, keys) in [&format!("{DOWN}\r"), "my own\r", ESC].into_iter().enumerate() {
+    for (number, keys) in [&format!("{DOWN}\r"), "1st my own\r", ESC].into_iter().enumerate() {
         screen.wait_until("the question", |screen| {
             screen.text().matches("✓ ask_user").count() == number
                 && screen.text().contains("SQLite")
@@ -80,11 +82,25 @@ fn the_agent_asks_and_esc_cancels_its_turn() {
     }
     assert_has(
         &screen.settle_after("Interrupted"),
-        &["Which store? · Files", "Which store? · my own"],
+        &["Which store? · Files", "Which store? · 1st my own"],
     );
     screen.quit();
     let results = server.requests()[2].results();
-    assert!(results[0].contains("Files") && results[1].contains("my own"), "{results:?}");
+    assert!(results[0].contains("Files") && results[1].contains("1st my own"), "{results:?}");
+}
+
+#[test]
+fn a_long_question_is_shown_to_its_end() {
+    let question = "Some background.\n".repeat(30) + "May I drop the table?";
+    let ask = Reply::call("ask_user", json!({ "question": question, "choices": ["Yes", "No"] }));
+    let (project, server) = (Project::linked(), ModelServer::start([ask]));
+    let mut screen = Screen::open(&project, &server, &[]);
+    screen.say("tidy");
+    screen.wait_for("1. Yes");
+    assert_has(&screen.text(), &[&question]);
+    screen.press(ESC);
+    screen.settle_after("Interrupted");
+    screen.quit();
 }
 
 #[test]
@@ -100,7 +116,7 @@ fn shift_tab_plans_and_an_approved_plan_goes_on() {
     screen.wait_for("1. Write a");
     assert_has(&screen.text(), &["✗ write_file a · denied"]);
     assert!(!project.path("a").exists());
-    screen.press("1");
+    screen.press("1\r");
     screen.settle_after("Over.");
     screen.wait_until("no badge", |screen| !screen.text().contains("plan mode · "));
     screen.quit();
@@ -121,7 +137,7 @@ fn a_job_that_ends_wakes_the_idle_agent() {
     screen.settle_after("Started.");
     screen.wait_for("1 job · scripted");
     project.write("go", "");
-    screen.settle_after("It ended.");
+    assert_has(&screen.settle_after("It ended."), &["job 1 has ended"]);
     screen.wait_until("no badge", |screen| !screen.text().contains("1 job · "));
     screen.quit();
 }

@@ -4,7 +4,7 @@ use harness_testkit::{ModelServer, Reply};
 use serde_json::json;
 
 use super::held_command;
-use crate::screen::{DOWN, ESC, Screen};
+use crate::screen::{DOWN, ESC, Screen, UP};
 use crate::support::{Project, assert_has};
 
 fn remove(name: &str) -> Reply {
@@ -24,17 +24,17 @@ fn an_approval_shows_the_command_and_the_rule_and_rings() {
     screen.wait_for("│ rm a");
     assert_has(
         &screen.text(),
-        &["bash needs approval", "rule: bash(rm a)", "❯ y  Yes, once", "always allow"],
+        &["bash needs approval", "rule: bash(rm a)", "y  Yes, once", "a  Always"],
     );
     assert!(screen.raw().contains('\x07') && project.path("a").exists());
-    screen.press("y");
+    screen.press("y\r");
 
     screen.wait_for("│ rm b");
     screen.press("you must not\r");
     screen.wait_for("│ rm c");
-    screen.press(&format!("{DOWN}{DOWN}\r"));
+    screen.press(&format!("{DOWN}{DOWN}{DOWN}\r"));
     let text = screen.settle_after("Over.");
-    assert_has(&text, &["✓ bash rm a", "✗ bash rm b · denied", "allowed from now on"]);
+    assert_has(&text, &["✓ bash rm a · approved", "✗ bash rm b · denied", "allowed from now on"]);
     assert!(!text.contains("Allow?"), "{text}");
     screen.quit();
     assert_eq!(["a", "b", "c"].map(|name| project.path(name).exists()), [false, true, false]);
@@ -65,7 +65,7 @@ fn a_tall_diff_is_shown_whole_and_esc_refuses_it() {
 }
 
 #[test]
-fn an_approval_leaves_a_draft_alone() {
+fn an_approval_leaves_a_draft_alone_and_a_stray_enter_answers_nothing() {
     let project = Project::linked();
     project.write("a", "");
     let server = ModelServer::start([held_command(), remove("a"), Reply::text("Over.")]);
@@ -75,7 +75,9 @@ fn an_approval_leaves_a_draft_alone() {
     screen.write("half a thou");
     project.write("go", "");
     screen.wait_for("│ rm a");
-    screen.press("n");
+    screen.press(&format!("\x1b[13u\x1b[13u{UP}"));
+    screen.wait_for("❯ n  No");
+    screen.press("\r");
     screen.wait_for("Over.");
     screen.wait_until("the draft", |screen| screen.cursor_row() == "› half a thou");
     screen.press("\x03");

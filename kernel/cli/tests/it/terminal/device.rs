@@ -83,7 +83,8 @@ fn a_closed_window_ends_the_turn_and_its_command() {
     let Terminal { keyboard_and_screen, run, .. } = screen.terminal;
     drop(keyboard_and_screen);
     assert_eq!(run.wait().status, Some(130));
-    assert_eq!(project.events().last().unwrap()["data"]["status"], "cancelled");
+    let end = project.events().into_iter().find(|event| event["type"] == "turn/end");
+    assert_eq!(end.unwrap()["data"]["status"], "cancelled");
 }
 
 #[test]

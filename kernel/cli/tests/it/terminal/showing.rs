@@ -1,6 +1,7 @@
 //! What a turn looks like.
 
 use harness_testkit::{ModelServer, Reply};
+use rustix::process::Signal;
 use serde_json::json;
 use vt100::Color;
 
@@ -65,7 +66,10 @@ fn a_call_is_a_line_with_live_output_and_the_rest_is_folded() {
     screen.wait_for("scripted · context 25% of 200k · cost unknown · sandbox ");
     let text = screen.text();
     assert_has(&text, &["∴ Thought", "✓ read_file a.txt · 2 lines", "✓ edit_file a.txt · +1 -1"]);
-    assert_has(&text, &["✓ bash echo", "✗ bash echo went", "exit 3", "│ went 2 wrong"]);
+    assert_has(
+        &text,
+        &["✓ bash echo", "done · 1 line", "✗ bash echo went", "exit 3", "│ went 2 wrong"],
+    );
     assert!(!text.contains("leaping") && !text.contains("│ waiting"), "{text}");
     assert_eq!(screen.cell("- two").fgcolor(), Color::Idx(1));
     assert_eq!(screen.cell("+ three").fgcolor(), Color::Idx(2));
@@ -123,6 +127,32 @@ fn no_color_leaves_out_every_colour() {
         styles.flat_map(|codes| codes.split(';')).filter_map(|code| code.parse::<u8>().ok());
     assert_eq!(codes.find(|code| *code >= 30), None);
     screen.quit();
+}
+
+#[test]
+fn a_retry_counts_down_in_place_and_an_empty_answer_is_named() {
+    let busy = Reply::error(503, "too busy").header("retry-after", "2");
+    let (project, server) = (Project::linked(), ModelServer::start([busy, Reply::text(" ")]));
+    let mut command = project.harness(&server);
+    command.env("HARNESS_LLM_RETRY_MAX_TRIES", "2");
+    let mut screen = Screen::start(command, (80, 24));
+    screen.say("go");
+    screen.wait_for("Try 2 in ");
+    assert_has(&screen.text(), &["too busy"]);
+    assert!(!screen.settle_after("without an answer").contains("too busy"));
+    screen.quit();
+}
+
+#[test]
+fn a_call_that_a_crash_cut_off_is_shown_on_resume() {
+    let (project, server) = (Project::linked(), ModelServer::start([held_command()]));
+    let mut screen = Screen::open(&project, &server, &[]);
+    screen.say("go");
+    screen.wait_for("│ waiting");
+    screen.terminal.run.signal(Signal::KILL);
+    screen.terminal.run.wait();
+    let screen = Screen::open(&project, &server, &["--continue"]);
+    assert_has(&screen.quit(), &["✗ bash echo", "outcome unknown"]);
 }
 
 #[test]

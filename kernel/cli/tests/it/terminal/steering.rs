@@ -77,6 +77,27 @@ fn a_file_that_is_sent_as_steering_is_fenced_like_any_other() {
 }
 
 #[test]
+fn esc_stops_all_that_waits_and_never_joins_a_command_to_a_prompt() {
+    let (project, server) = (Project::linked(), ModelServer::start([Reply::hang()]));
+    let mut screen = Screen::open(&project, &server, &[]);
+    screen.say("start");
+    server.wait_for(1);
+    for (line, key, sign) in
+        [("!echo one", "\t", "!echo one"), ("/plan touch up", "\r", "touch up")]
+    {
+        screen.write(line);
+        screen.press(key);
+        screen.wait_for(&format!("↳ queued: {sign}"));
+    }
+    screen.press(ESC);
+    screen.wait_for("Interrupted");
+    assert_has(&screen.text(), &["not run: !echo one", "\n› touch up\n"]);
+    screen.press("\x03");
+    screen.quit();
+    assert_eq!(server.requests().len(), 1);
+}
+
+#[test]
 fn a_prompt_typed_right_after_esc_is_the_next_turn() {
     let (project, server) =
         (Project::linked(), ModelServer::start([Reply::hang(), Reply::text("Here.")]));

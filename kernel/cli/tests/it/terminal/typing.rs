@@ -141,7 +141,7 @@ fn files_complete_and_are_attached() {
     project.write("src/deep/my notes.txt", "the contents");
     project.write("shot.png", picture());
     let dropped = project.write(project.root.join("on desk.png"), picture());
-    let private = project.write(project.root.join("private.txt"), "not for the model");
+    let private = project.write(project.root.join("private.png"), "not for the model");
     let mut screen = Screen::open(&project, &server, &[]);
     screen.write("see @mynot");
     screen.wait_for("src/deep/my notes.txt");
