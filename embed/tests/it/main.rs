@@ -82,17 +82,18 @@ async fn a_turn_streams_typed_events_from_a_workspace_of_its_own() {
     let harness = tokio::spawn(builder.start()).await.unwrap().unwrap();
     let mut session = harness.session().await.unwrap();
     let mut turn = session.stream("look").await.unwrap();
-    let (mut text, mut results, mut last) = (String::new(), Vec::new(), String::new());
+    let (mut text, mut results, mut others) = (String::new(), Vec::new(), Vec::new());
     while let Some(event) = turn.next().await {
         match event {
             Event::Text(more) => text += &more,
             Event::Restart => text.clear(),
             Event::ToolResult { text, .. } => results.push(text),
-            Event::Other(event) => last = event.kind.clone(),
+            Event::Other(event) => others.push(event.kind.clone()),
             _ => {}
         }
     }
-    assert_eq!((&*text, &*last), ("it says inside", "turn/end"));
+    assert_eq!(text, "it says inside");
+    assert_eq!(others[others.len() - 2..], ["turn/end", "checkpoint/after"]);
     assert!(results[0].contains("inside"), "{results:?}");
     assert!(results[1].contains(scratch.path("work").to_str().unwrap()), "{results:?}");
     assert_eq!(turn.outcome().await.unwrap().answer, text);

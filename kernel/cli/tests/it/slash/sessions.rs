@@ -57,7 +57,7 @@ fn the_pick_has_this_workspace_first() {
     let mut person = Person::at(project.harness(&server));
     person.on("you> ", "/resume").on("from 1 to 2: ", "1").on("2: 1\nyou> ", "more");
     let screen = person.leave_on(ANSWERED);
-    assert_has(&screen, &["heard near+more\n", "1. near  just now\n", "2. far  just now, in /"]);
+    assert_has(&screen, &["heard near+more\n", "1. near  just now · ", "2. far  just now, in /"]);
 }
 
 #[test]
