@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind, Read as _, Seek, SeekFrom};
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use harness_sdk::host::Host;
 use harness_sdk::prelude::*;
@@ -10,16 +11,20 @@ use harness_seams::fs::{self, Chunk, Entry, Fs, Kind};
 use harness_seams::scope::WORKSPACE;
 use harness_seams::tools::{Effect, Guards, POLICY_GUARD, ToolUse};
 
+use crate::reach;
 use crate::text::{self, Portion, Text};
 
 const MOST_ENTRIES: usize = 1000;
+/// What an entry of a listing counts for in [`Files::bytes_read`].
+const ENTRY_BYTES: u64 = 128;
 
 /// Whose files these are.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Side {
     /// The user's, on this machine. No scope binds them, so no path may come from the workspace.
+    /// A path that passes through one of the agent's folders is read as the workspace's.
     User,
-    /// Those that `fs` has, under the scope and the deny rules.
+    /// Those that `fs` has, under the scope and the deny and ask rules.
     Workspace,
 }
 
@@ -28,6 +33,9 @@ pub enum Side {
 pub struct Files {
     cx: Context,
     side: Side,
+    /// The real paths that the running call has claimed.
+    claimed: Vec<String>,
+    bytes_read: Arc<AtomicU64>,
 }
 
 /// Whether the name is that of a document. Links and imports may lead to nothing else.
@@ -42,7 +50,18 @@ pub fn is_prose(path: &str) -> bool {
 impl Files {
     /// Reaches them with this call's scope.
     pub fn new(cx: &Context, side: Side) -> Self {
-        Self { cx: cx.clone(), side }
+        Self { cx: cx.clone(), side, claimed: Vec::new(), bytes_read: Arc::default() }
+    }
+
+    /// The rules have had their say on this call's claims, and the person may have approved them.
+    #[must_use]
+    pub fn cleared_by(self, call: &ToolUse) -> Self {
+        Self { claimed: call.claims.iter().map(|claim| claim.target.clone()).collect(), ..self }
+    }
+
+    /// How much has been read and listed so far, also in vain.
+    pub fn bytes_read(&self) -> u64 {
+        self.bytes_read.load(Ordering::Relaxed)
     }
 
     /// The path as a person would write it.
@@ -57,39 +76,46 @@ impl Files {
 
     /// As [`Files::text`], but it refuses a link to what is not a document.
     pub async fn prose(&self, path: &str, portion: Portion) -> Result<Option<Text>> {
-        let Some(chunk) = self.bytes(path, portion).await? else { return Ok(None) };
+        let Some((side, chunk)) = self.read(path, portion).await? else { return Ok(None) };
         if !is_prose(&chunk.path) {
             let cause = format!("it is a link to {}", self.shown(&chunk.path));
             return Err(Error::new(code::DENIED, cause).remedy("link to a Markdown or text file"));
         }
-        self.decoded(chunk, portion).await.map(Some)
+        self.decoded(side, chunk, portion).await.map(Some)
     }
 
     /// Text in any encoding. `None` if there is no such file.
     pub async fn text(&self, path: &str, portion: Portion) -> Result<Option<Text>> {
-        let Some(chunk) = self.bytes(path, portion).await? else { return Ok(None) };
-        self.decoded(chunk, portion).await.map(Some)
+        let Some((side, chunk)) = self.read(path, portion).await? else { return Ok(None) };
+        self.decoded(side, chunk, portion).await.map(Some)
     }
 
     /// `None` if there is no such file.
     pub async fn bytes(&self, path: &str, portion: Portion) -> Result<Option<Chunk>> {
-        let read = match self.side {
+        Ok(self.read(path, portion).await?.map(|(_, chunk)| chunk))
+    }
+
+    async fn read(&self, path: &str, portion: Portion) -> Result<Option<(Side, Chunk)>> {
+        let Some((side, path)) = if_there(self.route(path).await)? else { return Ok(None) };
+        let read = match side {
             Side::User => self.here(path, move |path| read_here(path, portion)).await,
             Side::Workspace => {
                 let request = fs::Read::new(path).offset(portion.offset).limit(portion.limit);
                 self.cx.service::<Fs>().read(request).await
             }
         };
-        let chunk = if_there(read)?;
-        if let (Some(chunk), Side::Workspace) = (&chunk, self.side) {
+        let Some(chunk) = if_there(read)? else { return Ok(None) };
+        self.bytes_read.fetch_add(chunk.bytes.len() as u64, Ordering::Relaxed);
+        if side == Side::Workspace && !self.claimed.contains(&chunk.path) {
             self.pass_rules(&chunk.path).await?;
         }
-        Ok(chunk)
+        Ok(Some((side, chunk)))
     }
 
     /// A folder's first entries, by name, less those that begin with a dot. It need not exist.
     pub async fn list(&self, path: &str) -> Result<Vec<Entry>> {
-        let listed = match self.side {
+        let Some((side, path)) = if_there(self.route(path).await)? else { return Ok(Vec::new()) };
+        let listed = match side {
             Side::User => self.here(path, list_here).await,
             Side::Workspace => {
                 let request = fs::List::new(path).limit(MOST_ENTRIES);
@@ -97,22 +123,24 @@ impl Files {
             }
         };
         let mut entries = if_there(listed)?.unwrap_or_default();
+        self.bytes_read.fetch_add(entries.len() as u64 * ENTRY_BYTES, Ordering::Relaxed);
         entries.retain(|entry| !entry.name.starts_with('.'));
         Ok(entries)
     }
 
-    async fn decoded(&self, chunk: Chunk, portion: Portion) -> Result<Text> {
+    async fn decoded(&self, side: Side, chunk: Chunk, portion: Portion) -> Result<Text> {
         let binary = || Error::new(code::INVALID, "it is binary").remedy("save it as UTF-8 text");
         let text = text::decode(&chunk.bytes).ok_or_else(binary)?;
         let lacks_end = portion.offset + (chunk.bytes.len() as u64) < chunk.size;
         let lines = text::whole_lines(&text, portion.offset > 0, lacks_end);
         let text = text::masked(&self.cx, &chunk.path, lines).await?;
-        Ok(Text { text, size: chunk.size, is_cut: !chunk.is_whole(), path: chunk.path })
+        Ok(Text { text, side, size: chunk.size, is_cut: !chunk.is_whole(), path: chunk.path })
     }
 
-    /// Deny rules bind the scope only while a tool runs, so their guard is asked here.
+    /// Rules bind the scope only while a tool runs, so their guard is asked here. `unasked` tells it
+    /// that nobody has approved the read, so that it refuses on an ask rule too.
     async fn pass_rules(&self, real: &str) -> Result<()> {
-        let call = ToolUse::new("", "read_file", json!({ "path": real }))
+        let call = ToolUse::new("", "read_file", json!({ "path": real, "unasked": true }))
             .effect(Effect::Read)
             .subject("path")
             .claims([Claim::new(claim::Kind::Read, real).given(real)]);
@@ -132,18 +160,28 @@ impl Files {
         self.cx.service::<Host>().about(()).await.is_ok_and(|host| host.files.contains(&plugins))
     }
 
-    async fn here<T: Send + 'static>(
-        &self,
-        path: &str,
-        work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
-    ) -> Result<T> {
+    /// The side that is to read `path`, and the path to give it.
+    async fn route(&self, path: &str) -> Result<(Side, String)> {
+        if self.side == Side::Workspace {
+            return Ok((Side::Workspace, path.into()));
+        }
         // Most of these paths don't exist, and finding that is not worth a thread.
         std::fs::metadata(path).map_err(explained)?;
         if !self.heeds_user().await {
             return Err(explained(ErrorKind::NotFound.into()));
         }
-        let path = Path::new(path).to_owned();
-        self.cx.blocking(move || work(&path).map_err(explained)).await
+        Ok(match reach::entrance(&self.cx, Path::new(path)) {
+            Some(inside) => (Side::Workspace, inside.to_string_lossy().into()),
+            None => (Side::User, path.into()),
+        })
+    }
+
+    async fn here<T: Send + 'static>(
+        &self,
+        path: String,
+        work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.cx.blocking(move || work(Path::new(&path)).map_err(explained)).await
     }
 }
 

@@ -5,6 +5,8 @@ use harness_encoding::{ascii_compatible, bare_utf16, is_binary, sample};
 use harness_sdk::prelude::*;
 use harness_seams::secrets::{Secrets, Unmask};
 
+use crate::Side;
+
 /// The part of a file that is wanted.
 #[derive(Clone, Copy)]
 pub struct Portion {
@@ -30,6 +32,8 @@ impl Portion {
 pub struct Text {
     /// The file's real path.
     pub path: String,
+    /// Whose it turned out to be.
+    pub side: Side,
     /// With `\n` for every line end, and masks for secrets.
     pub text: String,
     /// The whole file's size in bytes.

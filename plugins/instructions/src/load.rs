@@ -70,7 +70,7 @@ async fn look(cx: &Context, config: &Config, places: Vec<Place>) -> Vec<(Place, 
     let looks = places.into_iter().map(|place| async move {
         let attempts = config.names.iter().map(|name| {
             let path = place.folder.join(name);
-            attempt(cx, config, &place, path.clone(), path)
+            attempt(cx, config, &place, None, path)
         });
         let attempts = join_all(attempts.collect::<Vec<_>>()).await;
         (place, attempts)
@@ -82,11 +82,11 @@ async fn attempt(
     cx: &Context,
     config: &Config,
     place: &Place,
-    asker: PathBuf,
+    asker: Option<&Text>,
     path: PathBuf,
 ) -> Attempt {
     let name = path.to_string_lossy().into_owned();
-    let files = match place.files(cx, &asker, &path) {
+    let files = match place.files(cx, asker, &path) {
         Ok(files) => files,
         Err(error) => return Attempt { name, text: Err(error) },
     };
@@ -142,8 +142,7 @@ impl Loaded {
                 ));
             }
             imports_left -= paths.len();
-            let asker = Path::new(&file.path);
-            let tries = paths.into_iter().map(|it| attempt(cx, config, &place, asker.into(), it));
+            let tries = paths.into_iter().map(|it| attempt(cx, config, &place, Some(&file), it));
             for import in join_all(tries.collect::<Vec<_>>()).await {
                 pending.extend(self.admit(import, &name));
             }

@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use futures::future::join_all;
-use harness_guidance::{Files, Side};
+use harness_guidance::{Files, Side, Text, entrance};
 use harness_sdk::prelude::*;
 use harness_seams::claim::{Claim, Kind};
 use harness_seams::fs::{Fs, Metadata, Stat};
@@ -67,14 +67,15 @@ impl Place {
     }
 
     /// What reads `path` for the file `asker`. Only what the agent can't have written may lead to
-    /// the parts of the repository that the agent can't read.
-    pub fn files(&self, cx: &Context, asker: &Path, path: &Path) -> Result<Files> {
-        if self.is_users() {
+    /// what the agent can't read. With no asker, `path` is the folder's own file.
+    pub fn files(&self, cx: &Context, asker: Option<&Text>, path: &Path) -> Result<Files> {
+        if asker.map_or(self.is_users(), |asker| asker.side == Side::User) {
             return Ok(Files::new(cx, Side::User));
         }
+        let asker = asker.map_or(path, |asker| Path::new(&asker.path));
         let is_beyond = |path| !cx.scope().readable().iter().any(|it| Path::starts_with(path, it));
         match &self.root {
-            Some(root) if is_beyond(asker) && is_beyond(path) => {
+            Some(root) if is_beyond(asker) && is_beyond(path) && entrance(cx, path).is_none() => {
                 Ok(Files::new(&permitted(cx, root)?, Side::Workspace))
             }
             _ => Ok(Files::new(cx, Side::Workspace)),

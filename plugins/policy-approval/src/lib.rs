@@ -108,7 +108,7 @@ async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
             bars::run(own.clone(), cx, call, next)
         })?;
     }
-    let check = handler!(cx, policy, |cx, call: ToolUse| policy.denial(&cx, &call).await);
+    let check = handler!(cx, policy, |cx, call: ToolUse| policy.objection(&cx, &call).await);
     cx.contribute::<Guards>(&Guard::new(POLICY_GUARD, check))?;
     if policy.deny.iter().any(rule::Rule::is_bare) {
         let hide = handler!(cx, policy, |_, tool: Offered| policy.hides(&tool.name));

@@ -73,6 +73,24 @@ impl Policy {
             .then(|| format!("the deny rule `{}` forbids {}", found.rule, found.what))
     }
 
+    /// The guard's answer. A plugin that reads a file for the model outside any call can ask nobody,
+    /// and says so with no id and the argument `unasked`. Then an ask rule on the path refuses too.
+    pub async fn objection(&self, cx: &Context, call: &ToolUse) -> Option<String> {
+        let denial = self.denial(cx, call).await;
+        let is_unasked = call.id.is_empty() && call.arguments["unasked"] == true;
+        if denial.is_some() || !is_unasked || self.ask.is_empty() || self.mode == Mode::Allow {
+            return denial;
+        }
+        let case = Case::new(self, cx, call).await;
+        // A bare rule is about a tool's calls, and this is none.
+        for rule in self.ask.iter().filter(|rule| !rule.is_bare()) {
+            if let Some(found) = case.strongest(std::slice::from_ref(rule)).await {
+                return Some(format!("the ask rule `{rule}` wants approval for {}", found.what));
+            }
+        }
+        case.vouch().err().map(|outage| outage.message.clone())
+    }
+
     /// Whether the call runs commands, and they would need no rule even with no sandbox.
     pub async fn only_reads(&self, cx: &Context, mut call: ToolUse) -> bool {
         call.claims.iter_mut().for_each(|claim| claim.confined = false);

@@ -1,12 +1,14 @@
 //! What the model gets of a skill: its instructions, and the other files in its folder.
 
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use futures::future::{join_all, try_join_all};
 use harness_guidance::{Files, Portion, Side};
 use harness_sdk::prelude::*;
+use harness_seams::claim::Claim;
 use harness_seams::fs::{Expect, Fs, Kind, Write};
 use harness_seams::scope::{DATA, DATA_VARIABLE, WRITABLE};
+use harness_seams::tools::ToolUse;
 
 use crate::find::{MAIN_FILE, Recipe};
 
@@ -41,21 +43,46 @@ pub async fn instructions(cx: &Context, skill: &Recipe, body: &str) -> String {
     text
 }
 
-/// One of its files, by a path from its folder.
-pub async fn file(cx: &Context, skill: &Recipe, name: &str) -> Result<String> {
-    let outside = || {
-        Error::new(code::DENIED, format!("`{name}` is not one of the skill's files"))
-            .remedy("give a path from the skill's folder, as the skill lists it")
-    };
-    let folder = skill.folder.as_deref().ok_or_else(outside)?;
-    let path = folder.join(name);
-    if !lies_in(&path, folder) {
-        return Err(outside());
+/// The read that loading the skill, or its file `name`, comes to. The user's files are beyond rules.
+pub async fn claim(cx: &Context, skill: &Recipe, name: Option<&str>) -> Result<Option<Claim>> {
+    if skill.side == Side::User {
+        return Ok(None);
     }
-    let (files, portion) = (Files::new(cx, skill.side), Portion::start(MAX_FILE_BYTES));
+    let Some(name) = name else { return Claim::read(cx, &skill.path).await.map(Some) };
+    let (folder, path) = locate(skill, name)?;
+    let claim = Claim::read(cx, &path.to_string_lossy()).await?;
+    if lies_in(claim.target.as_ref(), folder) { Ok(Some(claim)) } else { Err(outside(name)) }
+}
+
+/// Fails if a link was changed after the call was judged.
+pub fn check_claimed(call: &ToolUse, side: Side, real: &str) -> Result<()> {
+    if side == Side::User || call.claims.iter().any(|claim| claim.target == real) {
+        return Ok(());
+    }
+    Err(Error::new(code::CONFLICT, "the skill has just changed").remedy("load it again"))
+}
+
+/// The skill's folder, and the path of `name` in it.
+fn locate<'a>(skill: &'a Recipe, name: &str) -> Result<(&'a Path, PathBuf)> {
+    let located = skill.folder.as_deref().map(|folder| (folder, folder.join(name)));
+    located.filter(|(folder, path)| lies_in(path, folder)).ok_or_else(|| outside(name))
+}
+
+fn outside(name: &str) -> Error {
+    Error::new(code::DENIED, format!("`{name}` is not one of the skill's files"))
+        .remedy("give a path from the skill's folder, as the skill lists it")
+}
+
+/// One of its files, by a path from its folder.
+pub async fn file(cx: &Context, call: &ToolUse, skill: &Recipe, name: &str) -> Result<String> {
+    let (folder, path) = locate(skill, name)?;
+    let files = Files::new(cx, skill.side).cleared_by(call);
+    let portion = Portion::start(MAX_FILE_BYTES);
     let read = files.text(&path.to_string_lossy(), portion).await;
     let read = read.map_err(|error| error.context(format_args!("cannot read `{name}`")))?;
-    let file = read.filter(|file| lies_in(file.path.as_ref(), folder)).ok_or_else(outside)?;
+    let file =
+        read.filter(|file| lies_in(file.path.as_ref(), folder)).ok_or_else(|| outside(name))?;
+    check_claimed(call, file.side, &file.path)?;
     Ok(match file.is_cut {
         true => {
             format!("{}\n[Cut: it has {} bytes. Use read_file for more.]", file.text, file.size)
@@ -73,6 +100,7 @@ fn lies_in(path: &Path, folder: &Path) -> bool {
 /// Each regular file's path from the folder, and its size. Those nearest the top come first.
 async fn others(files: &Files, folder: &Path) -> Vec<(String, u64)> {
     let (mut found, mut level) = (Vec::new(), vec![String::new()]);
+    let mut folders_left = MOST_FILES;
     for _ in 0..MOST_DEEP {
         let paths = level.iter().map(|below| folder.join(below).to_string_lossy().into_owned());
         let lists = paths.map(|path| async move { files.list(&path).await.unwrap_or_default() });
@@ -89,7 +117,8 @@ async fn others(files: &Files, folder: &Path) -> Vec<(String, u64)> {
                 }
             }
         }
-        level.truncate(if found.len() > MOST_FILES { 0 } else { MOST_FILES });
+        level.truncate(if found.len() > MOST_FILES { 0 } else { folders_left });
+        folders_left -= level.len();
     }
     found
 }

@@ -19,6 +19,9 @@ const MAX_DESCRIPTION: usize = 1024;
 const MOST_DEEP: usize = 3;
 /// Files and folders looked at below one place.
 const MOST_VISITS: usize = 500;
+/// Nothing more is read below one place once this much has been.
+const MAX_PLACE_BYTES: u64 = 4 << 20;
+const VISITS_AT_ONCE: usize = 32;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Sort {
@@ -32,6 +35,7 @@ pub struct Recipe {
     pub name: String,
     pub description: String,
     pub document: Document,
+    /// One that the agent could have written is the workspace's, wherever it was found.
     pub side: Side,
     /// The real path of its Markdown file.
     pub path: String,
@@ -56,7 +60,7 @@ pub async fn all(cx: &Context, config: &Config, sorts: &[Sort]) -> (Vec<Recipe>,
     let searches = places(cx, config).into_iter().flat_map(|(side, base)| {
         sorts.iter().map(move |sort| {
             let (sort, base) = (*sort, base.clone());
-            async move { Search { cx, files: Files::new(cx, side), side, sort }.run(&base).await }
+            async move { Search { cx, files: Files::new(cx, side), sort }.run(&base).await }
         })
     });
     let (mut recipes, mut report) = (Vec::<Recipe>::new(), Report::default());
@@ -100,7 +104,6 @@ fn places(cx: &Context, config: &Config) -> Vec<(Side, PathBuf)> {
 struct Search<'a> {
     cx: &'a Context,
     files: Files,
-    side: Side,
     sort: Sort,
 }
 
@@ -119,13 +122,18 @@ impl Search<'_> {
         for _ in 0..=MOST_DEEP {
             if level.len() > left {
                 level.truncate(left);
-                let cause = format!("it has over {MOST_VISITS} entries");
-                let error = Error::failed(cause).remedy("remove some");
-                found.push((format!("part of {}", self.files.shown(&top)), Err(error)));
+                found.push(self.excess(&top, &format!("{MOST_VISITS} entries")));
             }
             left -= level.len();
-            let visits = level.iter().map(|below| self.visit(&top, below));
-            let visits = join_all(visits.collect::<Vec<_>>()).await;
+            let mut visits = Vec::new();
+            for batch in level.chunks(VISITS_AT_ONCE) {
+                if self.files.bytes_read() > MAX_PLACE_BYTES {
+                    found.push(self.excess(&top, &format!("{} MiB", MAX_PLACE_BYTES >> 20)));
+                    break;
+                }
+                let batch = batch.iter().map(|below| self.visit(&top, below));
+                visits.extend(join_all(batch.collect::<Vec<_>>()).await);
+            }
             for (below, visit) in std::mem::take(&mut level).into_iter().zip(visits) {
                 let recipe = match visit {
                     Ok(Visit::Folder(entries)) => {
@@ -141,6 +149,11 @@ impl Search<'_> {
             }
         }
         found
+    }
+
+    fn excess(&self, top: &str, limit: &str) -> (String, Result<Recipe>) {
+        let error = Error::failed(format!("it has over {limit}")).remedy("remove some");
+        (format!("part of {}", self.files.shown(top)), Err(error))
     }
 
     fn wants(&self, entry: &Entry) -> bool {
@@ -190,7 +203,7 @@ impl Search<'_> {
                         "begin it with `description: WHAT IT DOES, AND WHEN` between lines of `---`",
                     )
                 })?;
-                (name.unwrap_or(folders_name.into()), description, self.folder(&file.path))
+                (name.unwrap_or(folders_name.into()), description, self.folder(&file))
             }
             Sort::Command => {
                 let name = below[1..].strip_suffix(".md").unwrap_or_default().replace('/', ":");
@@ -206,20 +219,20 @@ impl Search<'_> {
                 .remedy(format!("use up to {MAX_NAME} letters, digits, `-` and `_`")));
         }
         let description = description.chars().take(MAX_DESCRIPTION).collect();
-        let (sort, side, path) = (self.sort, self.side, file.path);
+        let (sort, side, path) = (self.sort, file.side, file.path);
         Ok(Recipe { sort, name, description, document, side, path, folder })
     }
 
     /// A link must not make a skill's folder of one that holds much else, such as the home folder.
-    fn folder(&self, real: &str) -> Option<PathBuf> {
-        let folder = Path::new(real.strip_suffix(MAIN_FILE)?.strip_suffix('/')?);
-        let holds_hidden = || {
+    fn folder(&self, file: &Text) -> Option<PathBuf> {
+        let folder = Path::new(file.path.strip_suffix(MAIN_FILE)?.strip_suffix('/')?);
+        let holds_more = || {
             let home = std::env::home_dir().and_then(|it| it.canonicalize().ok());
             let (home, scope) = (home.unwrap_or_default(), self.cx.scope());
-            let mut hidden = scope.barred(HIDDEN).iter();
-            hidden.any(|it| home.join(it.trim_start_matches("~/")).starts_with(folder))
+            let mut others = scope.barred(HIDDEN).iter().chain(scope.readable());
+            others.any(|it| home.join(it.trim_start_matches("~/")).starts_with(folder))
         };
-        (self.side == Side::Workspace || !holds_hidden()).then(|| folder.into())
+        (file.side == Side::Workspace || !holds_more()).then(|| folder.into())
     }
 }
 

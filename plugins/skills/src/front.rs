@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use harness_sdk::prelude::*;
 use saphyr_parser::{Event, Parser, ScanError};
 
+const MAX_BYTES: usize = 16 << 10;
+
 /// The top-level keys that have text for a value, and what follows them.
 #[derive(Debug, Default)]
 pub struct Document {
@@ -27,6 +29,12 @@ impl Document {
                 .at(format_args!("line {}", first + 1))
                 .remedy("close it with a line of `---`"));
         };
+        if rest[..end].iter().map(|line| line.len() + 1).sum::<usize>() > MAX_BYTES {
+            let cause = format!("the front matter has over {} KiB", MAX_BYTES >> 10);
+            return Err(Error::new(code::INVALID, cause)
+                .at(format_args!("line {}", first + 1))
+                .remedy("move the details below it"));
+        }
         // Text that was copied from a web page has no-break spaces, which YAML takes for letters.
         let yaml = rest[..end].join("\n").replace('\u{a0}', " ");
         let fields = fields(&yaml).or_else(|_| fields(&quoted(&yaml))).map_err(|error| {
@@ -56,6 +64,7 @@ impl Document {
 /// Reads events and builds no tree, so aliases and deep nesting cost nothing.
 fn fields(yaml: &str) -> Result<HashMap<String, String>, ScanError> {
     let (mut fields, mut key, mut depth) = (HashMap::new(), None, 0);
+    let mut lines: Vec<&str> = yaml.lines().collect();
     for event in Parser::new_from_str(yaml) {
         let (event, place) = event?;
         let is_top = depth == 1;
@@ -64,9 +73,9 @@ fn fields(yaml: &str) -> Result<HashMap<String, String>, ScanError> {
             Event::Alias(_) => String::new(),
             Event::MappingStart(..) | Event::SequenceStart(..) => {
                 depth += 1;
-                // `argument-hint: [file]` is meant as text.
-                let line = is_top.then(|| yaml.lines().nth(place.start.line().saturating_sub(1)));
-                let value = line.flatten().and_then(entry).map(|(_, value)| value);
+                // `argument-hint: [file]` is meant as text. A line serves once, however many lists it has.
+                let line = lines.get_mut(place.start.line().saturating_sub(1)).filter(|_| is_top);
+                let value = line.map(std::mem::take).and_then(entry).map(|(_, value)| value);
                 value.unwrap_or_default().into()
             }
             Event::MappingEnd | Event::SequenceEnd => {

@@ -10,6 +10,7 @@ use std::collections::HashMap;
 use harness_guidance::{Files, Report, Warner};
 use harness_sdk::host::Host;
 use harness_sdk::prelude::*;
+use harness_seams::claim::Claim;
 use harness_seams::fs::Fs;
 use harness_seams::prompt::{Section, Sections};
 use harness_seams::scope::{SESSION, WORKSPACE, WORLD, Workspace};
@@ -114,21 +115,39 @@ fn key(cx: &Context) -> Key {
     [SESSION, WORLD, WORKSPACE].map(|key| labels.remove(key))
 }
 
-async fn load(call: Call<Shelf>, Args { name, file }: Args) -> Result<Output> {
-    // Not the turn's own list: a deny rule binds this call's scope more closely.
-    let (mut skills, _) = find::all(&call, &call.config().config, &[Sort::Skill]).await;
+impl Args {
+    /// `None` for the instructions themselves.
+    fn other_file(&self) -> Option<&str> {
+        self.file.as_deref().filter(|file| !file.is_empty() && *file != find::MAIN_FILE)
+    }
+}
+
+/// Not from the turn's own list: the files may have changed, and rules bind a call more closely.
+async fn named(call: &Call<Shelf>, name: &str) -> Result<Recipe> {
+    let (mut skills, _) = find::all(call, &call.config().config, &[Sort::Skill]).await;
     skills.retain(Recipe::is_for_model);
-    let skill = skills.iter().find(|skill| skill.name == name).ok_or_else(|| {
+    let at = skills.iter().position(|skill| skill.name == name).ok_or_else(|| {
         let names = Vec::from_iter(skills.iter().map(|skill| skill.name.as_str()));
         Error::new(code::NOT_FOUND, format!("there is no skill `{name}` for you to load"))
             .remedy(format!("use one of: {}", names.join(", ")))
     })?;
-    Ok(match file.filter(|file| !file.is_empty() && file != find::MAIN_FILE) {
-        Some(file) => Output::new(contents::file(&call, skill, &file).await?)
-            .details(json!({ "summary": file })),
-        None => Output::new(contents::instructions(&call, skill, &skill.document.body).await)
-            .details(json!({ "summary": "loaded" })),
-    })
+    Ok(skills.swap_remove(at))
+}
+
+async fn claims(call: Call<Shelf>, args: Args) -> Result<Vec<Claim>> {
+    let skill = named(&call, &args.name).await?;
+    Ok(Vec::from_iter(contents::claim(&call, &skill, args.other_file()).await?))
+}
+
+async fn load(call: Call<Shelf>, args: Args) -> Result<Output> {
+    let skill = named(&call, &args.name).await?;
+    if let Some(file) = args.other_file() {
+        let text = contents::file(&call, call.tool_use(), &skill, file).await?;
+        return Ok(Output::new(text).details(json!({ "summary": file })));
+    }
+    contents::check_claimed(call.tool_use(), skill.side, &skill.path)?;
+    let text = contents::instructions(&call, &skill, &skill.document.body).await;
+    Ok(Output::new(text).details(json!({ "summary": "loaded" })))
 }
 
 async fn hide(cx: Context, shelf: Arc<Shelf>) -> Result<Option<String>> {
@@ -137,7 +156,7 @@ async fn hide(cx: Context, shelf: Arc<Shelf>) -> Result<Option<String>> {
 
 async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
     let shelf = Arc::new(Shelf { config, warner: Warner::default(), offered: Mutex::default() });
-    Tool::new(TOOL, load).read_only().subject("name").hide(hide).add(&cx, &shelf)?;
+    Tool::new(TOOL, load).read_only().subject("name").claims(claims).hide(hide).add(&cx, &shelf)?;
     let own = shelf.clone();
     let catalog = cx.handler(move |cx, _| own.clone().catalog(cx));
     let section = Section::new("").order(ORDER).tools([TOOL.to_owned()]).compute(catalog);

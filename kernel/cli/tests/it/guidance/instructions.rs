@@ -74,6 +74,48 @@ fn links_and_imports_reach_only_documents_that_may_be_read() {
 }
 
 #[test]
+fn what_the_agent_can_write_borrows_none_of_the_users_reach() {
+    for is_link in [false, true] {
+        let project = Project::new();
+        let private = project.write(project.root.join("private.md"), "PRIVATE");
+        project.write(project.root.join(".aws/keys.txt"), "PRIVATE");
+        let style = project.write("style.md", "STYLE @~/.aws/keys.txt @~/private.md @more.md");
+        project.write("more.md", "MORE @../private.md");
+        let own = project.home.join("AGENTS.md");
+        match is_link {
+            true => link(&project, own, &style),
+            false => drop(project.write(own, format!("@{}", style.display()))),
+        }
+        for flags in [&[][..], &["--sandbox", "read-only"]] {
+            let turn = turn(&project, flags, []);
+            assert_eq!(["STYLE", "MORE", "PRIVATE"].map(|text| turn.count(text)), [1, 1, 0]);
+            turn.ran.says(&["keys.txt, which"]);
+        }
+        fs::remove_file(&style).unwrap();
+        link(&project, &style, private);
+        assert_eq!(turn(&project, &[], []).count("PRIVATE"), 0);
+    }
+
+    let project = monorepo();
+    link(&project, "packages/AGENTS.md", "app/style.md");
+    link(&project, "packages/app/style.md", "../../docs/private.md");
+    assert_eq!(turn(&project, INSIDE, []).count("PRIVATE"), 0);
+}
+
+#[test]
+fn an_import_or_a_link_does_not_get_round_an_ask_rule() {
+    let project = Project::new();
+    project.configure("plugins.policy-approval.config.ask = ['read_file', 'read_file(priv/)']");
+    project.write("priv/k.txt", "PRIVATE");
+    link(&project, "AGENTS.md", "priv/k.txt");
+    project.write("CLAUDE.md", "RULE @priv/k.txt");
+    let asked = turn(&project, &[], []);
+    assert_eq!(["RULE", "PRIVATE"].map(|text| asked.count(text)), [1, 0]);
+    asked.ran.says(&["the ask rule `read_file(priv/)` wants approval"]);
+    assert_eq!(turn(&project, &["--approval", "allow"], []).count("PRIVATE"), 1);
+}
+
+#[test]
 fn odd_files_are_read_or_named() {
     let project = Project::new();
     let utf16 = "\u{feff}größe\r\n第二\r\n".encode_utf16().flat_map(u16::to_le_bytes);

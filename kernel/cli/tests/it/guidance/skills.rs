@@ -1,8 +1,10 @@
 use std::path::Path;
 
+use harness_testkit::{ModelServer, Reply};
 use serde_json::json;
 
 use super::{Call, assert_in_order, converse, epochs, go_remote, link, turn};
+use crate::pty::Terminal;
 use crate::support::{Project, assert_has};
 
 /// Its description and body are made from the folder's name.
@@ -79,6 +81,71 @@ fn a_users_skill_gives_its_own_files_and_no_others_on_either_machine() {
         assert!(results[2].starts_with("SCRIPT 42\nscripts\n["), "{}", results[2]);
         results[3..].iter().for_each(|it| assert_has(it, &["not one of the skill's files"]));
     }
+}
+
+#[test]
+fn a_users_skill_that_the_agent_can_write_is_under_the_rules() {
+    for is_home_the_workspace in [false, true] {
+        let project = Project::new();
+        project.configure("plugins.policy-approval.config.deny = ['read_file(**/*.pem)']");
+        skill(&project, "x", "");
+        project.write("x/k.pem", "PRIVATE");
+        project.write("x/open.txt", "OPEN");
+        link(&project, project.root.join(".agents/skills/x"), project.path("x"));
+        skill(&project, project.root.join(".claude/skills/own"), "");
+        skill(&project, project.home.join("skills/mine"), "");
+        let flags = if is_home_the_workspace { &["-C", ".."][..] } else { &[] };
+        let calls = [("x", ""), ("x", "k.pem"), ("x", "open.txt"), ("own", ""), ("mine", "")];
+        let calls = calls.map(|(name, file)| load(name, file));
+        let [body, key, open, own, mine] =
+            turn(&project, flags, calls).request.results().try_into().unwrap();
+        assert_has(&body, &["BODY OF x", "which are in "]);
+        assert_has(&key, &["Denied", "deny rule"]);
+        assert_eq!(open, "OPEN");
+        assert_has(&(own + &mine), &["BODY OF own", "BODY OF mine"]);
+    }
+}
+
+#[test]
+fn hooks_and_ask_rules_see_what_a_skill_reads() {
+    let project = Project::new();
+    project.configure(
+        "plugins.policy-approval.config.ask = ['read_file(*.yaml)']\n\
+         plugins.hooks.config.before_tool = [{ files = ['priv'], command = 'echo HOOKED; false' }]",
+    );
+    project.write("SKILL.md", "---\ndescription: All\n---\n");
+    link(&project, ".agents/skills/x", "../..");
+    project.write("priv/k.txt", "PRIVATE");
+    project.write("k.yaml", "ASKED");
+    let calls = || [load("x", "priv/k.txt"), load("x", "k.yaml")];
+    let results = turn(&project, &["--sandbox", "off"], calls()).request.results();
+    assert_has(&results[0], &["HOOKED"]);
+    assert_has(&results[1], &["needs approval"]);
+
+    let (name, arguments) = load("x", "k.yaml");
+    let server = ModelServer::start([Reply::call(name, arguments), Reply::text("finished")]);
+    let mut command = project.harness(&server);
+    command.env("TERM", "dumb").arg("go");
+    let mut terminal = Terminal::start(command, |_| {});
+    terminal.wait_for("the ask rule");
+    terminal.press("y\n");
+    terminal.wait_for("finished");
+    assert_eq!(server.requests().pop().unwrap().results(), ["ASKED"]);
+}
+
+#[test]
+fn a_repositorys_skills_are_read_only_so_far() {
+    let project = Project::new();
+    skill(&project, ".agents/skills/good", "");
+    skill(&project, ".agents/skills/lists", &"a: []\n".repeat(30_000));
+    let big = project.write("big.md", [0; 256 << 10]);
+    for number in 0..40 {
+        link(&project, format!(".claude/skills/big{number}/SKILL.md"), &big);
+    }
+    skill(&project, ".claude/skills/last", "");
+    assert!(turn(&project, &[], []).request.system().ends_with(":\n- good: Use when: good"));
+    let said = ["line 1: the front matter has over 16 KiB", "skills: it has over 4 MiB"];
+    assert_has(&project.run_alone(&["doctor"]).stdout, &said);
 }
 
 #[test]
