@@ -7,7 +7,7 @@ use harness_sdk::prelude::*;
 use harness_seams::claim::Claim;
 use harness_seams::fs::{Expect, Fs, Write};
 use harness_seams::scope::{DATA, HIDDEN, HOME, ScopeExt, WORKSPACE, WORLD, WRITABLE};
-use harness_seams::tools::{Decision, Effect, Guards, PreExecute, ToolUse, Verdict};
+use harness_seams::tools::{Decision, Effect, Guards, PreExecute, ToolUse, Tools, Verdict};
 
 use crate::config::Kind;
 use crate::text::is_within;
@@ -57,17 +57,44 @@ pub fn environment(own: &Context, kind: &Kind, root: &str) -> BTreeMap<String, S
 
 /// Succeeds if the policies would let the command run without asking anyone.
 pub async fn allow_unasked(cx: &Context, claim: Claim) -> Result<()> {
+    // No call of the tool has been judged, so a rule that asks for each has not had its say.
+    decide(cx, &as_tool(&claim).claims([]), Decision::new(Verdict::Allow)).await?;
+    pass_guards(cx, &as_tool(&claim)).await?;
     let usual = Decision::new(if claim.confined { Verdict::Allow } else { Verdict::Ask });
-    let usual = usual.reason("it would run in no sandbox");
+    let call = as_command("", claim);
+    decide(cx, &call, usual.reason("it would run in no sandbox")).await?;
+    pass_guards(cx, &call).await
+}
+
+/// The same for the tool's own `call`, in which the person may be asked.
+pub async fn allow(cx: &Context, call: &ToolUse, claim: Claim) -> Result<()> {
+    pass_guards(cx, &as_tool(&claim)).await?;
+    cx.service::<Tools>().permit(as_command(&call.id, claim)).await
+}
+
+/// Only what would allow this command in `bash` allows a server. A rule for `lsp` does not.
+fn as_command(id: &str, claim: Claim) -> ToolUse {
+    ToolUse::new(id, "bash", json!({"command": claim.target})).subject("command").claims([claim])
+}
+
+/// But such a rule can forbid one.
+fn as_tool(claim: &Claim) -> ToolUse {
     let call = ToolUse::new("", crate::tool::NAME, json!({"command": claim.target}));
-    let call = call.effect(Effect::Read).subject("command").claims([claim]);
+    call.effect(Effect::Read).subject("command").claims([claim.clone()])
+}
+
+async fn decide(cx: &Context, call: &ToolUse, usual: Decision) -> Result<()> {
     let end = move |_, _| std::future::ready(Ok(usual.clone()));
-    let decision = cx.waterfall::<PreExecute, _>(&call, end).await?;
-    if decision.verdict != Verdict::Allow {
-        return Err(Error::new(code::DENIED, decision.reason));
+    let decision = cx.waterfall::<PreExecute, _>(call, end).await?;
+    match decision.verdict {
+        Verdict::Allow => Ok(()),
+        _ => Err(Error::new(code::DENIED, decision.reason)),
     }
+}
+
+async fn pass_guards(cx: &Context, call: &ToolUse) -> Result<()> {
     for guard in cx.list::<Guards>().await? {
-        if let Some(reason) = guard.item.check.call(cx, &call).await? {
+        if let Some(reason) = guard.item.check.call(cx, call).await? {
             return Err(Error::new(code::DENIED, reason));
         }
     }

@@ -11,7 +11,7 @@ use harness_sdk::prelude::*;
 use harness_seams::claim::Claim;
 use harness_seams::fs::{Fs, Stat};
 use harness_seams::scope::ScopeExt;
-use harness_seams::tools::{ToolUse, Tools};
+use harness_seams::tools::ToolUse;
 use parking_lot::Mutex;
 
 use crate::config::{Config, Kind};
@@ -216,7 +216,9 @@ impl Pool {
             return Err(Error::new(code::NOT_FOUND, cause).remedy(kind.remedy()));
         }
         match call {
-            Some(call) => cx.service::<Tools>().permit(call.clone().claims([claim])).await?,
+            Some(call) => confine::allow(cx, call, claim)
+                .await
+                .map_err(|error| error.context(format_args!("{} may not start", kind.name)))?,
             None if is_settled => {}
             None => allow_unasked().await?,
         }

@@ -34,7 +34,7 @@ struct Config {
 
 impl Default for Config {
     fn default() -> Self {
-        Self { start: false, shells: vec!["bash".into(), "lsp".into()] }
+        Self { start: false, shells: vec!["bash".into()] }
     }
 }
 

@@ -52,7 +52,7 @@ fn converse(project: &Project, lines: &str) -> Turn {
 }
 
 /// Moves the work to a folder that a helper serves, and gives that folder.
-fn go_remote(project: &Project) -> PathBuf {
+pub fn go_remote(project: &Project) -> PathBuf {
     let (home, root) = (project.root.join("far"), project.root.join("far/repo/app"));
     fs::create_dir_all(&root).unwrap();
     let exec = json!(["env", "-u", "HARNESS_HOME", format!("HOME={}", home.display())]);

@@ -145,6 +145,44 @@ fn with_no_sandbox_a_server_starts_only_if_its_command_is_allowed() {
 }
 
 #[test]
+fn a_servers_start_is_judged_as_a_bash_command() {
+    let unconfined = |rule| vec!["--sandbox", "off", "--set", rule];
+    let approved = |rule| [UNCONFINED, &["--set", rule]].concat();
+    for (flags, answer, servers) in [
+        (unconfined("policy-approval.allow=['lsp']"), "needs approval", 0),
+        (approved("policy-approval.deny=['bash']"), "the deny rule `bash`", 0),
+        (approved("policy-approval.deny=['lsp']"), "not offered", 0),
+        (unconfined("policy-approval.allow=['bash']"), "undefined a", 1),
+    ] {
+        let project = toy::project("pull", "");
+        project.write("main.toy", "def a\n");
+        let mut agent = Agent::start(&project, &flags);
+        agent.edit("main.toy", "def", "use");
+        assert_has(&agent.diagnostics("main.toy"), &[answer]);
+        assert_eq!(toy::running(&project), servers, "{flags:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs a sandbox"]
+fn in_plan_mode_a_server_starts_and_can_write_nothing() {
+    let program = std::env::current_exe().unwrap();
+    for more in [&[][..], UNCONFINED] {
+        let project = toy::project("litter", "");
+        project.write("main.toy", "use a\n");
+        project.write("other.toy", "");
+        let flags = ["--plan", "--add-dir", program.parent().unwrap().to_str().unwrap()];
+        let mut agent = Agent::start(&project, &[&flags, more].concat());
+        if more.is_empty() {
+            agent.call("read_file", json!({"path": "other.toy"}));
+            crate::support::wait_until("the read has started it", || toy::running(&project) == 1);
+        }
+        assert_eq!(agent.diagnostics("main.toy"), "main.toy:1: undefined a");
+        assert!(!project.path("litter").exists());
+    }
+}
+
+#[test]
 #[ignore = "needs a sandbox"]
 fn in_a_sandbox_a_server_starts_unasked_and_cannot_write_the_workspace() {
     let project = toy::project("litter", "");

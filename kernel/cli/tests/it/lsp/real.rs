@@ -107,6 +107,19 @@ fn pyright() {
 }
 
 #[test]
+#[ignore = "installs pyright with npm, and needs a sandbox"]
+fn pyright_on_another_machine() {
+    let (install, project) = (from_npm(&[PYRIGHT]), Project::new());
+    let far = crate::guidance::go_remote(&project);
+    project.write(far.join("cart.py"), "def total() -> int:\n    return 1\n");
+    project.write(far.join("main.py"), "from cart import total\n\nprint(total())\n");
+    let mut agent = agent(&project, &[install.join("node_modules/.bin")], &[]);
+    assert_eq!(agent.ask("definition", "main.py", 3, "total"), "cart.py:1: def total() -> int:");
+    let errors = agent.edit("cart.py", "total()", "total(tax: int)");
+    assert_eq!(errors, "main.py:3: Argument missing for parameter \"tax\"");
+}
+
+#[test]
 #[ignore = "installs typescript-language-server with npm, and needs a sandbox"]
 fn typescript() {
     let (install, project) = (from_npm(&TYPESCRIPT), Project::new());

@@ -44,9 +44,10 @@ pub fn serve_if_asked() {
     let Ok(mode) = env::var("TOY_MODE") else { return };
     if mode == "litter" {
         let _ = fs::write("litter", "");
-        let scratch = env::var("TOY_SCRATCH").unwrap();
-        fs::create_dir_all(&scratch).unwrap();
-        fs::write(scratch + "/kept", "scratch works").unwrap();
+        if let Ok(scratch) = env::var("TOY_SCRATCH") {
+            fs::create_dir_all(&scratch).unwrap();
+            fs::write(scratch + "/kept", "scratch works").unwrap();
+        }
     }
     let mut toy = Toy { pushes: mode == "push", ..Toy::default() };
     while let Some(message) = receive() {
