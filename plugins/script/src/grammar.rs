@@ -3,6 +3,7 @@
 use rable::{Node, RableError};
 
 use crate::walk::Unreadable;
+use crate::{Syntax, among};
 
 /// Stand-ins, from the code points that Unicode keeps for a program's own use.
 const BRACE: char = '\u{fdd0}';
@@ -30,6 +31,18 @@ pub fn vet(source: &str) -> Result<(), Unreadable> {
 /// The commands of `source`. Text in them must go through [`restore`].
 pub fn parse(source: &str) -> Result<Vec<Node>, Unreadable> {
     rable::parse(&mask(source), false).map_err(|error| format!("it does not parse: {error}"))
+}
+
+pub fn syntax(source: &str) -> Syntax {
+    let first = source.split_whitespace().next().unwrap_or_default();
+    match rable::parse(&mask(source), false) {
+        _ if among("} ]] then elif else fi do done esac in", first) => Syntax::Wrong,
+        Ok(_) => Syntax::Whole,
+        Err(RableError::Parse { pos, .. }) if pos < source.trim_end().chars().count() => {
+            Syntax::Wrong
+        }
+        Err(_) => Syntax::Unfinished,
+    }
 }
 
 /// The length of the commands with which `rest` begins, up to the `)` that closes them.

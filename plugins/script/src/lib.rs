@@ -41,6 +41,20 @@ pub struct Script {
     pub doubt: Option<(Doubt, String)>,
     /// Set by [`Script::run_by`], if the script is in another language.
     pub foreign: Option<Foreign>,
+    /// Whether a shell would begin to run it. Code that it hands on, as to `eval`, doesn't count.
+    pub syntax: Syntax,
+}
+
+/// What a shell makes of a script's text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Syntax {
+    /// No error is known.
+    #[default]
+    Whole,
+    /// Further lines may complete it.
+    Unfinished,
+    /// It has a syntax error, whatever follows.
+    Wrong,
 }
 
 /// Why a script may do more than it shows, mildest first.

@@ -42,6 +42,9 @@ pub fn analyse(source: &str, deadline: Instant) -> Script {
     let mut walker =
         Walker { script: Script::default(), place: Place::default(), deadline, atoms: 0 };
     if let Err(why) = walker.source(source).and_then(|()| walker.follow_variables()) {
+        if grammar::vet(source).is_ok() {
+            walker.script.syntax = grammar::syntax(source);
+        }
         walker.doubt(Doubt::Opaque, why);
     }
     walker.script

@@ -4,7 +4,7 @@ use futures::FutureExt;
 use harness_sdk::prelude::*;
 use harness_seams::claim::{Claim, Kind};
 use harness_seams::inbox::{self, Inbox, Letter};
-use harness_seams::message::Message;
+use harness_seams::message::{Message, Role};
 use harness_seams::scope::{ScopeExt, permitting};
 use harness_seams::session::events::{TurnEnd, TurnStart, UserMessage};
 use harness_seams::session::{Append, NewEvent, Session};
@@ -73,10 +73,23 @@ async fn tell_model(cx: &Context, call: ToolUse, command: &str, text: &str) -> R
 
     let session = cx.service::<Session>();
     let began = session.latest_of::<TurnStart>().await?.map(|(seq, _)| seq);
-    if began > session.latest_of::<TurnEnd>().await?.map(|(seq, _)| seq) {
-        // After a crash, the next turn must first answer the calls that were left open.
+    let is_in_turn = began > session.latest_of::<TurnEnd>().await?.map(|(seq, _)| seq);
+    if is_in_turn || has_open_calls(&session).await? {
         return cx.service::<Inbox>().send(Letter::new(inbox::Kind::Note, message)).await;
     }
     let said = NewEvent::of(&UserMessage::new())?.with_message(&message)?;
     session.append(Append::new([said])).await.map(drop)
+}
+
+/// A crash leaves them, and a rewind can bring them back. The next turn must first answer them.
+async fn has_open_calls(session: &Session) -> Result<bool> {
+    let mut answered = Vec::new();
+    for json in session.history(()).await?.messages.iter().rev() {
+        let message: Message = serde_json::from_slice(json)?;
+        if message.role != Role::Tool {
+            return Ok(message.calls().any(|call| !answered.contains(&call.id)));
+        }
+        answered.extend(message.results().map(|result| result.call_id.clone()));
+    }
+    Ok(false)
 }

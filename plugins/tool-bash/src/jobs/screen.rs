@@ -11,6 +11,8 @@ const COLUMNS: NonZeroU16 = NonZeroU16::new(120).unwrap();
 const SCROLLBACK: usize = 1000;
 /// A program that floods its terminal with questions gets no more answers at once.
 const MOST_ANSWERS: usize = 256;
+/// The parser holds all of an OSC string, such as a title, until its end. It holds no other kind.
+const LONGEST_OSC: usize = 4096;
 
 pub fn window() -> Window {
     Window::new(COLUMNS.get(), ROWS.get())
@@ -27,17 +29,45 @@ pub struct Screen {
     parser: Parser<Answers>,
     /// The rows above the cursor's line at the last read.
     seen: Vec<Row>,
+    within: Within,
+}
+
+/// Follows the parser into and out of OSC strings.
+#[derive(Clone, Copy)]
+enum Within {
+    Other,
+    Escape,
+    /// With its length so far.
+    Osc(usize),
+}
+
+impl Within {
+    /// Says whether the parser is to get `byte`.
+    fn admits(&mut self, byte: u8) -> bool {
+        *self = match (*self, byte) {
+            (_, 0x1b) => Self::Escape,
+            (_, 0x18 | 0x1a) | (Self::Osc(_), 0x07) => Self::Other,
+            (Self::Osc(LONGEST_OSC), _) => return false,
+            (Self::Osc(length), _) => Self::Osc(length + 1),
+            (Self::Escape, b']') => Self::Osc(0),
+            (Self::Escape, b' '..=b'~') => Self::Other,
+            (same, _) => same,
+        };
+        true
+    }
 }
 
 impl Screen {
     pub fn new() -> Self {
         let parser = Parser::new_with_callbacks(ROWS, COLUMNS, SCROLLBACK, Answers::default());
-        Self { parser, seen: Vec::new() }
+        Self { parser, seen: Vec::new(), within: Within::Other }
     }
 
     /// Gives what a terminal would send back.
     pub fn push(&mut self, bytes: &[u8]) -> String {
-        self.parser.process(bytes);
+        for admitted in bytes.split(|byte| !self.within.admits(*byte)).filter(|it| !it.is_empty()) {
+            self.parser.process(admitted);
+        }
         std::mem::take(&mut self.parser.callbacks_mut().0)
     }
 
@@ -173,6 +203,21 @@ mod tests {
         assert_eq!(screen.push(b"\x1b[6n"), "\x1b[2;7R");
         assert_eq!(screen.encode("\x1b[A\n"), "\x1bOA\r");
         assert_eq!(read(screen, "\x1b[?1049l$ "), "$ vi\n$");
+    }
+
+    #[test]
+    fn a_long_string_is_cut_and_what_follows_it_is_shown() {
+        let long = "x".repeat(100_000);
+        for start in ["\x1b]0;", "\x1b\0\x7f]", "\x1bPq\x1b]"] {
+            let mut within = Within::Other;
+            let admitted = start.bytes().chain(long.bytes()).filter(|it| within.admits(*it));
+            assert!(admitted.count() <= LONGEST_OSC + start.len());
+        }
+        for (start, end) in [("]0;", "\x07"), ("]", "\x1b\\"), ("Pq", "\x1b\\"), ("_", "\x18")] {
+            let screen = &mut Screen::new();
+            assert_eq!(read(screen, &format!("\x1b{start}{long}")), "");
+            assert_eq!(read(screen, &format!("{long}{end}after")), "after");
+        }
     }
 
     #[test]

@@ -65,3 +65,17 @@ fn after_a_crash_it_follows_the_answers_to_the_open_calls() {
     lines(&project, &server, &["--continue"], "!echo mine\nand?\n").expect(0);
     assert_has(&said(&server)[1], &["$ echo mine\nmine\n"]);
 }
+
+#[test]
+fn it_also_follows_open_calls_that_a_rewind_has_brought_back() {
+    let project = Project::linked();
+    let server = model([bash(STUBBORN)]);
+    let mut run = project.harness(&server).args(UNCONFINED).arg("go").start();
+    assert_eq!(survivors(&project), 2);
+    run.signal(Signal::KILL);
+    run.wait();
+    let input = "/rewind last conversation yes\nhello\n/rewind undo force yes\n!echo mine\nagain\n";
+    lines(&project, &server, &["--continue"], input).expect(0);
+    assert_eq!(super::results(&server).len(), 1);
+    assert_has(&said(&server)[1], &["$ echo mine\nmine\n"]);
+}

@@ -82,6 +82,30 @@ fn typing_into_a_shell_meets_the_rules_however_it_is_split() {
 }
 
 #[test]
+fn control_keys_and_unclear_lines_are_no_way_round_a_rule() {
+    let project = Project::linked();
+    project.write("keep", "");
+    project.write("start", "PS1='$ ' exec sh");
+    let rules = "allow = ['bash(sh start)']\ndeny = ['bash(rm *)']";
+    project.configure(format!("[plugins.policy-approval.config]\n{rules}"));
+    let calls = [
+        terminal("sh start"),
+        keys("echo \x1arm keep\n"),
+        keys("echo \x1crm keep\n"),
+        keys("echo '\x03   rm keep #'\n"),
+        keys("rm keep; eval \"$x\"\n"),
+        keys("rx\x7fm keep\n"),
+        keys("alias ll='rm keep'\n"),
+    ];
+    for flags in [&["--sandbox", "off"][..], &[]] {
+        let [started, typed @ ..] = told(&project, flags, calls.clone());
+        assert_has(&started, &["[job 1: running]"]);
+        typed.iter().for_each(|told| assert_has(told, &["Denied"]));
+        assert!(project.path("keep").exists());
+    }
+}
+
+#[test]
 fn a_repl_needs_no_approval_in_the_sandbox_and_each_line_does_outside() {
     let project = Project::linked();
     project.write("repl", REPL);
