@@ -10,11 +10,14 @@ use harness_seams::scope::ScopeExt;
 use harness_seams::tools::ToolUse;
 
 use crate::config::{Command, Config, Entry};
+use crate::named::Named;
 
 /// In a command that is a list, the argument that stands for the call's file.
 pub const FILE_WORD: &str = "{file}";
 /// The variable that holds the same.
 pub const FILE_VARIABLE: &str = "HOOK_FILE";
+/// The tool that reads the output of commands which `bash` started.
+pub const JOB: &str = "job";
 const MAX_SHOWN_BYTES: usize = 60;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -95,12 +98,24 @@ impl Hook {
             _ if max_retries.is_some() && !is_at_end => {
                 ("`max_retries` is only for `turn_end`", "remove it")
             }
+            _ if self.entry.unsandboxed
+                && self.entry.protect.is_none()
+                && Named::by(self).is_incomplete =>
+            {
+                (
+                    "the script of an `unsandboxed` hook is computed, so it can't be protected",
+                    "write its path from the workspace or from `~`, or list its files in `protect`",
+                )
+            }
             _ => return None,
         })
     }
 
     pub fn names(&self, tool: &str) -> bool {
-        self.tools.is_empty() || self.tools.iter().any(|glob| glob.is_match(tool))
+        let has = |tool| self.tools.iter().any(|glob| glob.is_match(tool));
+        self.tools.is_empty()
+            || has(tool)
+            || self.moment == Moment::After && tool == JOB && has("bash")
     }
 
     pub fn matches(&self, cx: &Context, call: &ToolUse) -> bool {

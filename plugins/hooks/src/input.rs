@@ -2,6 +2,7 @@
 
 use harness_sdk::prelude::*;
 use harness_seams::agent::Stopping;
+use harness_seams::claim::Kind;
 use harness_seams::scope::{SESSION, WORKSPACE};
 use harness_seams::tools::{Output, ToolUse};
 
@@ -39,6 +40,18 @@ impl Input {
             "tool_input": call.arguments,
             "file": file,
         });
+        // Keys for a job may end a line that earlier calls began, so the hook gets all of it.
+        let mut commands = call.claims.iter().filter(|claim| claim.kind == Kind::Command);
+        let line = commands.find(|claim| !claim.given.is_empty());
+        if let Some(arguments) = fields["tool_input"].as_object_mut() {
+            if let Some(line) = line {
+                let keys = arguments.insert("command".into(), line.given.clone().into());
+                arguments.insert("keys".into(), keys.unwrap_or_default());
+            } else if call.name == hook::JOB {
+                // As when `bash` reads a job, so that a hook written for that tool works.
+                arguments.entry("command").or_insert("".into());
+            }
+        }
         if let Some(Output { text, status, .. }) = output {
             fields["tool_response"] = json!({ "text": text, "status": status });
         }

@@ -5,6 +5,7 @@ mod before;
 mod config;
 mod hook;
 mod input;
+mod named;
 mod output;
 mod rewritten;
 mod run;

@@ -4,27 +4,24 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use harness_script::Script;
 use harness_sdk::prelude::*;
 use harness_seams::fs::{Access, Fs, Read, Resolve};
 use harness_seams::scope::{HOME, PROTECTED, ScopeExt, WORLD};
 use parking_lot::Mutex;
 
 use crate::hook::Hook;
-
-/// Programs whose first plain argument is their script. A version may follow the name.
-const INTERPRETERS: &str =
-    ". source sh bash dash zsh fish pwsh python pypy node deno bun tsx ruby perl php lua uv";
+use crate::named::{Named, Role};
 
 /// A machine, and a path there.
 type Key = (Option<String>, String);
 /// The real path and version, if there is a file.
 type Stamp = Option<(String, String)>;
+type Files = Vec<(String, Role)>;
 
 #[derive(Default)]
 pub struct Scripts {
-    /// What each command names.
-    named: Mutex<HashMap<String, Vec<String>>>,
+    /// What each command names, by its text and whether it is unsandboxed.
+    named: Mutex<HashMap<(String, bool), Files>>,
     /// Each as it was before a turn of this process first had the chance to change it.
     stamps: Mutex<HashMap<Key, Stamp>>,
 }
@@ -35,7 +32,11 @@ impl Scripts {
         let mut protected = Vec::new();
         for hook in hooks {
             self.vouch(cx, hook).await.ok();
-            for path in self.paths(cx, hook) {
+            for (path, role) in self.paths(cx, hook) {
+                let was_absent = self.stamps.lock().get(&key(cx, &path)) == Some(&None);
+                if role != Role::Script && was_absent {
+                    continue;
+                }
                 // What can't be resolved for reading is out of the agent's reach.
                 let real = cx.service::<Fs>().resolve(Resolve::new(&path, Access::Read)).await;
                 protected
@@ -49,10 +50,12 @@ impl Scripts {
     /// Fails if one of the hook's files is not as it first was.
     pub async fn vouch(&self, cx: &Context, hook: &Hook) -> Result<()> {
         let mut changed = None;
-        for path in self.paths(cx, hook) {
+        for (path, role) in self.paths(cx, hook) {
             let now = stamp(cx, &path).await?;
-            let key = (cx.scope().labels.remove(WORLD), path.clone());
-            if *self.stamps.lock().entry(key).or_insert_with(|| now.clone()) != now {
+            let mut stamps = self.stamps.lock();
+            let first = stamps.entry(key(cx, &path)).or_insert_with(|| now.clone());
+            let is_code = role == Role::Script || role == Role::Possible && first.is_some();
+            if is_code && *first != now {
                 changed = Some(path);
             }
         }
@@ -63,11 +66,15 @@ impl Scripts {
     }
 
     /// Absolute.
-    fn paths(&self, cx: &Context, hook: &Hook) -> Vec<String> {
-        let named = hook.entry.protect.clone().unwrap_or_else(|| {
-            let mut named = self.named.lock();
-            named.entry(hook.script("sh")).or_insert_with_key(|script| named_in(script)).clone()
-        });
+    fn paths(&self, cx: &Context, hook: &Hook) -> Files {
+        let named = match &hook.entry.protect {
+            Some(paths) => paths.iter().map(|path| (path.clone(), Role::Script)).collect(),
+            None => {
+                let (mut named, key) =
+                    (self.named.lock(), (hook.script("sh"), hook.entry.unsandboxed));
+                named.entry(key).or_insert_with(|| Named::by(hook).files).clone()
+            }
+        };
         let scope = cx.scope();
         let absolute = |path: String| {
             let (start, rest) = match path.strip_prefix("~/") {
@@ -77,8 +84,12 @@ impl Scripts {
             let path: std::path::PathBuf = Path::new(start).join(rest).components().collect();
             path.into_os_string().into_string().ok()
         };
-        named.into_iter().filter_map(absolute).collect()
+        named.into_iter().filter_map(|(path, role)| Some((absolute(path)?, role))).collect()
     }
+}
+
+fn key(cx: &Context, path: &str) -> Key {
+    (cx.scope().labels.remove(WORLD), path.into())
 }
 
 fn is_exposed(cx: &Context, path: &str) -> bool {
@@ -93,27 +104,4 @@ async fn stamp(cx: &Context, path: &str) -> Result<Stamp> {
         Err(error) if error.is(code::UNAVAILABLE) || error.is(code::CANCELLED) => Err(error),
         Err(_) => Ok(None),
     }
-}
-
-/// Each program that is given by its path, and each interpreter's script.
-fn named_in(script: &str) -> Vec<String> {
-    let mut named = Vec::new();
-    for command in Script::parse(script).commands {
-        named.extend(command.words[0].path().filter(|path| path.contains('/')));
-        let program = command.program().unwrap_or_default();
-        let name = program.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.');
-        if program == "." || INTERPRETERS.split(' ').any(|known| known == name) {
-            let words = command.arguments().iter().map(|word| word.path().unwrap_or_default());
-            let mut words =
-                words.take_while(|word| !matches!(word.as_str(), "-c" | "-m" | "--eval"));
-            let first = words.find(|word| !word.starts_with('-') && word != "run");
-            named.extend(first.filter(|word| is_file_name(word)));
-        }
-    }
-    named
-}
-
-/// Not a subcommand, as in `uv run pytest`, or code, as in `node -e 'a.b()'`.
-fn is_file_name(word: &str) -> bool {
-    word.contains(['.', '/']) && !word.contains(['(', ';', '$', '*', '\n', '{'])
 }

@@ -201,6 +201,63 @@ fn the_agent_cannot_edit_a_hooks_script_and_a_changed_one_never_runs() {
 }
 
 #[test]
+fn a_script_is_protected_however_it_is_started_and_a_formatters_files_are_not() {
+    let guards = [
+        ("bash -euo pipefail a.sh", "a.sh"),
+        ("python3 -W ignore b.py", "b.py"),
+        ("uv run --with x python c.py", "c.py"),
+        ("sh d", "d"),
+        ("node -r ./pre.js e.js", "e.js"),
+        ("node --require=./f.js main.js", "f.js"),
+        ("conda run -n x python g", "g"),
+        ("uv run h.py", "h.py"),
+        ("python3 < i", "i"),
+        ("awk -f j", "j"),
+        ("sh run.sh k.json", "k.json"),
+        ("deno run -A l.ts", "l.ts"),
+    ];
+    let formatters =
+        "{ command = 'uv run --project . ruff format m.py', unsandboxed = true, tools = ['bash'] },
+        { command = 'python3 -m black m.py; sh -e format.sh m.py; bun test; npx -y prettier m.py', tools = ['bash'] }";
+    let entries = guards
+        .map(|(line, _)| format!("{{ command = '{line}', unsandboxed = true, tools = ['bash'] }}"));
+    let project = hooked(&format!("after_tool = [{}, {formatters}]", entries.join(",")));
+    let files = Vec::from_iter(guards.map(|(_, file)| file).into_iter().chain(["m.py", "test/a"]));
+    for file in &files {
+        project.write(file, "true\n");
+    }
+    let delete = |at: usize| ("delete_file", json!({ "path": files[at] }));
+    let told: [String; 14] = results(&project, OFF, std::array::from_fn(delete));
+    for (at, (file, told)) in files.iter().zip(told).enumerate() {
+        assert_eq!(told.contains("protected"), at < guards.len(), "{file}: {told}");
+        assert_eq!(project.path(file).exists(), at < guards.len(), "{file}: {told}");
+    }
+}
+
+#[test]
+fn a_hook_for_bash_sees_a_typed_line_whole_and_a_jobs_output() {
+    let project = hooked(
+        r#"before_tool = [{ tools = ["bash"], command = "! grep -q touch" }]
+        after_tool = [{ tools = ["bash"], command = "! grep -q CLASSIFIED", withhold = true }]"#,
+    );
+    project.write("secret", "CLASSIFIED");
+    let keys = |text| ("bash", json!({"command": text, "job": 1}));
+    let later = "until [ -e go ]; do sleep 0.02; done; cat secret";
+    let calls = [
+        ("bash", json!({"command": "sh", "terminal": true})),
+        keys("tou"),
+        keys("ch yes\n"),
+        ("bash", json!({"command": later, "background": true})),
+        write("go", ""),
+        ("job", json!({"id": 2, "wait_s": 60})),
+    ];
+    let told = results(&project, OFF, calls);
+    assert_has(&told[2], &["Denied: the hook"]);
+    assert!(!project.path("yes").exists());
+    assert_has(&told[5], &["withheld"]);
+}
+
+#[test]
 fn hooks_run_in_the_sandbox_unless_their_config_says_otherwise() {
     let project = hooked(
         r#"after_tool = [
@@ -243,6 +300,9 @@ fn mistakes_in_the_config_are_named() {
         ("command = 'x', tools = ['Edit|Write']", "write a list"),
         ("command = 'x', files = ['[a']", "not a pattern"),
         ("command = 'x', withhold = true", "only for `after_tool`"),
+        ("command = 'bash \"$PWD/guard.sh\"', unsandboxed = true", "`protect`"),
+        ("command = '$(pwd)/guard', unsandboxed = true", "`protect`"),
+        ("command = 'cd hooks && sh guard', unsandboxed = true", "`protect`"),
         ("command = 'x', tool = ['bash']", "tools"),
     ] {
         run(hook).expect(2).says(&[said]);
