@@ -1,8 +1,10 @@
 //! Serves `snapshot`, `compare` and `restore`.
 
 mod apply;
+mod arrivals;
 mod capture;
 mod changes;
+mod heirs;
 mod listing;
 mod pack;
 mod plan;
@@ -11,6 +13,7 @@ mod stamps;
 mod store;
 mod tree;
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use harness_sdk::prelude::*;
@@ -22,7 +25,8 @@ use harness_seams::scope::ScopeExt;
 
 use crate::bars::{Hidden, Protected};
 use crate::place::{Place, text};
-use capture::capture;
+use arrivals::Began;
+use capture::{Manner, capture};
 use plan::Plan;
 use store::Store;
 use tree::{Kind, parse_id};
@@ -32,7 +36,14 @@ const MOST_LISTED: usize = 1000;
 
 pub fn snapshot(cx: &Context, request: &Capture) -> Result<Snapshot> {
     let (root, mut store) = open(cx)?;
-    capture(cx, &root, &mut store, request)
+    // One that covers no other begins a stretch.
+    let begins = request.covering.is_empty();
+    let began = if begins { None } else { Began::load(&store.folder) };
+    let snapshot = capture(cx, &root, &mut store, request, Manner { began, ..Manner::default() })?;
+    if begins {
+        let _ = Began::mark(&store.folder);
+    }
+    Ok(snapshot)
 }
 
 pub fn compare(cx: &Context, request: &Compare) -> Result<Comparison> {
@@ -40,7 +51,7 @@ pub fn compare(cx: &Context, request: &Compare) -> Result<Comparison> {
     let now = match request.stretches.last() {
         Some(last) if last.after.is_none() => {
             let again = covering(request.limits.as_ref(), &request.stretches);
-            capture(cx, &root, &mut store, &again)?.id
+            capture(cx, &root, &mut store, &again, Manner::default())?.id
         }
         _ => String::new(),
     };
@@ -60,12 +71,14 @@ pub fn restore(cx: &Context, request: &Restore) -> Result<Restored> {
         return Err(Error::new(code::DENIED, cause));
     }
     let mut again = covering(request.limits.as_ref(), &request.stretches);
-    let now = capture(cx, &root, &mut store, &again)?;
+    let now = capture(cx, &root, &mut store, &again, Manner::default())?;
     let (hidden, protected) = (Hidden::of(&scope)?, Protected::of(&scope)?);
     let mut changes = changes::net(&store, &request.stretches, &now.id)?;
+    let heirs = if request.force { HashMap::new() } else { heirs::find(&store, &changes)? };
     changes.retain(|path, _| !hidden.covers(&root.real.join(path)));
     let is_protected = |path: &Path| protected.covers(&root.real.join(path));
-    let mut plan = Plan::new(&store, &changes, parse_id(&now.id)?, request.force, &is_protected)?;
+    let mut plan =
+        Plan::new(&store, &changes, &heirs, parse_id(&now.id)?, request.force, &is_protected)?;
 
     // What is about to go must be as sound in the store as what is to come back.
     let nodes = plan.steps.values().flat_map(|step| [step.old, step.new]).flatten();
@@ -84,8 +97,10 @@ pub fn restore(cx: &Context, request: &Restore) -> Result<Restored> {
     let more = cut(&mut skipped) + cut(&mut failed);
     let undo = (!request.dry_run).then(|| {
         again.covering.push(now.id.clone());
-        // Without this it can still be undone, by force.
-        let after = capture(cx, &root, &mut store, &again).ok();
+        // The files have changed, and without this only force could undo that.
+        let again = again.max_files(u64::MAX).max_bytes(u64::MAX);
+        let manner = Manner { outlasts_cancel: true, ..Manner::default() };
+        let after = capture(cx, &root, &mut store, &again, manner).ok();
         Stretch::new(now.id).after(after.map(|after| after.id))
     });
     let restored = Restored::new().done(done).skipped(skipped).failed(failed).more(more);

@@ -59,8 +59,7 @@ async fn act(
     let mut text = report::outcome(cx, &rewind, &effects);
     if let Some(turn) = rewind.turn.map(|turn| turn.number) {
         if report::has_skipped(&effects) && !rewind.force {
-            text +=
-                &format!("`--turn {turn} --files --force` overwrites what has changed since.\n");
+            text += &format!("`--turn {turn} --files --force` overwrites what was skipped.\n");
         }
         text += &format!("`harness sessions rewind {id} --undo` takes this back.\n");
     }

@@ -21,7 +21,8 @@ pub async fn run(cx: Context, config: Arc<Config>, words: String) -> Result<Repl
     let folders = by_folder(records, cx.scope().labels.get(WORLD))?;
     let count = folders.len();
     for (folder, stretches) in folders {
-        let request = Compare::new(stretches).limits(config.limits()).patch_bytes(PATCH_BYTES);
+        let request =
+            Compare::new(stretches).limits(config.later_limits()).patch_bytes(PATCH_BYTES);
         let compared = fs_in(&cx, &folder)?.compare(request).await;
         let compared =
             compared.map_err(|it| it.context(format_args!("cannot compare {folder}")))?;

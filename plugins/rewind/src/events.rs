@@ -64,6 +64,10 @@ pub struct End {
     /// What the model is told when the next turn begins.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub note: String,
+    /// The note of the rewind that this one undid in full. If the model is yet to read that, it
+    /// reads neither.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub withdraws: String,
 }
 
 impl Part {

@@ -24,6 +24,9 @@ use harness_seams::slash::Slash;
 /// The most of a diff that is shown.
 const PATCH_BYTES: u64 = 256 << 10;
 
+/// How many times the limits a folder may grow to once it has a checkpoint.
+const HEADROOM: u64 = 5;
+
 plugin! {
     name: "rewind",
     config: Config,
@@ -76,6 +79,13 @@ impl Config {
     fn limits(&self) -> Capture {
         let limits = Capture::new().max_file_bytes(self.max_file_bytes);
         limits.max_files(self.max_files).max_bytes(self.max_bytes)
+    }
+
+    /// For the snapshots that make an earlier one usable. A turn that floods the folder is just the
+    /// one that people want to take back.
+    fn later_limits(&self) -> Capture {
+        let limits = self.limits().max_files(self.max_files.saturating_mul(HEADROOM));
+        limits.max_bytes(self.max_bytes.saturating_mul(HEADROOM))
     }
 }
 

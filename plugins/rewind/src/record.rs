@@ -66,8 +66,14 @@ impl Recorder {
         if let Some(before) = before
             && let Err(error) = self.end(&scope, before).await
         {
+            let first = if error.is(code::INVALID) {
+                "a smaller folder or higher limits, and "
+            } else {
+                ""
+            };
+            let why = explained(&cx, &error);
             tracing::warn!(
-                "the turn's end has no checkpoint, so a rewind will need force: {error}"
+                "the turn's end has no checkpoint, so a rewind will need {first}force: {why}"
             );
         }
         outcome
@@ -116,7 +122,7 @@ impl Recorder {
         let cx = self.own.narrow(scope)?;
         let (mut snapshots, mut failure) = (ByFolder::new(), Ok(()));
         for (folder, id) in before {
-            match self.snapshot(&cx, &folder, self.config.limits().covering([id])).await {
+            match self.snapshot(&cx, &folder, self.config.later_limits().covering([id])).await {
                 Ok(id) => drop(snapshots.insert(folder, id)),
                 Err(error) => failure = Err(error),
             }

@@ -30,6 +30,8 @@ pub struct Rewind<'a> {
     pub turns: usize,
     /// The changes to files since, unless those are to stay.
     pub records: &'a [Record],
+    /// The note of the rewind that it undoes, if no turn has followed that.
+    unread: &'a str,
 }
 
 /// What was done, or would be, in each folder.
@@ -63,7 +65,9 @@ impl<'a> Rewind<'a> {
                 .remedy("undo it by force, which takes the later turns back too"));
         }
         let records = if part.has_files() { timeline.since(to) } else { &[] };
-        Ok(Self { to, turn, part, force, turns, records })
+        let undone = timeline.rewinds.last().filter(|_| turns == 0);
+        let unread = undone.map_or("", |rewound| &rewound.note);
+        Ok(Self { to, turn, part, force, turns, records, unread })
     }
 
     /// Changes nothing. It fails wherever [`Rewind::apply`] would fail at once.
@@ -77,7 +81,7 @@ impl<'a> Rewind<'a> {
         let mut before = Before { world: world(cx), ..Before::default() };
         for (folder, stretches) in self.stretches(cx)? {
             let ids = stretches.into_iter().flat_map(|it| [Some(it.before), it.after]).flatten();
-            let request = config.limits().covering(Vec::from_iter(ids));
+            let request = config.later_limits().covering(Vec::from_iter(ids));
             let snapshot = fs_in(cx, &folder)?.snapshot(request).await?;
             before.snapshots.insert(folder, snapshot.id);
         }
@@ -88,14 +92,15 @@ impl<'a> Rewind<'a> {
         let effects = self.restore(cx, config, false).await.map_err(|error| {
             error.context("the rewind stopped midway; repeat it, or undo it by force")
         })?;
-        // An undo that nothing has followed also withdraws the note that the model is yet to read.
-        let restores = self.part.has_conversation() || self.turns == 0;
+        let restores = self.part.has_conversation();
+        let is_whole = effects.values().all(|it| it.skipped.is_empty() && it.failed.is_empty());
         let undos =
             effects.iter().filter_map(|(folder, it)| Some((folder.clone(), it.undo.clone()?)));
         let end = End {
             summary: report::summary(self),
             stretches: undos.collect(),
             note: if restores { String::new() } else { report::note(cx, self, &effects) },
+            withdraws: if is_whole { self.unread.into() } else { String::new() },
         };
         let end = NewEvent::of(&end)?.restores(restores.then(|| self.to.saturating_sub(1)));
         session.append(Append::new([end]).sync(true)).await?;
@@ -109,11 +114,16 @@ impl<'a> Rewind<'a> {
     async fn restore(&self, cx: &Context, config: &Config, dry_run: bool) -> Result<Effects> {
         let mut effects = Effects::new();
         for (folder, stretches) in self.stretches(cx)? {
-            let request = Restore::new(stretches).limits(config.limits()).force(self.force);
+            let request = Restore::new(stretches).limits(config.later_limits()).force(self.force);
             let request =
                 request.dry_run(dry_run).patch_bytes(if dry_run { PATCH_BYTES } else { 0 });
             let restored = fs_in(cx, &folder)?.restore(request).await.map_err(|error| {
-                let remedy = error.remedy.clone().map(|first| first + "; or ").unwrap_or_default();
+                let mut remedy =
+                    error.remedy.clone().map(|first| first + "; or ").unwrap_or_default();
+                if error.is(code::INVALID) {
+                    remedy +=
+                        &format!("raise `max_files` or `max_bytes` in row `{}`; or ", cx.row());
+                }
                 let error = error.context(format_args!("cannot rewind the files in {folder}"));
                 error.remedy(remedy + "rewind only the conversation, or less far")
             })?;

@@ -70,7 +70,7 @@ pub async fn run(cx: Context, config: Arc<Config>, words: String) -> Result<Repl
     let mut text = report::outcome(&cx, &rewind, &effects);
     if let Some(Turn { number, .. }) = rewind.turn {
         if report::has_skipped(&effects) && !rewind.force {
-            text += &format!("`/rewind {number} files force` overwrites what has changed since.\n");
+            text += &format!("`/rewind {number} files force` overwrites what was skipped.\n");
         }
         text += "`/rewind undo` takes this back.\n";
     }

@@ -37,6 +37,8 @@ pub struct Rewound {
     pub seq: u64,
     pub to: u64,
     pub part: Part,
+    /// What it left for the model.
+    pub note: String,
 }
 
 /// The snapshots around one turn or rewind.
@@ -73,7 +75,7 @@ impl Timeline {
         } else if let Some(Begin { to, part, before }) = event.get() {
             self.records.push(Record::new(seq, None, before));
             if self.rewinds.pop_if(|undone| undone.seq == to).is_none() {
-                self.rewinds.push(Rewound { seq, to, part });
+                self.rewinds.push(Rewound { seq, to, part, note: String::new() });
             }
         } else if let Some((after, record)) = event.get::<After>().zip(self.records.last_mut()) {
             for (folder, stretch) in &mut record.stretches {
@@ -81,6 +83,9 @@ impl Timeline {
             }
         } else if let Some((end, record)) = event.get::<End>().zip(self.records.last_mut()) {
             record.stretches = end.stretches;
+            if let Some(rewound) = self.rewinds.last_mut().filter(|it| it.seq == record.seq) {
+                rewound.note = end.note;
+            }
         } else if let Some((message, turn)) = event.message.as_ref().zip(self.turns.last_mut())
             && event.kind == UserMessage::TYPE
             && message.source.is_empty()

@@ -13,6 +13,9 @@ use crate::line::{FORMAT, Line, check_format, salvage};
 use crate::shelf::Found;
 use crate::summary::Head;
 
+const REWIND_BEGIN: &str = "rewind/begin";
+const REWIND_END: &str = "rewind/end";
+
 /// The copy's id. It is kept beside its parent, and appears whole or not at all.
 pub fn fork(parent: &Found, last_turn: Option<u64>) -> Result<String> {
     let id = uuid::Uuid::now_v7().to_string();
@@ -35,6 +38,8 @@ fn copy(from: &Path, to: &Path, start: &[u8], last_turn: Option<u64>) -> Result<
     let mut out = BufWriter::with_capacity(1 << 16, create(to)?);
     out.write_all(&[start, b"\n"].concat())?;
     let mut turns = 0;
+    // A rewind's events, until its last shows whether it belongs in the copy.
+    let mut held = Vec::new();
     'lines: for line in reader.split(b'\n') {
         for (_, fields, json) in salvage(&line?) {
             if fields.kind == TurnStart::TYPE {
@@ -46,9 +51,15 @@ fn copy(from: &Path, to: &Path, start: &[u8], last_turn: Option<u64>) -> Result<
             }
             // A rewind that follows the turn would take it out of the copy.
             if fields.restores.is_some() && last_turn == Some(turns) {
+                held.clear();
                 break 'lines;
             }
-            if fields.kind != SessionStart::TYPE {
+            if fields.kind == REWIND_BEGIN || fields.kind == REWIND_END {
+                out.write_all(&std::mem::take(&mut held))?;
+            }
+            if !held.is_empty() || fields.kind == REWIND_BEGIN && last_turn == Some(turns) {
+                held.extend([json, b"\n"].concat());
+            } else if fields.kind != SessionStart::TYPE {
                 out.write_all(json)?;
                 out.write_all(b"\n")?;
             }
@@ -58,6 +69,7 @@ fn copy(from: &Path, to: &Path, start: &[u8], last_turn: Option<u64>) -> Result<
         return Err(Error::config(format!("it has no turn {last}; its last is {turns}"))
             .remedy("`harness sessions show` numbers the turns"));
     }
+    out.write_all(&held)?;
     out.flush()?;
     Ok(out.get_ref().sync_data()?)
 }

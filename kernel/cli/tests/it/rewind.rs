@@ -148,6 +148,53 @@ fn files_or_conversation_go_back_alone_and_the_model_hears_of_files_once() {
 }
 
 #[test]
+fn undoing_a_rewind_of_files_leaves_the_conversation_and_a_command_hides_no_note() {
+    let project = Project::linked();
+    let server = model(&["echo 1 > f", "echo 2 | tee g > h", "true", "true"]);
+    let lines = "one\n/rewind files\n!echo kept\n/rewind undo\ntwo\n";
+    project.converse(&server, &[], lines).expect(0);
+    let told = last_prompts(&server).concat();
+    assert!(told.contains("kept") && !told.contains("took these files"), "{told}");
+
+    // An undo that skips something corrects the note instead.
+    let lines = "/rewind files\n!echo mine > g\n/rewind undo\n!true\nthree\nfour\n";
+    project.converse(&server, &[], lines).expect(0);
+    let told = last_prompts(&server).concat();
+    assert_has(&told, &["deleted   g", "deleted   h", "back      h"]);
+    assert_eq!(told.matches("took these files").count(), 2, "{told}");
+    project.assert_replays();
+}
+
+#[test]
+fn a_fork_has_all_of_a_rewind_or_none() {
+    for (part, events) in [("both", 0), ("files", 2)] {
+        let project = Project::linked();
+        project.converse(&model(&["echo 1 > f"]), &[], &format!("one\n/rewind {part}\n")).expect(0);
+        let parent = project.logs().remove(0);
+        let fork = project.run_alone(&["sessions", "fork", &project.only_id(), "--turn", "1"]);
+        let copy = parent.with_file_name(format!("{}.jsonl", fork.expect(0).stdout.trim()));
+        assert_eq!(fs::read_to_string(copy).unwrap().matches("\"rewind/").count(), events);
+    }
+}
+
+#[test]
+fn a_turn_that_takes_the_tree_over_the_limit_is_rewound() {
+    let project = Project::linked();
+    project.write("junk/f", "0\n");
+    let before = state(&project.workspace);
+    let flood = |count: u32| format!("rm -r junk; mkdir n; cd n; seq {count} | xargs touch");
+    let (server, flags) = (model(&[&flood(60), &flood(300)]), ["--set", "rewind.max_files=50"]);
+    project.converse(&server, &flags, "one\n/diff\n/rewind last\n").expect(0);
+    assert_eq!(state(&project.workspace), before);
+
+    project.converse(&server, &flags, "two\n").expect(0).says(&["higher limits, and force"]);
+    let refused = project.rewind(&[flags[0], flags[1], "--force"]);
+    assert_has(&refused.stderr, &["raise `max_files`"]);
+    project.rewind(&["--force"]).expect(0);
+    assert_eq!(state(&project.workspace), before);
+}
+
+#[test]
 fn a_rewind_reaches_back_across_a_compaction() {
     let project = Project::linked();
     let long = "word ".repeat(500);

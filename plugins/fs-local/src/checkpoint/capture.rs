@@ -13,6 +13,7 @@ use harness_seams::fs::snapshots::{Capture, Excepted, Snapshot};
 use parking_lot::Mutex;
 use rustix::fs::OFlags;
 
+use super::arrivals::Began;
 use super::listing::{Entry, Listing, list};
 use super::pack::Pack;
 use super::stamps::Stamps;
@@ -31,7 +32,26 @@ pub struct Limits {
     pub bytes: u64,
 }
 
-pub fn capture(cx: &Context, root: &Place, store: &mut Store, asked: &Capture) -> Result<Snapshot> {
+#[derive(Clone, Copy, Default)]
+pub struct Manner {
+    /// The start of the stretch that the snapshot ends.
+    pub began: Option<Began>,
+    pub outlasts_cancel: bool,
+}
+
+impl Manner {
+    pub fn gives_up(self, cx: &Context) -> bool {
+        !self.outlasts_cancel && cx.is_cancelled()
+    }
+}
+
+pub fn capture(
+    cx: &Context,
+    root: &Place,
+    store: &mut Store,
+    asked: &Capture,
+    manner: Manner,
+) -> Result<Snapshot> {
     let limits = Limits {
         file_bytes: asked.max_file_bytes.unwrap_or(16 << 20),
         files: asked.max_files.unwrap_or(200_000),
@@ -43,9 +63,9 @@ pub fn capture(cx: &Context, root: &Place, store: &mut Store, asked: &Capture) -
         let mut nodes = earlier.iter().filter_map(|it| store.node_at(it, path).ok().flatten());
         nodes.any(|node| node.gap.is_none())
     };
-    let listing = list(cx, root, &limits, &is_kept)?;
-    let stored = record(cx, root, store, listing, limits.file_bytes);
-    stored.map_err(|error| match cx.is_cancelled() {
+    let listing = list(cx, root, &limits, &is_kept, manner)?;
+    let stored = record(cx, root, store, listing, limits.file_bytes, manner);
+    stored.map_err(|error| match manner.gives_up(cx) {
         true => Error::cancelled(),
         false => unusable(&store.folder, &error),
     })
@@ -57,10 +77,12 @@ fn record(
     store: &mut Store,
     mut listing: Listing,
     file_bytes: u64,
+    manner: Manner,
 ) -> io::Result<Snapshot> {
     store.make_room(listing.bytes)?;
     let files = Files {
         cx,
+        manner,
         root: descend(root.parent()?, root.name.as_ref())?,
         pack: &store.pack,
         stamps: Stamps::load(&store.folder),
@@ -84,6 +106,7 @@ fn record(
 
 struct Files<'a> {
     cx: &'a Context,
+    manner: Manner,
     root: Dir,
     pack: &'a Pack,
     stamps: Stamps,
@@ -120,7 +143,7 @@ impl Files<'_> {
                 node.hash = hash;
                 continue;
             }
-            if self.cx.is_cancelled() {
+            if self.manner.gives_up(self.cx) {
                 return Err(io::ErrorKind::Interrupted.into());
             }
             let folder = folder.get_or_init(|| descend(&self.root, path).ok()).as_ref();

@@ -1,13 +1,13 @@
 //! What a row of stretches did to each path.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use harness_sdk::prelude::*;
 use harness_seams::fs::snapshots::Stretch;
 
 use super::store::Store;
-use super::tree::{Hash, Pair, parse_id};
+use super::tree::{Hash, Kind, Node, Pair, parse_id};
 
 const BETWEEN: &str = "also changed between turns";
 const UNENDED: &str = "changed at an unknown time";
@@ -22,6 +22,8 @@ pub struct Change {
     pub origin: Hash,
     /// Why part of it may be somebody else's work.
     pub doubt: Option<&'static str>,
+    /// It was moved here from where no snapshot reaches.
+    pub is_only_copy: bool,
 }
 
 /// `now` is the snapshot that ends the last stretch, if that has no end of its own.
@@ -31,16 +33,33 @@ pub fn net(store: &Store, stretches: &[Stretch], now: &str) -> Result<Changes> {
         let next = stretches.get(index + 1).map_or(now, |next| &next.before);
         let (origin, end) = (parse_id(before)?, parse_id(after.as_deref().unwrap_or(next))?);
         let doubt = after.is_none().then_some(UNENDED);
-        differences(store, Path::new(""), [Some(origin), Some(end)], &mut |path, pair| {
+        let mut found = Vec::new();
+        let mut note = |path, pair: Pair| found.push((path, pair));
+        differences(store, Path::new(""), [Some(origin), Some(end)], &mut note)?;
+        let (mut covered, mut only_copies) = (HashSet::new(), HashSet::new());
+        for (path, pair) in &found {
+            let is_only_copy = changes.get(path).is_some_and(|known| known.is_only_copy);
+            let set = if is_only_copy { &mut only_copies } else { &mut covered };
+            set.extend(pair.old.filter(has_contents).map(|old| old.hash));
+        }
+        for (path, pair) in found {
+            let is_only_copy = pair.new.filter(has_contents).is_some_and(|new| {
+                (new.was_moved || only_copies.contains(&new.hash)) && !covered.contains(&new.hash)
+            });
             let known = changes.entry(path).and_modify(|known| {
                 let between = (known.pair.new != pair.old).then_some(BETWEEN);
                 known.doubt = known.doubt.or(between).or(doubt);
                 known.pair.new = pair.new;
+                known.is_only_copy |= is_only_copy;
             });
-            known.or_insert(Change { pair, origin, doubt });
-        })?;
+            known.or_insert(Change { pair, origin, doubt, is_only_copy });
+        }
     }
     Ok(changes)
+}
+
+fn has_contents(node: &Node) -> bool {
+    node.gap.is_none() && node.kind != Kind::Folder
 }
 
 /// Visits each path that differs between two folders. Nothing is known of what lies below a gap.

@@ -12,7 +12,8 @@ use harness_sdk::prelude::*;
 use parking_lot::Mutex;
 use rustix::fs::{FileType, Stat};
 
-use super::capture::Limits;
+use super::arrivals::Began;
+use super::capture::{Limits, Manner};
 use super::stamps::{Stamp, stamp};
 use super::tree::{Gap, Kind, Node};
 use crate::bars::Hidden;
@@ -46,6 +47,7 @@ struct Walk<'a> {
     is_hidden: &'a (dyn Fn(&Path, bool) -> bool + Sync),
     is_kept: Kept<'a>,
     began: SystemTime,
+    stretch: Option<Began>,
     folders: Mutex<Vec<(PathBuf, Vec<Entry>)>>,
     count: AtomicU64,
     bytes: AtomicU64,
@@ -56,6 +58,8 @@ struct Folder {
     rules: Rules,
     /// Its subfolders that are entered only for what is tracked or kept in them, in name order.
     ignored: Vec<OsString>,
+    /// Those that may have been moved during the stretch, likewise.
+    stirred: Vec<OsString>,
 }
 
 #[derive(Clone)]
@@ -63,6 +67,7 @@ struct Rules {
     ignores: Arc<Ignores>,
     checkout: Option<Arc<Checkout>>,
     ignores_all: bool,
+    is_stirred: bool,
     depth: usize,
 }
 
@@ -72,7 +77,13 @@ struct Checkout {
     tracked: OnceLock<Vec<OsString>>,
 }
 
-pub fn list(cx: &Context, root: &Place, limits: &Limits, is_kept: Kept<'_>) -> Result<Listing> {
+pub fn list(
+    cx: &Context,
+    root: &Place,
+    limits: &Limits,
+    is_kept: Kept<'_>,
+    manner: Manner,
+) -> Result<Listing> {
     let scope = cx.scope();
     let hidden = Hidden::of(&scope)?;
     let walk = Walk {
@@ -81,24 +92,31 @@ pub fn list(cx: &Context, root: &Place, limits: &Limits, is_kept: Kept<'_>) -> R
         is_hidden: &hidden.below(&root.real),
         is_kept,
         began: SystemTime::now(),
+        stretch: manner.began,
         folders: Mutex::default(),
         count: 0.into(),
         bytes: 0.into(),
     };
     let checkout = root.real.ancestors().find(|it| it.join(".git").exists()).map(Checkout::new);
-    let rules = Rules { ignores: Ignores::above(root), checkout, ignores_all: false, depth: 0 };
+    let rules = Rules {
+        ignores: Ignores::above(root),
+        checkout,
+        ignores_all: false,
+        is_stirred: false,
+        depth: 0,
+    };
     let handle = root.parent().and_then(|at| folder_in(at, &root.name));
     let first = handle.and_then(|handle| walk.expand(handle, &root.real, rules));
     let queue = Queue::new(first.on("list", &root.shown())?);
     on_each_core(|| {
         while let Some((entry, mut turn)) = queue.take() {
-            if !cx.is_cancelled() && walk.excess().is_none() {
+            if !manner.gives_up(cx) && walk.excess().is_none() {
                 // One that can't be listed is missing from `folders`, and so gets a gap.
                 turn.found = walk.enter(&entry).unwrap_or_default();
             }
         }
     });
-    if cx.is_cancelled() {
+    if manner.gives_up(cx) {
         return Err(Error::cancelled());
     }
     if let Some(excess) = walk.excess() {
@@ -124,12 +142,13 @@ impl Walk<'_> {
     }
 
     fn enter(&self, entry: &queue::Entry<Folder>) -> io::Result<Vec<queue::Entry<Folder>>> {
-        let Folder { handle, rules, ignored } = &*entry.parent;
+        let Folder { handle, rules, ignored, stirred } = &*entry.parent;
         if rules.depth == MAX_DEPTH {
             return Ok(Vec::new());
         }
-        let ignores_all = ignored.binary_search_by(|it| it.as_os_str().cmp(entry.name())).is_ok();
-        let rules = Rules { ignores_all, depth: rules.depth + 1, ..rules.clone() };
+        let [ignores_all, is_stirred] = [ignored, stirred]
+            .map(|names| names.binary_search_by(|it| it.as_os_str().cmp(entry.name())).is_ok());
+        let rules = Rules { ignores_all, is_stirred, depth: rules.depth + 1, ..rules.clone() };
         self.expand(folder_in(handle, entry.name())?, entry.path.as_ref(), rules)
     }
 
@@ -150,6 +169,7 @@ impl Walk<'_> {
         }
         let (mut entries, mut path) = (Vec::with_capacity(names.len()), PathBuf::new());
         let (mut ignored, mut below, mut count, mut bytes) = (Vec::new(), Vec::new(), 0, 0u64);
+        let mut stirred = Vec::new();
         for (name, _) in names {
             let stat = match stat_in(&handle, &name) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
@@ -157,10 +177,17 @@ impl Walk<'_> {
             };
             path.as_mut_os_string().clear();
             path.extend([folder.as_os_str(), &name]);
-            let (node, is_ignored) = self.judge(&path, &name, &stat, &rules);
+            let (mut node, is_ignored) = self.judge(&path, &name, &stat, &rules);
+            // Moving a folder leaves the times of what is in it alone.
+            let is_new = || rules.is_stirred && !(self.is_kept)(self.relative(&path));
+            let stretch =
+                self.stretch.filter(|it| node.gap.is_none() && (it.has_stirred(&stat) || is_new()));
             if node.is_tree() {
                 below.push(path.clone().into_os_string());
                 ignored.extend(is_ignored.then(|| name.clone()));
+                stirred.extend(stretch.map(|_| name.clone()));
+            } else {
+                node.was_moved = stretch.is_some_and(|it| it.found(&path, &stat));
             }
             let is_content = node.gap.is_none() && node.kind != Kind::Folder;
             count += u64::from(node.gap.is_none());
@@ -171,7 +198,7 @@ impl Walk<'_> {
         self.count.fetch_add(count, Relaxed);
         self.bytes.fetch_add(bytes, Relaxed);
         self.folders.lock().push((self.relative(folder).into(), entries));
-        let parent = Arc::new(Folder { handle, rules, ignored });
+        let parent = Arc::new(Folder { handle, rules, ignored, stirred });
         let waiting = |path| queue::Entry { path, is_folder: true, parent: parent.clone() };
         Ok(below.into_iter().map(waiting).collect())
     }
@@ -200,9 +227,13 @@ impl Walk<'_> {
         } else {
             let mode = if kind == Kind::Link { 0 } else { stat.st_mode as u16 & 0o7777 };
             let owner = (stat.st_uid, stat.st_gid);
-            return (Node { kind, gap: None, mode, owner, hash: [0; 32] }, is_ignored);
+            return (
+                Node { kind, gap: None, mode, was_moved: false, owner, hash: [0; 32] },
+                is_ignored,
+            );
         };
-        let mut node = Node { kind, gap: Some(gap), mode: 0, owner: (0, 0), hash: [0; 32] };
+        let mut node =
+            Node { kind, gap: Some(gap), mode: 0, was_moved: false, owner: (0, 0), hash: [0; 32] };
         if kind != Kind::Folder && matches!(gap, Gap::Ignored | Gap::Large) {
             // So that a change to it can at least be named.
             let facts = [stat.st_size as u64, stat.st_mtime as u64, stat.st_mtime_nsec as u64, 0];

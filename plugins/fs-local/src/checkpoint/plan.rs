@@ -1,6 +1,6 @@
 //! Decides which changes can be taken back without harm.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use harness_sdk::prelude::*;
@@ -31,16 +31,19 @@ impl Plan {
     pub fn new(
         store: &Store,
         changes: &Changes,
+        heirs: &HashMap<PathBuf, String>,
         now: Hash,
         force: bool,
         is_protected: IsProtected<'_>,
     ) -> Result<Self> {
         let mut plan = Self::default();
-        for (path, Change { pair, origin, doubt }) in changes {
+        for (path, Change { pair, origin, doubt, .. }) in changes {
             let step = Pair { old: store.node_at(&now, path)?, new: pair.old };
             if step.old == step.new || pair.old == pair.new && doubt.is_none() {
                 continue;
             }
+            // This reason comes first, since it is the one to read before using force.
+            let doubt = heirs.get(path).map(String::as_str).or(*doubt);
             let doubt = doubt.or((step.old != pair.new).then_some(SINCE)).filter(|_| !force);
             let may_replace = |folder: &Path| force && !is_protected(folder);
             if step.gap().is_some() {

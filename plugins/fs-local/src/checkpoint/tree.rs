@@ -8,6 +8,9 @@ use harness_sdk::prelude::*;
 /// The BLAKE3 hash of a file's bytes, a link's target or an encoded folder.
 pub type Hash = [u8; 32];
 
+/// Stored along with the mode.
+const WAS_MOVED: u16 = 1 << 15;
+
 /// The numbers are stored.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -33,6 +36,8 @@ pub struct Node {
     pub kind: Kind,
     pub gap: Option<Gap>,
     pub mode: u16,
+    /// It is older than the stretch which this snapshot ends, and may have been elsewhere then.
+    pub was_moved: bool,
     /// User and group.
     pub owner: (u32, u32),
     /// For a file with a gap, its size and time instead.
@@ -71,10 +76,17 @@ impl Node {
         self.kind == Kind::Folder && self.gap.is_none()
     }
 
+    /// The size of a file that is ignored or too large.
+    pub fn left_out_bytes(&self) -> Option<u64> {
+        let is_known = self.kind == Kind::File && matches!(self.gap?, Gap::Ignored | Gap::Large);
+        self.hash.first_chunk().filter(|_| is_known).map(|size| u64::from_le_bytes(*size))
+    }
+
     pub fn encode(&self, name: &OsStr, out: &mut Vec<u8>) {
         out.extend_from_slice(name.as_bytes());
         out.extend_from_slice(&[0, self.kind as u8, self.gap.map_or(0, |gap| gap as u8)]);
-        out.extend_from_slice(&self.mode.to_le_bytes());
+        let mode = self.mode | if self.was_moved { WAS_MOVED } else { 0 };
+        out.extend_from_slice(&mode.to_le_bytes());
         out.extend_from_slice(&self.owner.0.to_le_bytes());
         out.extend_from_slice(&self.owner.1.to_le_bytes());
         out.extend_from_slice(&self.hash);
@@ -102,10 +114,12 @@ impl Tree {
         while !bytes.is_empty() {
             let name = bytes.split_off(..bytes.iter().position(|byte| *byte == 0)?)?;
             let [_, kind, gap] = take(&mut bytes)?;
+            let mode = u16::from_le_bytes(take(&mut bytes)?);
             let node = Node {
                 kind: *[Kind::File, Kind::Folder, Kind::Link].get(usize::from(kind))?,
                 gap: Gap::ALL.into_iter().find(|it| *it as u8 == gap),
-                mode: u16::from_le_bytes(take(&mut bytes)?),
+                mode: mode & !WAS_MOVED,
+                was_moved: mode & WAS_MOVED != 0,
                 owner: (
                     u32::from_le_bytes(take(&mut bytes)?),
                     u32::from_le_bytes(take(&mut bytes)?),

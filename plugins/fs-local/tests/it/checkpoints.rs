@@ -72,7 +72,7 @@ fn state(folder: &Path) -> State {
             Err(_) if facts.is_file() => fs::read(&path).unwrap(),
             Err(_) => Vec::new(),
         };
-        all.extend(facts.is_dir().then(|| state(&path)).unwrap_or_default());
+        all.extend(if facts.is_dir() { state(&path) } else { Default::default() });
         all.insert(path, (facts.mode(), content));
     }
     all
@@ -306,4 +306,90 @@ async fn snapshots_at_once_agree_and_a_comparison_is_a_patch_that_git_applies() 
         Vec::from_iter(world.state().values().map(|it| &it.1)),
         Vec::from_iter(state.values().map(|it| &it.1))
     );
+}
+
+/// A workspace with things that no snapshot covers, all older than any turn that follows.
+async fn with_uncovered() -> World {
+    let world = World::new().await;
+    world.sh("git init -q .; printf '.env\n/data/\ntarget/\n__pycache__/\n*.log\n' > .gitignore
+              mkdir -p data/raw target __pycache__; echo KEY=secret > .env; seq 9999 > big.log
+              for f in data/raw/rows target/out __pycache__/a.pyc code; do echo in $f > $f; done");
+    let time = || world.put("../clock", "tick").metadata().unwrap().modified().unwrap();
+    let made = time();
+    while time() == made {}
+    world
+}
+
+#[tokio::test]
+async fn what_may_be_the_only_copy_of_uncovered_data_goes_only_by_force() {
+    let mut cases = vec![
+        ("mv .env env.local", "env.local may hold what was in .env"),
+        ("mv .env env.local; touch .env", "env.local may hold what was in .env"),
+        ("mv .env code", "code may hold what was in .env"),
+        ("cat .env >> code; rm .env", "code may hold what was in .env"),
+        ("mv data data_old", "data_old/raw/rows may hold what was in data/"),
+        ("tar cf all.tar data; rm -r data", "all.tar may hold what was in data/"),
+        ("gzip big.log", "big.log.gz may hold what was in big.log"),
+        ("split big.log; rm big.log", "xaa may hold what was in big.log"),
+        ("mv .git .git.bak", ".git.bak/refs/ may hold what was in .git/"),
+    ];
+    if std::env::temp_dir().metadata().unwrap().created().is_ok() {
+        cases.extend([
+            ("mv data/raw/rows .", "rows moved from a place that is not covered"),
+            ("mv data old; mkdir data", "old/raw/rows moved from a place that is not covered"),
+            ("mv target old", "old/out moved from a place that is not covered"),
+        ]);
+    }
+    for (script, expected) in cases {
+        let world = with_uncovered().await;
+        let turn = world.script(script).await;
+        let after = world.state();
+        let skipped = named(&world.restore(&[&turn], false).await.skipped);
+        assert!(skipped.iter().any(|it| it == expected), "{script}: {skipped:?}");
+        assert_eq!(world.state(), after, "{script}");
+        assert_eq!(named(&world.restore(&[&turn], true).await.skipped), [""; 0], "{script}");
+        assert_ne!(world.state(), after, "{script}");
+    }
+
+    let world = with_uncovered().await;
+    let (one, two) = (world.script("cp .env a").await, world.script("rm .env; mv a b").await);
+    let skipped = named(&world.restore(&[&one, &two], false).await.skipped);
+    assert_eq!(skipped, ["b may hold what was in .env"]);
+}
+
+#[tokio::test]
+async fn what_cannot_be_lost_data_is_still_rewound() {
+    for script in [
+        "rm -r target __pycache__",
+        "rm big.log",
+        "mv big.log other.log",
+        "mv code renamed",
+        "mv code renamed; echo more >> renamed",
+        "cp -p .env copy; ln data/raw/rows linked",
+    ] {
+        let world = with_uncovered().await;
+        let work = format!("{script}; mkdir src; echo new > src/target.rs; echo edit >> code");
+        let turn = world.script(&work).await;
+        assert_eq!(named(&world.restore(&[&turn], false).await.skipped), [""; 0], "{script}");
+        assert!(!world.path("src").exists() && world.text("code") == "in code\n", "{script}");
+    }
+}
+
+#[tokio::test]
+async fn a_restore_that_is_cancelled_midway_can_be_undone_without_force() {
+    let world = World::new().await;
+    world.sh("mkdir d; cd d; seq 300 | xargs touch");
+    let turn = world.script("rm -r d").await;
+    let (cx, canceller) = world.bench.cx().cancellable().unwrap();
+    let first = world.path("d");
+    let watcher = std::thread::spawn(move || {
+        while !first.exists() {
+            std::thread::yield_now();
+        }
+        canceller.cancel();
+    });
+    let restored = cx.service::<harness_seams::fs::Fs>().restore(Restore::new([turn])).await;
+    watcher.join().unwrap();
+    let undone = world.restore(&[&restored.unwrap().undo.unwrap()], false).await;
+    assert_eq!((named(&undone.skipped), world.names("")), (vec![], vec![]));
 }
