@@ -4,5 +4,6 @@ pub mod approval;
 pub mod asking;
 pub mod attach;
 pub mod reload;
+pub mod said;
 pub mod seat;
 pub mod typed;

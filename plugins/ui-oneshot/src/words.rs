@@ -5,6 +5,7 @@
 
 use std::io::{self, IsTerminal, Write};
 
+use harness_front::said::{Advance, BROKE_OFF, Said};
 use harness_sdk::command::printable;
 use harness_seams::message::Message;
 
@@ -22,7 +23,7 @@ pub struct Words {
     live: Place,
     stdout_is_terminal: bool,
     /// What was printed of the current message.
-    shown: String,
+    shown: Said,
     is_mid_line: bool,
     /// The last whole message.
     last: String,
@@ -39,40 +40,28 @@ impl Words {
         Self {
             live,
             stdout_is_terminal,
-            shown: String::new(),
+            shown: Said::default(),
             is_mid_line: false,
             last: String::new(),
         }
     }
 
-    /// A retried answer starts again at offset 0. What it repeats is not printed twice.
     pub fn delta(&mut self, offset: usize, text: &str) -> io::Result<()> {
-        // After a missed delta, the rest comes with the whole message.
-        let Some(seen) = self.shown.get(offset..).filter(|_| self.live != Place::Nowhere) else {
-            return Ok(());
-        };
-        if seen.starts_with(text) {
+        if self.live == Place::Nowhere {
             return Ok(());
         }
-        if let Some(new) = text.strip_prefix(seen) {
-            self.shown += new;
-            return self.write(self.live, new);
-        }
-        let whole = format!("{}{text}", &self.shown[..offset]);
-        self.start_again()?;
-        self.delta(0, &whole)
+        let mut shown = std::mem::take(&mut self.shown);
+        let written = self.advance(self.live, shown.delta(offset, text));
+        self.shown = shown;
+        written
     }
 
     pub fn message(&mut self, message: &Message) -> io::Result<()> {
-        let text = message.text();
-        if !text.starts_with(&self.shown) {
-            self.start_again()?;
-        }
-        let is_remark = message.calls().next().is_some();
+        let (text, is_remark) = (message.text(), message.calls().next().is_some());
         let place =
             if self.live == Place::Nowhere && is_remark { Place::Stderr } else { self.live };
-        let shown = std::mem::take(&mut self.shown);
-        self.write(place, &text[shown.len()..])?;
+        let mut shown = std::mem::take(&mut self.shown);
+        self.advance(place, shown.whole(&text))?;
         self.last = text;
         self.end_line(place)
     }
@@ -97,11 +86,15 @@ impl Words {
         self.end_line(Place::Stdout)
     }
 
-    fn start_again(&mut self) -> io::Result<()> {
-        self.end_line(self.live)?;
-        self.shown.clear();
-        aside("the text above broke off; this is the new answer");
-        Ok(())
+    fn advance(&mut self, place: Place, advance: Advance<'_>) -> io::Result<()> {
+        match advance {
+            Advance::More(text) => self.write(place, text),
+            Advance::Anew(text) => {
+                self.end_line(self.live)?;
+                aside(BROKE_OFF);
+                self.write(place, text)
+            }
+        }
     }
 
     fn write(&mut self, place: Place, text: &str) -> io::Result<()> {

@@ -1,5 +1,6 @@
 //! The history as a person thinks of it: prompts, attachments, answers, and calls with their results.
 
+use harness_front::attach;
 use harness_sdk::prelude::*;
 use harness_seams::message::{Message, Part, Role, ToolCall};
 use harness_seams::session::{Place, Session};
@@ -106,24 +107,16 @@ fn said(message: &Message, part: &Part) -> String {
         Part::Media(media) if media.name.is_empty() => {
             return format!("file: {}", media.media_type);
         }
-        Part::Media(media) => return format!("file: {}", media.name),
+        _ if let Some(name) = attach::name(part) => return format!("file: {name}"),
         Part::Text(text) => text.text.trim_start(),
         _ => "",
     };
-    if let Some(name) = attached_name(text) {
-        return format!("file: {name}");
-    }
     let text = if message.shown.is_empty() { text } else { &message.shown };
     match message.source.as_str() {
         "" => format!("you: {text:.200}"),
         "compaction" => "summary of the earlier part".into(),
         source => format!("{source}: {text:.200}"),
     }
-}
-
-/// Front ends attach a text file as a part that begins `<file name="…">`.
-fn attached_name(text: &str) -> Option<&str> {
-    text.strip_prefix("<file ")?.lines().next()?.split('"').nth(1)
 }
 
 fn answered(message: &Message) -> String {

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use harness_front::said::{Advance, BROKE_OFF, Said};
 use harness_seams::message::{Message, Part};
 use harness_seams::session::events::AssistantDelta;
 use harness_styled::{Line, Markdown, Style};
@@ -18,14 +19,13 @@ pub struct Speech {
     thought: Option<(Instant, String)>,
     has_thought: bool,
     markdown: Option<Markdown>,
-    /// All of this message's text that `markdown` has had.
-    said: String,
+    said: Said,
 }
 
 impl Speech {
     pub fn delta(&mut self, page: &mut Page, delta: &AssistantDelta) {
         if !delta.reasoning {
-            return self.say(page, delta.offset, &delta.text);
+            return self.say(page, |said| said.delta(delta.offset, &delta.text));
         }
         let (_, thought) = self.thought.get_or_insert_with(|| (Instant::now(), String::new()));
         if delta.offset == 0 {
@@ -42,11 +42,7 @@ impl Speech {
         if self.thought.is_none() && !self.has_thought {
             fold_thought(page, "Thought".into(), reasoning);
         }
-        let text = message.text();
-        if !text.starts_with(&self.said) {
-            self.break_off(page);
-        }
-        self.say(page, 0, &text);
+        self.say(page, |said| said.whole(&message.text()));
         self.close(page);
     }
 
@@ -78,27 +74,23 @@ impl Speech {
         Vec::from_iter(row.map(indented))
     }
 
-    /// A retried answer starts again at offset 0. What it repeats is not shown twice.
-    fn say(&mut self, page: &mut Page, offset: usize, text: &str) {
-        // After a missed delta, the rest comes with the whole message.
-        let Some(seen) = self.said.get(offset..).filter(|seen| !seen.starts_with(text)) else {
-            return;
+    fn say(&mut self, page: &mut Page, advance: impl FnOnce(&mut Said) -> Advance<'_>) {
+        let mut said = std::mem::take(&mut self.said);
+        let new = match advance(&mut said) {
+            Advance::More(new) => new,
+            Advance::Anew(whole) => {
+                self.close(page);
+                page.note(BROKE_OFF, Style::DIM);
+                whole
+            }
         };
-        let Some(new) = text.strip_prefix(seen) else {
-            let whole = format!("{}{text}", &self.said[..offset]);
-            self.break_off(page);
-            return self.say(page, 0, &whole);
-        };
-        self.said += new;
-        self.stop_thinking(page);
-        let markdown = self.markdown.get_or_insert_with(|| Markdown::new(page.width));
-        markdown.set_width(page.width);
-        page.add(Block::Answer, markdown.push(new));
-    }
-
-    fn break_off(&mut self, page: &mut Page) {
-        self.close(page);
-        page.note("the text above broke off; this is the new answer", Style::DIM);
+        if !new.is_empty() {
+            self.stop_thinking(page);
+            let markdown = self.markdown.get_or_insert_with(|| Markdown::new(page.width));
+            markdown.set_width(page.width);
+            page.add(Block::Answer, markdown.push(new));
+        }
+        self.said = said;
     }
 
     fn stop_thinking(&mut self, page: &mut Page) {
