@@ -9,6 +9,7 @@ use harness_sdk::prelude::*;
 use harness_seams::claim::{self, Claim};
 use harness_seams::fs::{self, Chunk, Entry, Fs, Kind};
 use harness_seams::scope::WORKSPACE;
+use harness_seams::secrets::Secrets;
 use harness_seams::tools::{Effect, Guards, POLICY_GUARD, ToolUse};
 
 use crate::reach;
@@ -133,7 +134,7 @@ impl Files {
         let text = text::decode(&chunk.bytes).ok_or_else(binary)?;
         let lacks_end = portion.offset + (chunk.bytes.len() as u64) < chunk.size;
         let lines = text::whole_lines(&text, portion.offset > 0, lacks_end);
-        let text = text::masked(&self.cx, &chunk.path, lines).await?;
+        let text = self.cx.service::<Secrets>().masked(&chunk.path, lines).await?;
         Ok(Text { text, side, size: chunk.size, is_cut: !chunk.is_whole(), path: chunk.path })
     }
 

@@ -2,8 +2,6 @@
 
 use encoding_rs::Encoding;
 use harness_encoding::{ascii_compatible, bare_utf16, is_binary, sample};
-use harness_sdk::prelude::*;
-use harness_seams::secrets::{Secrets, Unmask};
 
 use crate::Side;
 
@@ -62,20 +60,4 @@ pub fn whole_lines(mut text: &str, lacks_start: bool, lacks_end: bool) -> &str {
         text = text.rsplit_once('\n').map_or(text, |(lines, _)| lines);
     }
     text
-}
-
-/// The text as a tool's result would show it.
-pub async fn masked(cx: &Context, path: &str, text: &str) -> Result<String> {
-    let request = Unmask::new(path, text.to_owned(), Vec::new());
-    let parts = match cx.service::<Secrets>().locate(request).await {
-        Err(error) if error.is(code::UNAVAILABLE) || error.is(code::UNSUPPORTED) => Vec::new(),
-        parts => parts?,
-    };
-    let (mut shown, mut from) = (String::new(), 0);
-    for part in parts {
-        shown += text.get(from..part.start).unwrap_or_default();
-        shown += &part.mask;
-        from = part.end;
-    }
-    Ok(shown + text.get(from..).unwrap_or_default())
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use harness_sdk::prelude::*;
-use harness_seams::secrets::{Secrets, Unmask};
+use harness_seams::secrets::Secrets;
 
 /// How much of each end is kept while it runs. It is far more than is shown, so that a secret of
 /// many lines is recognised whole.
@@ -59,7 +59,7 @@ pub fn plain(bytes: &[u8]) -> String {
 
 /// Masks before it cuts, since a piece of a secret can't be recognised.
 pub async fn excerpt(cx: &Context, text: String) -> Result<String> {
-    let text = masked(cx, "", text).await?;
+    let text = cx.service::<Secrets>().masked("", &text).await?;
     if text.len() <= SHOWN_HEAD_BYTES + SHOWN_TAIL_BYTES {
         return Ok(text);
     }
@@ -67,21 +67,4 @@ pub async fn excerpt(cx: &Context, text: String) -> Result<String> {
     let tail = &text[text.ceil_char_boundary(text.len() - SHOWN_TAIL_BYTES)..];
     let head = head.rsplit_once('\n').map_or(head, |(lines, _)| lines);
     Ok(format!("{head}{GAP}{}", tail.split_once('\n').map_or(tail, |(_, lines)| lines)))
-}
-
-/// `text` as the model would see it in the file at `path`.
-pub async fn masked(cx: &Context, path: &str, text: String) -> Result<String> {
-    let request = Unmask::new(path, Blob::from(text.clone().into_bytes()), []);
-    let masks = match cx.service::<Secrets>().locate(request).await {
-        Err(error) if error.is(code::UNAVAILABLE) || error.is(code::UNSUPPORTED) => {
-            return Ok(text);
-        }
-        masks => masks?,
-    };
-    let (mut shown, mut at) = (String::new(), 0);
-    for masked in &masks {
-        shown.extend([text.get(at..masked.start).unwrap_or_default(), &masked.mask]);
-        at = masked.end;
-    }
-    Ok(shown + text.get(at..).unwrap_or_default())
 }

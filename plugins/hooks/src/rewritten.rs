@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use harness_sdk::prelude::*;
 use harness_seams::fs::{Chunk, Fs, Read};
+use harness_seams::secrets::Secrets;
 use harness_seams::tools::Output;
 use similar::TextDiff;
-
-use crate::output::masked;
 
 const MAX_FILE_BYTES: u64 = 2 << 20;
 /// A longer diff would cost more than reading the part that is wanted.
@@ -57,5 +56,5 @@ async fn diff(cx: &Context, old: &Chunk, new: &Chunk) -> Option<String> {
 async fn shown(cx: &Context, file: &Chunk) -> Option<String> {
     let text =
         str::from_utf8(&file.bytes).ok().filter(|text| file.is_whole() && !text.contains('\0'))?;
-    masked(cx, &file.path, text.replace("\r\n", "\n")).await.ok()
+    cx.service::<Secrets>().masked(&file.path, &text.replace("\r\n", "\n")).await.ok()
 }

@@ -57,7 +57,8 @@ record! {
         /// To what.
         target: String,
     } optional {
-        /// A path as the model gave it, before links and `..` were followed.
+        /// The target as the model gave it: a path before links and `..` were followed, or the whole
+        /// line that is typed into a job.
         given: String,
         /// It crosses the boundary: a path outside the granted folders, a command that is to leave
         /// the sandbox, a new server, host or port. Only a rule or an approval allows that.

@@ -57,6 +57,23 @@ record! {
     }
 }
 
+impl Secrets {
+    /// `text` as the model would see it in the file at `path`. With nothing that masks, it is unchanged.
+    pub async fn masked(&self, path: &str, text: &str) -> Result<String> {
+        let parts = match self.locate(Unmask::new(path, text.to_owned(), [])).await {
+            Err(error) if error.is(code::UNAVAILABLE) || error.is(code::UNSUPPORTED) => Vec::new(),
+            parts => parts?,
+        };
+        let misfit = || Error::failed("the masks do not fit the text");
+        let (mut shown, mut from) = (String::new(), 0);
+        for part in &parts {
+            shown.extend([text.get(from..part.start).ok_or_else(misfit)?, &part.mask]);
+            from = part.end;
+        }
+        Ok(shown + text.get(from..).ok_or_else(misfit)?)
+    }
+}
+
 /// Every value of [`Known`].
 pub async fn known(cx: &Context) -> Result<Vec<Secret>> {
     let mut values = Vec::new();

@@ -58,7 +58,7 @@ async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
         let tool = Tool::new(jobs::tool::NAME, jobs::tool::job).read_only();
         tool.requires(NAME).timeout_s(0).add(&cx, &shared)?;
     }
-    let help = "Run a command yourself, as `!COMMAND` does; `!!COMMAND` keeps it from the model";
+    let help = "Run a command yourself; !!COMMAND keeps it from the model";
     Slash::new(SHELL, help, own::run).arguments("COMMAND").add(&cx, &shared)?;
     jobs::person::add(&cx, &jobs)?;
     cx.wrap::<AgentTurn, _>(0, move |cx, turn, next| {

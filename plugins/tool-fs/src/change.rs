@@ -1,11 +1,10 @@
 //! A change to a file's text, as people see it: before they approve it, and in its result.
 
 use harness_sdk::prelude::*;
-use harness_seams::secrets::{Secrets, Unmask};
+use harness_seams::secrets::Secrets;
 
 use crate::text::diff::{self, Limits};
 use crate::text::document::plain;
-use crate::text::veil::Veil;
 
 /// Results are logged, so theirs is kept small.
 const IN_RESULT: Limits = Limits { bytes: 16 << 10, line_bytes: 500 };
@@ -50,14 +49,5 @@ impl Change {
 /// The whole text is masked first: a secret can't be recognised in the piece that a diff shows.
 async fn masked(cx: &Context, path: &str, text: Option<String>) -> Result<Option<String>> {
     let Some(text) = text else { return Ok(None) };
-    let text = plain(&text);
-    let request = Unmask::new(path, Blob::from(text.clone().into_bytes()), []);
-    match cx.service::<Secrets>().locate(request).await {
-        Ok(masks) if !masks.is_empty() => match Veil::new(&text, &masks) {
-            Some(veil) => Ok(Some(veil.shown.into_owned())),
-            None => Err(Error::failed("the masks do not fit the text")),
-        },
-        Err(error) if !error.is(code::UNAVAILABLE) && !error.is(code::UNSUPPORTED) => Err(error),
-        _ => Ok(Some(text)),
-    }
+    cx.service::<Secrets>().masked(path, &plain(&text)).await.map(Some)
 }

@@ -4,7 +4,7 @@ mod instructions;
 mod notes;
 mod skills;
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use harness_testkit::{ModelServer, Reply, Request};
@@ -45,8 +45,7 @@ fn turn(project: &Project, flags: &[&str], calls: impl IntoIterator<Item = Call>
 #[track_caller]
 fn converse(project: &Project, lines: &str) -> Turn {
     let server = ModelServer::with(|_| Reply::text("done"));
-    let input = File::open(project.write(project.root.join("typed"), lines)).unwrap();
-    let ran = project.harness(&server).args(["--lines", "--commands"]).stdin(input).ran().expect(0);
+    let ran = project.run_lines(&mut project.harness(&server), lines).expect(0);
     let request = server.requests().pop().unwrap_or_else(|| panic!("no request: {ran:?}"));
     Turn { ran, request }
 }

@@ -4,8 +4,6 @@ mod background;
 mod own;
 mod terminals;
 
-use std::fs::File;
-
 use harness_testkit::{ModelServer, Reply};
 use rustix::process::{Pid, test_kill_process};
 use serde_json::{Value, json};
@@ -64,8 +62,7 @@ fn said(server: &ModelServer) -> Vec<String> {
 }
 
 fn lines(project: &Project, server: &ModelServer, flags: &[&str], input: &str) -> Ran {
-    let file = File::open(project.write(project.root.join("input"), input)).unwrap();
-    project.harness(server).args(["--lines", "--commands"]).args(flags).stdin(file).ran()
+    project.run_lines(project.harness(server).args(flags), input)
 }
 
 fn is_sandboxed(project: &Project) -> bool {

@@ -4,7 +4,7 @@ use harness_testkit::{ModelServer, Reply};
 use serde_json::{Value, json};
 
 use crate::pty::Terminal;
-use crate::support::{CommandExt, Project, Ran, assert_has};
+use crate::support::{Project, Ran, assert_has};
 
 const LOOSEST: &[&str] = &["--plan", "--sandbox", "off", "--approval", "allow"];
 
@@ -34,8 +34,7 @@ pub fn results<const N: usize>(project: &Project, flags: &[&str], calls: [Call; 
 
 /// Runs a turn or a command for each line.
 pub fn lines(project: &Project, server: &ModelServer, flags: &[&str], input: &str) -> Ran {
-    let file = std::fs::File::open(project.write(project.root.join("input"), input)).unwrap();
-    project.harness(server).args(["--lines", "--commands"]).args(flags).stdin(file).ran().expect(0)
+    project.run_lines(project.harness(server).args(flags), input).expect(0)
 }
 
 /// A conversation that asks its questions in plain lines.

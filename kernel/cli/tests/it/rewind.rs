@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use harness_testkit::{ModelServer, Reply};
 use rustix::process::Signal;
@@ -41,15 +41,9 @@ impl Project {
 
     /// Runs a turn or a command for each line, in the session that there is, if any.
     fn converse(&self, server: &ModelServer, flags: &[&str], lines: &str) -> Ran {
-        let input = fs::File::open(self.write(self.root.join("input"), lines)).unwrap();
         let mut command = self.harness(server);
         command.args((!self.logs().is_empty()).then_some("--continue"));
-        command
-            .args(FREELY)
-            .args(flags)
-            .args(["--lines", "--commands"])
-            .stdin(Stdio::from(input))
-            .ran()
+        self.run_lines(command.args(FREELY).args(flags), lines)
     }
 
     /// From another folder than the workspace.

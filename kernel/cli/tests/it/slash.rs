@@ -11,15 +11,14 @@ use harness_testkit::Reply;
 use serde_json::json;
 
 use crate::pty::Terminal;
-use crate::support::{CommandExt, Project, Ran};
+use crate::support::{Project, Ran};
 
 /// How a turn ends on the screen.
 const ANSWERED: &str = "cost unknown\nyou> ";
 
 /// Pipes `lines` into a conversation.
 fn piped(project: &Project, command: &mut Command, lines: &[&str]) -> Ran {
-    let input = project.write(project.root.join("input"), lines.join("\n"));
-    command.args(["--lines", "--commands"]).stdin(std::fs::File::open(input).unwrap()).ran()
+    project.run_lines(command, &lines.join("\n"))
 }
 
 /// A conversation in which questions are asked, a line at a time.

@@ -129,6 +129,12 @@ impl Project {
         self.command().args(arguments).ran()
     }
 
+    /// Runs `command` with a turn or a slash command for each of `lines`.
+    pub fn run_lines(&self, command: &mut Command, lines: &str) -> Ran {
+        let input = fs::File::open(self.write(self.root.join("input"), lines)).unwrap();
+        command.args(["--lines", "--commands"]).stdin(input).ran()
+    }
+
     /// Has the model make these calls, one a step and all approved, and returns what it was told.
     pub fn call_tools<const N: usize>(&self, calls: [(&str, Value); N]) -> [String; N] {
         let calls = calls.map(|(name, arguments)| Reply::call(name, arguments));
