@@ -21,7 +21,7 @@ from scripted import Json, call
 COLUMNS, ROWS = 92, 36
 CELL_WIDTH, CELL_HEIGHT, MARGIN = 8.4, 19, 16
 PALETTE = {31: "#f47067", 32: "#57ab5a", 33: "#c69026", 34: "#539bf5", 35: "#b083f0", 36: "#39c5cf"}
-ATTRIBUTES = {1: 'font-weight="bold"', 2: 'opacity=".6"', 3: 'font-style="italic"'}
+ATTRIBUTES = {1: 'font-weight="bold"', 2: 'fill-opacity=".6"', 3: 'font-style="italic"'}
 CART = """def total(prices, discount, tax):
     subtotal = sum(prices)
     return round(subtotal * (1 + tax) - discount, 2)

@@ -96,7 +96,7 @@ impl ApprovalForm {
         let rows = max_rows.saturating_sub(lines.len()).max(1);
         let hint = match self.selected {
             Some(_) => "enter confirms · esc cancels",
-            None => "a letter and enter, or type why not · esc cancels",
+            None => "type a letter or why not, then enter · esc cancels",
         };
         let field = match reason {
             Some(_) => self.field.view(width, rows, ""),
