@@ -79,7 +79,8 @@ fn a_real_model_uses_tools_on_every_wire() {
         [("openai", "walrus"), ("anthropic", "walnut"), ("openai-responses", "lantern")]
     {
         fs::write(file("notes.txt"), format!("The secret word is {word}.\n")).unwrap();
-        let events = ask(provider, "What is the secret word in notes.txt?");
+        // Given a bare name, a model this small reads the workspace's folder instead.
+        let events = ask(provider, "Read the file ./notes.txt and tell me the secret word.");
         assert!(events.last().unwrap()["answer"].as_str().unwrap().contains(word), "{provider}");
     }
 

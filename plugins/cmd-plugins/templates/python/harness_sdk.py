@@ -948,8 +948,8 @@ _LISTS: _Json = {
 # ---- Mistakes that would otherwise pass in silence, or be blamed on nobody
 
 _STOCK_SERVICES = (
-    *("agent", "approval", "artifacts", "fs", "gc", "host", "http", "inbox", "link", "llm"),
-    *("media", "prompt", "rules", "secrets", "session", "shell", "terminal", "tools"),
+    *("accounts", "agent", "approval", "artifacts", "fs", "gc", "host", "http", "inbox", "link"),
+    *("llm", "media", "prompt", "rules", "secrets", "session", "shell", "terminal", "tools"),
     *("web-search", "workspace"),
 )
 _MODES = {
