@@ -12,6 +12,7 @@ use std::io::Write;
 use std::num::NonZeroU64;
 use std::os::unix::fs::OpenOptionsExt;
 
+use harness_front::seat::as_bad_usage;
 use harness_sdk::NoConfig;
 use harness_sdk::command::{Command, Invocation, columns, print};
 use harness_sdk::prelude::*;
@@ -107,11 +108,6 @@ fn id(invocation: &Invocation) -> Result<String> {
 
 fn flag<'a>(invocation: &'a Invocation, name: &str) -> Option<&'a str> {
     invocation.flags.get(name)?.as_str()
-}
-
-/// An id that names no session is a mistake on the command line.
-fn as_bad_usage(error: Error) -> Error {
-    if error.is(code::NOT_FOUND) { error.recode(code::CONFIG) } else { error }
 }
 
 plugin! {

@@ -108,6 +108,6 @@ pub async fn earlier_session(cx: &Context, invocation: &Invocation) -> Result<Op
 }
 
 /// An id that names no session is a mistake on the command line.
-fn as_bad_usage(error: Error) -> Error {
+pub fn as_bad_usage(error: Error) -> Error {
     if error.is(code::NOT_FOUND) { error.recode(code::CONFIG) } else { error }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
 use std::path::Path;
 
+use harness_front::seat::as_bad_usage;
 use harness_sdk::command::{Invocation, print, printable};
 use harness_sdk::prelude::*;
 use harness_seams::scope::{HIDDEN, HIDDEN_GLOBS, PROTECTED, PROTECTED_GLOBS};
@@ -133,9 +134,4 @@ async fn agrees(cx: &Context) -> Result<bool> {
     let answer = cx.blocking(|| Ok(io::stdin().lines().next().transpose()?.unwrap_or_default()));
     let answer = cx.unless_cancelled(answer).await??;
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
-}
-
-/// An id that names no session is a mistake on the command line.
-fn as_bad_usage(error: Error) -> Error {
-    if error.is(code::NOT_FOUND) { error.recode(code::CONFIG) } else { error }
 }

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use harness_sdk::prelude::*;
-use harness_seams::session::EventData;
 use harness_seams::session::events::{ToolOutput, UsageRecorded};
+use harness_seams::session::{Event, EventData};
 
 use crate::screen::{Ending, View};
 
@@ -24,16 +24,22 @@ impl View for JsonView {
 
     fn show(&mut self, lines: &[Blob]) -> io::Result<()> {
         #[derive(Deserialize)]
-        struct Line {
+        struct Typed {
             r#type: String,
-            data: UsageRecorded,
         }
-        let mut recorded = lines.iter().rev().filter_map(|line| line.parse::<Line>().ok());
-        if let Some(line) = recorded.find(|line| line.r#type == UsageRecorded::TYPE) {
-            self.recorded = Some(line.data);
+        let mut pieces: Vec<&[u8]> = Vec::new();
+        for line in lines {
+            match line.parse::<Typed>().map(|typed| typed.r#type).as_deref() {
+                // A running call's output may hold secrets, and these lines are often kept.
+                Ok(ToolOutput::TYPE) => continue,
+                Ok(UsageRecorded::TYPE) => {
+                    let recorded = line.parse::<Event>().ok().and_then(|event| event.get());
+                    self.recorded = recorded.or(self.recorded.take());
+                }
+                _ => {}
+            }
+            pieces.extend([&line[..], b"\n"]);
         }
-        let lines = lines.iter().filter(|line| !is_unmasked(line));
-        let pieces: Vec<&[u8]> = lines.flat_map(|line| [&line[..], b"\n"]).collect();
         io::stdout().write_all(&pieces.concat())
     }
 
@@ -54,15 +60,6 @@ impl View for JsonView {
             "error": outcome.error,
         }))
     }
-}
-
-/// A running call's output may hold secrets, and these lines are often kept.
-fn is_unmasked(line: &Blob) -> bool {
-    #[derive(Deserialize)]
-    struct Line {
-        r#type: String,
-    }
-    line.parse::<Line>().is_ok_and(|line| line.r#type == ToolOutput::TYPE)
 }
 
 pub fn write(line: &Value) -> io::Result<()> {

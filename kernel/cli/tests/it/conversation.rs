@@ -156,3 +156,13 @@ fn a_signal_cancels_the_turn_and_ends_the_conversation() {
     assert_eq!(project.events().last().unwrap()["data"]["status"], "cancelled");
     assert_eq!(server.requests().len(), 1);
 }
+
+#[test]
+fn json_leaves_out_the_unmasked_output_of_a_running_command() {
+    // It runs long enough for its output to be published.
+    let slow = Reply::call("bash", json!({ "command": "echo early; sleep 0.5" }));
+    let (project, server) = (Project::linked(), ModelServer::start([slow, Reply::text("done")]));
+    let ran = project.run(&server, &["--json", "--approval", "allow", "go"]).expect(0);
+    let types = Vec::from_iter(json_lines(&ran.stdout).into_iter().map(|it| it["type"].clone()));
+    assert!(types.contains(&json!("tool/result")) && !types.contains(&json!("tool/output")));
+}

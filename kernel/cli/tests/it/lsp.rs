@@ -11,7 +11,7 @@ use harness_testkit::{ModelServer, Reply, Request};
 use serde_json::{Value, json};
 
 use crate::conversation::Talk;
-use crate::support::{CommandExt, Project, assert_has};
+use crate::support::{Project, assert_has};
 
 const UNCONFINED: &[&str] = &["--sandbox", "off", "--approval", "allow"];
 
@@ -214,13 +214,8 @@ fn doctor_and_the_command_say_what_was_found() {
     project.write("main.toy", "");
     let call = Reply::call("lsp", json!({"op": "diagnostics", "path": "main.toy"}));
     let model = ModelServer::start([call, Reply::text("done")]);
-    let input = project.write(project.root.join("input"), "go\n/lsp\n/lsp restart\n/lsp\n");
-    let mut command = project.harness(&model);
-    command
-        .args(UNCONFINED)
-        .args(["--lines", "--commands"])
-        .stdin(std::fs::File::open(input).unwrap());
-    let said = command.ran().expect(0).stdout;
+    let lines = "go\n/lsp\n/lsp restart\n/lsp\n";
+    let said = project.run_lines(project.harness(&model).args(UNCONFINED), lines).expect(0).stdout;
     assert_has(&said, &["running in .", "not found; to install: go install", "were stopped"]);
     assert_eq!(said.matches("running in").count(), 1, "{said}");
 
