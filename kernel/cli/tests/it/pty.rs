@@ -13,10 +13,11 @@ use rustix::termios::{Winsize, tcsetwinsize};
 use crate::support::{CommandExt, Running};
 
 pub struct Terminal {
+    /// First, so that a drop kills it before it can see its terminal close.
+    pub run: Running,
     pub keyboard_and_screen: File,
     /// Every byte that was written to it.
     pub screen: Vec<u8>,
-    pub run: Running,
 }
 
 impl Terminal {
