@@ -26,6 +26,8 @@ record! {
     pub struct Render {} optional {
         /// The names of the tools that the turn offers.
         tools: Vec<String>,
+        /// The snapshot's [`guide`](crate::tools::Snapshot::guide), to follow the sections.
+        guide: String,
     }
 
     /// A part of the prompt. Text that changes often spoils the provider's cache: send that as a

@@ -34,6 +34,27 @@ impl List for Catalog {
     type Item = ToolEntry;
 }
 
+/// Handlers that find more tools for a scope, as on a server. Each is asked for every snapshot, and
+/// bounds its own wait. The registry makes the names and schemas legal, and none of these tools takes
+/// the name of one in [`Catalog`].
+pub struct Sources;
+
+impl List for Sources {
+    const NAME: &'static str = "tools/sources";
+    type Item = Handler<(), Vec<Toolset>>;
+}
+
+/// Policies that ask before every call of some tools. Each answers with the names of those.
+pub struct AlwaysAsked;
+
+impl List for AlwaysAsked {
+    const NAME: &'static str = "tools/always-asked";
+    type Item = Handler<Vec<Offered>, Vec<String>>;
+}
+
+/// Stands between a namespace and a tool's own name in its full name.
+pub const NAMESPACE_SEPARATOR: &str = "__";
+
 /// Predicates that may hide any tool from a turn. One that fails hides the tool.
 pub struct Filters;
 
@@ -114,6 +135,21 @@ pub enum Effect {
     #[default]
     #[serde(other)]
     Any,
+}
+
+/// Whether a tool leaves the request, to be found by a search.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Deferral {
+    /// It leaves when that saves more than the search costs.
+    Auto,
+    /// It always leaves.
+    Always,
+    /// It stays.
+    #[default]
+    #[serde(other)]
+    Never,
 }
 
 /// How far a tool's usual call gets by itself. Each state includes those before it.
@@ -198,6 +234,46 @@ record! {
         timeout_s: Option<u64>,
         /// Gives what a call would change as a unified diff, when the person is to be asked.
         preview: Option<Handler<ToolUse, String>>,
+        /// Whether it leaves the request.
+        deferral: Deferral,
+        /// Every call needs approval, whatever rule allows it. Such a tool is never deferred.
+        always_asks: bool,
+    }
+
+    /// The tools of one origin, such as a server.
+    #[derive(Clone)]
+    pub struct Toolset {
+        /// Any text that no other set of this scope has. It begins each tool's full name.
+        namespace: String,
+        /// A JSON array of [`Found`]. Give the same blob until they change: it is read only once.
+        tools: Blob,
+        /// Runs one. The call has the tool's own name, whatever the model knows it by.
+        run: Handler<ToolUse, Output>,
+    } optional {
+        /// What the set is for, in a line.
+        summary: String,
+    }
+
+    /// A tool of a [`Toolset`], as its origin describes it.
+    #[derive(Clone, PartialEq)]
+    pub struct Found {
+        /// Its own name, which may be any text.
+        name: String,
+        /// What it does.
+        description: String,
+        /// The JSON Schema of its arguments, fit for a model or not.
+        parameters: Value,
+    } optional {
+        /// What it can do.
+        effect: Effect,
+        /// Whether it leaves the request.
+        deferral: Deferral,
+        /// As [`ToolEntry::always_asks`].
+        always_asks: bool,
+        /// As [`ToolEntry::timeout_s`].
+        timeout_s: Option<u64>,
+        /// The reason why it is not to be offered, if there is one.
+        hidden: String,
     }
 
     /// A call whose arguments fit the tool's schema.
@@ -216,6 +292,10 @@ record! {
         subject: String,
         /// What it would touch.
         claims: Vec<Claim>,
+        /// `NAMESPACE__NAME` for a tool of a [`Toolset`]. Unlike `name`, no other tool can change it.
+        full_name: String,
+        /// See [`ToolEntry::always_asks`].
+        always_asks: bool,
     }
 
     /// A call's result.
@@ -302,6 +382,12 @@ record! {
         before: Vec<String>,
         /// What is done to its result.
         after: Vec<String>,
+        /// See [`ToolUse::full_name`].
+        full_name: String,
+        /// It is not in the request.
+        deferred: bool,
+        /// What was changed to make it legal, and why it is deferred or is not; a line each.
+        notes: Vec<String>,
     }
 
     /// A last check before a call runs.
@@ -317,11 +403,17 @@ record! {
     pub struct Snapshot {
         /// What the loop must know of each.
         tools: Vec<Offered>,
-        /// A JSON array of [`ToolSpec`].
+        /// A JSON array of [`ToolSpec`], for those that are not deferred.
         specs: Blob,
         /// Takes one of the model's calls through the whole pipeline. A refusal, or a failure
         /// of the tool, is an [`Output`] too.
         execute: Handler<ToolCall, Output>,
+    } optional {
+        /// Set if a call may stand for another, as one of `tool_invoke` does. Gives that other, with
+        /// the same id, or else the call itself.
+        resolve: Option<Handler<ToolCall, ToolCall>>,
+        /// What the prompt is to say of the deferred tools.
+        guide: String,
     }
 
     /// One tool of a snapshot.
@@ -334,6 +426,10 @@ record! {
         effect: Effect,
         /// The name of the argument that says what a call acts on.
         subject: String,
+        /// See [`ToolUse::full_name`].
+        full_name: String,
+        /// See [`ToolEntry::always_asks`].
+        always_asks: bool,
     }
 }
 

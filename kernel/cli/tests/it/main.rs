@@ -26,6 +26,7 @@ mod libraries;
 #[cfg(target_os = "linux")]
 mod lsp;
 mod manual;
+mod mcp;
 mod media;
 mod output_schema;
 mod plan;

@@ -179,6 +179,10 @@ record! {
     } optional {
         /// What it acts on, shortened for display.
         subject: String,
+        /// The tool that the model's message names, if that only stood for this one.
+        via: String,
+        /// With `via`: this tool's arguments, in place of those in the model's message.
+        arguments: Option<Value>,
     }
 
     /// `tool/output`: published while a call runs, and never logged. It has passed no check, so it

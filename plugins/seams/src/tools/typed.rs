@@ -9,7 +9,7 @@ use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use serde::de::DeserializeOwned;
 
-use super::{Catalog, Effect, Output, ToolEntry, ToolSpec, ToolUse, Tools};
+use super::{Catalog, Deferral, Effect, Output, ToolEntry, ToolSpec, ToolUse, Tools};
 use crate::claim::Claim;
 
 /// What a tool's function gets besides its arguments. It dereferences to the call's [`Context`].
@@ -82,6 +82,8 @@ pub struct Tool<C> {
     subject: String,
     requires: Vec<String>,
     timeout_s: Option<u64>,
+    deferral: Deferral,
+    always_asks: bool,
     run: Bind<C, ToolUse, Output>,
     claims: Option<Bind<C, ToolUse, Vec<Claim>>>,
     preview: Option<Bind<C, ToolUse, String>>,
@@ -106,6 +108,8 @@ impl<C: Send + Sync + 'static> Tool<C> {
             subject: String::new(),
             requires: Vec::new(),
             timeout_s: None,
+            deferral: Deferral::Never,
+            always_asks: false,
             run,
             claims: None,
             preview: None,
@@ -168,6 +172,20 @@ impl<C: Send + Sync + 'static> Tool<C> {
         self
     }
 
+    /// Lets it leave the request, to be found by a search.
+    #[must_use]
+    pub fn deferral(mut self, deferral: Deferral) -> Self {
+        self.deferral = deferral;
+        self
+    }
+
+    /// Makes every call need approval, whatever rule allows it.
+    #[must_use]
+    pub fn always_asks(mut self) -> Self {
+        self.always_asks = true;
+        self
+    }
+
     /// Hides it whenever that other tool is hidden or absent.
     #[must_use]
     pub fn requires(mut self, tool: &str) -> Self {
@@ -193,6 +211,7 @@ impl<C> Addition<C> for Tool<C> {
         entry.preview = self.preview.map(|bind| bind(cx, shared.clone()));
         entry.hide = self.hide.map(|bind| bind(cx, shared.clone()));
         entry.timeout_s = self.timeout_s;
+        let entry = entry.deferral(self.deferral).always_asks(self.always_asks);
         let entry = entry.effect(self.effect).subject(self.subject).requires(self.requires);
         cx.contribute::<Catalog>(&entry).map(drop)
     }
