@@ -82,5 +82,7 @@ record! {
         error_time: String,
         /// What signing in to it takes. Set for an HTTP server.
         account: Option<auth::Account>,
+        /// [`Server::note`].
+        note: String,
     }
 }
