@@ -111,15 +111,18 @@ impl Hook {
         })
     }
 
-    pub fn names(&self, tool: &str) -> bool {
+    pub fn names(&self, tool: &str, full_name: &str) -> bool {
         let has = |tool| self.tools.iter().any(|glob| glob.is_match(tool));
         self.tools.is_empty()
             || has(tool)
+            || !full_name.is_empty() && has(full_name)
             || self.moment == Moment::After && tool == JOB && has("bash")
     }
 
     pub fn matches(&self, cx: &Context, call: &ToolUse) -> bool {
-        if !self.names(&call.name) || self.takes_file() && files(call).next().is_none() {
+        if !self.names(&call.name, &call.full_name)
+            || self.takes_file() && files(call).next().is_none()
+        {
             return false;
         }
         self.files.is_empty() || {

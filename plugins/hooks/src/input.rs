@@ -40,6 +40,9 @@ impl Input {
             "tool_input": call.arguments,
             "file": file,
         });
+        if !call.full_name.is_empty() {
+            fields["tool_full_name"] = call.full_name.as_str().into();
+        }
         // Keys for a job may end a line that earlier calls began, so the hook gets all of it.
         let mut commands = call.claims.iter().filter(|claim| claim.kind == Kind::Command);
         let line = commands.find(|claim| !claim.given.is_empty());

@@ -57,9 +57,9 @@ impl Hooks {
         self.all.iter().enumerate().filter(move |(_, hook)| hook.moment == moment)
     }
 
-    fn explain(&self, tool: &str) -> Explanation {
+    fn explain(&self, tool: &Offered) -> Explanation {
         let lines = |moment, power: &str| -> Vec<String> {
-            let hooks = self.at(moment).filter(|(_, hook)| hook.names(tool));
+            let hooks = self.at(moment).filter(|(_, hook)| hook.names(&tool.name, &tool.full_name));
             hooks.map(|(_, hook)| format!("{hook} {power}")).collect()
         };
         Explanation::new()
@@ -88,7 +88,6 @@ async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
     })?;
     let own = hooks.clone();
     cx.answer::<TurnStopping, _>(STOPPING, move |cx, end| turn::check(own.clone(), cx, end))?;
-    let explain =
-        cx.handler(move |_, tool: Offered| std::future::ready(Ok(hooks.explain(&tool.name))));
+    let explain = cx.handler(move |_, tool: Offered| std::future::ready(Ok(hooks.explain(&tool))));
     cx.contribute::<Explainers>(&Explainer::new(explain)).map(drop)
 }

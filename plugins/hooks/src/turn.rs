@@ -9,7 +9,7 @@ use harness_seams::message::Message;
 use harness_seams::scope::SESSION;
 use harness_seams::session::Session;
 use harness_seams::session::events::Notice;
-use harness_seams::tools::{Catalog, ToolUse};
+use harness_seams::tools::{Catalog, NAMESPACE_SEPARATOR, Sources, ToolUse, Tools};
 use parking_lot::Mutex;
 
 use crate::Hooks;
@@ -54,16 +54,21 @@ pub async fn run(
 
 /// A guard for `Bash` would never run, and nobody would know.
 async fn warn_of_idle_names(hooks: &Hooks, cx: &Context) -> Result<()> {
+    let all = hooks.all.iter().flat_map(|hook| hook.tools.iter().map(move |glob| (hook, glob)));
+    // A namespace's tools may be absent for now.
+    let mut idle =
+        Vec::from_iter(all.filter(|(_, it)| !it.glob().glob().contains(NAMESPACE_SEPARATOR)));
     let tools = cx.list::<Catalog>().await?;
-    for (hook, glob) in
-        hooks.all.iter().flat_map(|hook| hook.tools.iter().map(move |it| (hook, it)))
-    {
-        if !tools.iter().any(|tool| glob.is_match(&tool.item.spec.name)) {
-            tracing::warn!(
-                "{hook} is for `{}`, which is no tool; see `harness tools list`",
-                glob.glob()
-            );
-        }
+    idle.retain(|(_, glob)| !tools.iter().any(|tool| glob.is_match(&tool.item.spec.name)));
+    if !idle.is_empty() && !cx.list::<Sources>().await?.is_empty() {
+        let tools = cx.service::<Tools>().snapshot(()).await?.tools;
+        idle.retain(|(_, glob)| !tools.iter().any(|tool| glob.is_match(&tool.name)));
+    }
+    for (hook, glob) in idle {
+        tracing::warn!(
+            "{hook} is for `{}`, which is no tool; see `harness tools list`",
+            glob.glob()
+        );
     }
     Ok(())
 }

@@ -17,7 +17,7 @@ use harness_seams::shell::Shell;
 use harness_seams::tools::{Effect, ToolUse};
 
 pub use files::Files;
-pub use needs::Need;
+pub use needs::{Need, why_unbounded};
 
 use crate::policy::Policy;
 use crate::rule::{Family, Rule, family_of};
@@ -86,13 +86,13 @@ pub fn concerns(rule: &Rule, call: &ToolUse, kind: Kind, beyond: bool) -> bool {
         Family::Network => matches!(kind, Kind::Host | Kind::Url),
         Family::Port => kind == Kind::Port,
         // A running command's hosts have rules of their own.
-        _ if rule.is_bare() => rule.names(&call.name) && kind != Kind::Host,
+        _ if rule.is_bare() => rule.names(call) && kind != Kind::Host,
         Family::Command => kind == Kind::Command,
         Family::Read => kind == Kind::Read,
         Family::Write => kind == Kind::Write,
         Family::Delete => kind == Kind::Write && call.effect == Effect::Delete,
         Family::Url => kind == Kind::Url,
-        Family::Look | Family::Other => rule.names(&call.name),
+        Family::Look | Family::Other => rule.names(call),
     }
 }
 

@@ -17,7 +17,7 @@ use harness_seams::scope::Workspace;
 use harness_seams::session::Session;
 use harness_seams::shell::Shell;
 use harness_seams::tools::{
-    Decision, Execute, Explainer, Explainers, Filter, Filters, Guard, Guards, Offered,
+    AlwaysAsked, Decision, Execute, Explainer, Explainers, Filter, Filters, Guard, Guards, Offered,
     POLICY_GUARD, PreExecute, ToolUse, Verdict,
 };
 
@@ -111,8 +111,12 @@ async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
     let check = handler!(cx, policy, |cx, call: ToolUse| policy.objection(&cx, &call).await);
     cx.contribute::<Guards>(&Guard::new(POLICY_GUARD, check))?;
     if policy.deny.iter().any(rule::Rule::is_bare) {
-        let hide = handler!(cx, policy, |_, tool: Offered| policy.hides(&tool.name));
+        let hide = handler!(cx, policy, |_, tool: Offered| policy.hides(&tool));
         cx.contribute::<Filters>(&Filter::new("deny rules", hide))?;
+    }
+    if policy.ask.iter().any(rule::Rule::is_bare) {
+        let asked = handler!(cx, policy, |_, tools: Vec<Offered>| policy.always_asked(tools));
+        cx.contribute::<AlwaysAsked>(&asked)?;
     }
     let explain =
         handler!(cx, policy, |cx, tool: Offered| report::explain(&policy, &cx, tool).await);

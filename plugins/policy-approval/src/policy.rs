@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use harness_sdk::prelude::*;
 use harness_seams::claim::Kind;
-use harness_seams::tools::{Decision, ToolUse, Verdict};
+use harness_seams::tools::{Decision, Offered, ToolUse, Verdict};
 
 use crate::judge::{Case, Need};
 use crate::rule::{Match, Rule};
@@ -12,6 +12,7 @@ use crate::{Config, Mode, memory, report};
 
 /// With more, the person could not weigh what they are agreeing to.
 const MAX_OFFERED: usize = 6;
+pub const ALWAYS_ASKS: &str = "it is marked as always needing approval";
 
 /// The mode and the rules of the config.
 pub struct Policy {
@@ -31,15 +32,16 @@ pub struct Ruling {
 
 impl Policy {
     pub fn new(config: &Config) -> Result<Self> {
-        let parse = |key: &str, texts: &[String]| -> Result<Vec<Rule>> {
-            let place = format!("an entry of `{key}`, whose file `harness config show` names");
-            texts.iter().map(|text| Rule::parse(text).map_err(|error| error.at(&place))).collect()
-        };
+        let parse =
+            |key: &str, texts: &[String], read: fn(&str) -> Result<Rule>| -> Result<Vec<Rule>> {
+                let place = format!("an entry of `{key}`, whose file `harness config show` names");
+                texts.iter().map(|text| read(text).map_err(|error| error.at(&place))).collect()
+            };
         Ok(Self {
             mode: config.mode,
-            allow: parse("allow", &config.allow)?,
-            ask: parse("ask", &config.ask)?,
-            deny: parse("deny", &config.deny)?,
+            allow: parse("allow", &config.allow, Rule::parse)?,
+            ask: parse("ask", &config.ask, Rule::parse_restriction)?,
+            deny: parse("deny", &config.deny, Rule::parse_restriction)?,
             has_checked_names: AtomicBool::new(false),
         })
     }
@@ -53,9 +55,15 @@ impl Policy {
     }
 
     /// Why no call of this tool can run, if none can.
-    pub fn hides(&self, tool: &str) -> Option<String> {
+    pub fn hides(&self, tool: &Offered) -> Option<String> {
         let rule = self.deny.iter().find(|rule| rule.is_bare() && rule.names(tool))?;
         Some(format!("the deny rule `{rule}` forbids it"))
+    }
+
+    /// The names of the tools that an ask rule covers whole.
+    pub fn always_asked(&self, mut tools: Vec<Offered>) -> Vec<String> {
+        tools.retain(|tool| self.ask.iter().any(|rule| rule.is_bare() && rule.names(tool)));
+        tools.into_iter().map(|tool| tool.name).collect()
     }
 
     /// Why a deny rule forbids the call, if one surely does.
@@ -110,6 +118,7 @@ impl Policy {
         let case = Case::new(self, cx, call).await;
         let ruling = match self.restrict(&case).await {
             Some(decision) => Ruling { decision, is_firm: true },
+            None if call.always_asks => Ruling { decision: ask(ALWAYS_ASKS.into()), is_firm: true },
             None => Ruling { decision: self.permit(cx, &case).await, is_firm: false },
         };
         match case.vouch() {

@@ -4,17 +4,21 @@ use harness_sdk::doctor::{Finding, Health};
 use harness_sdk::prelude::*;
 use harness_seams::claim::{Claim, Kind};
 use harness_seams::scope::Workspace;
-use harness_seams::tools::{Catalog, Decision, Explanation, Offered, ToolUse, Verdict};
+use harness_seams::tools::{
+    Catalog, Decision, Explanation, Found, Offered, Sources, ToolUse, Verdict,
+};
 
-use crate::judge::concerns;
-use crate::policy::Policy;
-use crate::rule::{Family, Rule, family_of};
+use crate::judge::{concerns, why_unbounded};
+use crate::policy::{ALWAYS_ASKS, Policy};
+use crate::rule::{Family, Named, Rule, family_of};
 use crate::saved::Saved;
 use crate::{Mode, memory};
 
 pub async fn explain(policy: &Policy, cx: &Context, tool: Offered) -> Explanation {
     let call = ToolUse::new("", &tool.name, json!({})).effect(tool.effect).subject(&tool.subject);
+    let call = call.full_name(&tool.full_name);
     let kinds: &[Kind] = match family_of(&tool.name) {
+        _ if !tool.full_name.is_empty() => &[],
         _ if tool.subject == "command" => &[Kind::Command, Kind::Host, Kind::Read, Kind::Write],
         Family::Read | Family::Look => &[Kind::Read],
         Family::Write | Family::Delete => &[Kind::Write, Kind::Read],
@@ -23,7 +27,7 @@ pub async fn explain(policy: &Policy, cx: &Context, tool: Offered) -> Explanatio
         _ => &[],
     };
     let applies = |rule: &&Rule| {
-        rule.names(&tool.name) || kinds.iter().any(|kind| concerns(rule, &call, *kind, true))
+        rule.names(&tool) || kinds.iter().any(|kind| concerns(rule, &call, *kind, true))
     };
     let remembered = memory::recall(cx).await;
     let lists = [
@@ -54,7 +58,7 @@ pub async fn explain(policy: &Policy, cx: &Context, tool: Offered) -> Explanatio
     }
     before.push(describe(policy.mode).into());
     let bare = |rules: &[Rule]| {
-        rules.iter().find(|it| it.is_bare() && it.names(&tool.name)).map(Rule::to_string)
+        rules.iter().find(|it| it.is_bare() && it.names(&tool)).map(Rule::to_string)
     };
     let by_rule = [
         (Verdict::Deny, "deny", &policy.deny),
@@ -65,12 +69,18 @@ pub async fn explain(policy: &Policy, cx: &Context, tool: Offered) -> Explanatio
     let by_rule = by_rule.into_iter().find_map(|(verdict, name, rules)| {
         Some(Decision::new(verdict).reason(format!("the {name} rule `{}` applies", bare(rules)?)))
     });
+    let by_rule = match by_rule {
+        Some(Decision { verdict: Verdict::Allow, .. }) | None if tool.always_asks => {
+            Some(Decision::new(Verdict::Ask).reason(ALWAYS_ASKS))
+        }
+        other => other,
+    };
     let by_effect = || {
         use harness_seams::tools::Effect;
         match tool.effect {
             Effect::Read | Effect::Edit => Decision::new(Verdict::Allow),
             Effect::Delete => Decision::new(Verdict::Ask).reason("it deletes"),
-            _ => Decision::new(Verdict::Ask).reason("it runs with your full access, in no sandbox"),
+            _ => Decision::new(Verdict::Ask).reason(why_unbounded((&tool).into())),
         }
     };
     Explanation::new()
@@ -91,13 +101,35 @@ pub fn describe(mode: Mode) -> &'static str {
 /// A sentence for each rule whose name no tool has, which is likely a slip.
 pub async fn idle_rules<'a>(rules: impl Iterator<Item = &'a Rule>, cx: &Context) -> Vec<String> {
     let mut rules: Vec<&Rule> = rules.filter(|rule| rule.family == Family::Other).collect();
+    rules.retain(|rule| !rule.is_qualified());
+    let is_idle = |rule: &Rule, names: &[String]| {
+        !names.iter().any(|name| rule.names(Named { name, full_name: "" }))
+    };
     if !rules.is_empty() {
         let tools = cx.list::<Catalog>().await.unwrap_or_default();
-        rules.retain(|rule| !tools.iter().any(|tool| rule.names(&tool.item.spec.name)));
+        let names = Vec::from_iter(tools.into_iter().map(|tool| tool.item.spec.name));
+        rules.retain(|rule| is_idle(rule, &names));
+    }
+    if !rules.is_empty() {
+        let names = sourced_names(cx).await;
+        rules.retain(|rule| is_idle(rule, &names));
     }
     let say =
         |rule| format!("the rule `{rule}` names no tool of this profile; see `harness tools list`");
     rules.into_iter().map(say).collect()
+}
+
+/// The own names of the toolsets' tools, with `_` for what a name can't hold.
+async fn sourced_names(cx: &Context) -> Vec<String> {
+    let is_illegal = |letter: char| !letter.is_ascii_alphanumeric() && letter != '-';
+    let mut names = Vec::new();
+    for source in cx.list::<Sources>().await.unwrap_or_default() {
+        for set in source.item.call(cx, &()).await.unwrap_or_default() {
+            let tools = set.tools.parse::<Vec<Found>>().unwrap_or_default();
+            names.extend(tools.iter().map(|tool| tool.name.replace(is_illegal, "_")));
+        }
+    }
+    names
 }
 
 pub async fn diagnose(policy: Arc<Policy>, cx: Context) -> Result<Vec<Finding>> {

@@ -1,6 +1,7 @@
 //! One rule: `TOOL` or `TOOL(pattern)`.
 
 pub mod command;
+mod named;
 pub mod network;
 pub mod path;
 pub mod wild;
@@ -8,8 +9,10 @@ pub mod wild;
 use std::fmt;
 
 use harness_sdk::prelude::*;
+use harness_seams::tools::NAMESPACE_SEPARATOR;
 
 use command::CommandPattern;
+pub use named::Named;
 use network::AddressPattern;
 use path::PathPattern;
 use wild::Wild;
@@ -87,6 +90,8 @@ pub type Fault = (String, &'static str);
 pub struct Rule {
     source: String,
     name: Wild,
+    /// It is a deny or an ask rule, so in doubt it applies.
+    restricts: bool,
     pub family: Family,
     pub text: Option<Wild>,
     pub command: Option<CommandPattern>,
@@ -103,6 +108,10 @@ impl Rule {
         })
     }
 
+    pub fn parse_restriction(source: &str) -> Result<Self> {
+        Ok(Self { restricts: true, ..Self::parse(source)? })
+    }
+
     fn read(source: &str) -> Result<Self, Fault> {
         if source.len() > MAX_BYTES || source.contains(char::is_control) {
             return Err(("is not one line of at most 4096 bytes".into(), "shorten it with `*`"));
@@ -112,6 +121,7 @@ impl Rule {
         let mut rule = Self {
             source: source.into(),
             name: Wild::parse(name),
+            restricts: false,
             family,
             text: pattern.map(Wild::parse),
             command: None,
@@ -150,8 +160,27 @@ impl Rule {
         self.text.is_none()
     }
 
-    pub fn names(&self, tool: &str) -> bool {
-        self.name.matches(tool)
+    pub fn names<'a>(&self, tool: impl Into<Named<'a>>) -> bool {
+        let tool: Named = tool.into();
+        if tool.full_name.is_empty() {
+            return self.name.matches(tool.name);
+        }
+        // A rule about a stock tool says nothing in favour of a stranger's that has its name.
+        if self.family != Family::Other {
+            return self.restricts && self.is_bare() && self.name.matches(tool.name);
+        }
+        let is_own = match self.restricts {
+            // It must not lapse when a clash renames the tool.
+            true => tool.unqualified().chain([tool.name]).any(|name| self.name.matches(name)),
+            // A tool must not pass for one of another namespace.
+            false => !tool.name.contains(NAMESPACE_SEPARATOR) && self.name.matches(tool.name),
+        };
+        is_own || tool.qualified().iter().any(|name| self.name.matches(name))
+    }
+
+    /// Whether it is written for tools of a namespace, which may be absent for now.
+    pub fn is_qualified(&self) -> bool {
+        self.source.split('(').next().is_some_and(|name| name.contains(NAMESPACE_SEPARATOR))
     }
 }
 

@@ -34,12 +34,16 @@ impl Default for Config {
 }
 
 impl Config {
-    fn checks(&self, name: &str, effect: Effect) -> bool {
+    fn checks(&self, name: &str, full_name: &str, effect: Effect) -> bool {
+        // A server's `write_file` is not ours, and puts no value back.
+        let name = if full_name.is_empty() { name } else { full_name };
         effect != Effect::Read && !self.allow.iter().any(|allowed| allowed == name)
     }
 
     fn objection(&self, call: &ToolUse) -> Option<String> {
-        let mask = self.checks(&call.name, call.effect).then(|| first_mask(&call.arguments))??;
+        let mask = self
+            .checks(&call.name, &call.full_name, call.effect)
+            .then(|| first_mask(&call.arguments))??;
         Some(format!(
             "its arguments hold `{mask}`, a mask for a hidden value, and `{}` would use the mask \
              itself. To change a file that has such a value, use `edit_file` or `write_file`, which \
@@ -75,7 +79,8 @@ async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
     cx.contribute::<Guards>(&Guard::new("masks", check))?;
     let explain = cx.handler(move |_, tool: Offered| {
         let line = "it is denied if its arguments hold the mask of a secret".to_owned();
-        let lines = Vec::from_iter(config.checks(&tool.name, tool.effect).then_some(line));
+        let lines =
+            Vec::from_iter(config.checks(&tool.name, &tool.full_name, tool.effect).then_some(line));
         ready(Ok(Explanation::new().before(lines)))
     });
     cx.contribute::<Explainers>(&Explainer::new(explain)).map(drop)

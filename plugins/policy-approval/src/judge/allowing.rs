@@ -50,7 +50,7 @@ impl Case<'_> {
             (Some(pattern), []) => self.subject().is_some_and(|subject| pattern.matches(subject)),
             (Some(_), claims) => claims.iter().all(|claim| self.allows_claim(rule, claim)),
         };
-        fits && rule.names(&self.call.name)
+        fits && rule.names(self.call)
     }
 
     fn allows_claim(&self, rule: &Rule, claim: &Claim) -> bool {

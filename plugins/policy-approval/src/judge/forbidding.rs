@@ -57,7 +57,7 @@ impl Case<'_> {
     }
 
     async fn test(&self, rule: &Rule, mentions: &[Mention]) -> (Match, String) {
-        if self.claims.is_empty() && rule.names(&self.call.name) {
+        if self.claims.is_empty() && rule.names(self.call) {
             return match (&rule.text, self.subject()) {
                 (None, _) => (Match::Yes, shown(&self.call.name)),
                 (Some(pattern), Some(subject)) => (pattern.matches(subject).into(), shown(subject)),
@@ -88,7 +88,7 @@ impl Case<'_> {
     async fn test_claim(&self, rule: &Rule, claim: &Claim, script: &Script) -> (Match, String) {
         let target = &claim.target;
         let Some(text) = &rule.text else {
-            let is_named = rule.names(&self.call.name);
+            let is_named = rule.names(self.call);
             return (Match::Yes, shown(if is_named { &self.call.name } else { target }));
         };
         let is_homeless = self.files.home().is_none()

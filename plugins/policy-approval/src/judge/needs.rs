@@ -11,7 +11,7 @@ use super::files::Folders;
 use super::forbidding::socket;
 use super::{Case, shown};
 use crate::rule::command::{is_harmless, is_harmless_setting};
-use crate::rule::{Family, Rule};
+use crate::rule::{Family, Named, Rule};
 
 const STREAMS: [&str; 6] =
     ["/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd/1", "/dev/fd/2"];
@@ -42,6 +42,14 @@ pub(super) enum What {
     Unclear,
 }
 
+/// The reason to ask about a tool that has not said what it can do.
+pub fn why_unbounded(tool: Named) -> String {
+    match tool.namespace() {
+        Some(namespace) => format!("it belongs to `{namespace}`, and may do whatever that can"),
+        None => "it runs with your full access, in no sandbox".into(),
+    }
+}
+
 impl Case<'_> {
     pub async fn needs(&self) -> Vec<Need> {
         let mut needs = Vec::new();
@@ -64,10 +72,10 @@ impl Case<'_> {
         let why = match self.call.effect {
             _ if self.claims.iter().any(says_all) => None,
             Effect::Read | Effect::Edit => None,
-            Effect::Delete => Some("it deletes"),
-            _ => Some("it runs with your full access, in no sandbox"),
+            Effect::Delete => Some("it deletes".into()),
+            _ => Some(why_unbounded(self.call.into())),
         };
-        needs.extend(why.map(|why| Need { why: why.into(), claim: 0, what: What::Tool }));
+        needs.extend(why.map(|why| Need { why, claim: 0, what: What::Tool }));
         needs
     }
 

@@ -6,6 +6,7 @@ use harness_seams::tools::Effect;
 
 use super::needs::What;
 use super::{Case, Need};
+use crate::rule::Named;
 use crate::rule::command::is_harmless_setting;
 use crate::rule::network::Address;
 use crate::rule::path;
@@ -34,12 +35,12 @@ const ROUTINES: &[(&str, &str)] = &[
 
 impl Case<'_> {
     pub fn suggest(&self, need: &Need) -> Option<String> {
-        let (tool, claim) = (&self.call.name, self.claims.get(need.claim));
+        let (tool, claim) = (Named::from(self.call).lasting(), self.claims.get(need.claim));
         match &need.what {
             What::Tool => Some(match (claim, self.subject()) {
                 (Some(claim), _) => format!("{tool}({})", path::escape(&claim.target)),
                 (None, Some(subject)) => format!("{tool}({})", Wild::escape(subject)),
-                (None, None) => tool.clone(),
+                (None, None) => tool.into(),
             }),
             What::Claim => self.for_claim(claim?),
             What::Redirect(opened) => self.for_claim(opened),
