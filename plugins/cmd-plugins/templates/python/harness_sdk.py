@@ -902,6 +902,15 @@ _SERVICES: dict[str, _Json] = {
     "http": {"send": Handler.of({"body": bytes}, {"body": Stream.of(bytes)})},
     "inbox": {"watch": Handler.of(gives=Stream.of())},
     "llm": {"stream": _MODEL},
+    "mcp-auth": {"login": Handler.of({"show": _PLAIN})},
+    "mcp-client": {
+        "connect": Handler.of(
+            gives={
+                "request": Handler.of({"progress": _PLAIN, "elicit": _PLAIN}),
+                "events": Stream.of(),
+            }
+        )
+    },
     "media": {"prepare": Handler.of({"bytes": bytes})},
     "secrets": dict.fromkeys(["unmask", "locate"], Handler.of({"original": bytes})),
     "session": {
@@ -918,7 +927,7 @@ _SERVICES: dict[str, _Json] = {
             {"stdin": Stream.of(bytes), "ask": _PLAIN}, {"events": Stream.of({"bytes": bytes})}
         )
     },
-    "tools": {"snapshot": Handler.of(gives={"specs": bytes, "execute": _PLAIN})},
+    "tools": {"snapshot": Handler.of(gives={"specs": bytes, "execute": _PLAIN, "resolve": _PLAIN})},
 }
 _HOOKS: _Json = {
     "agent/request": Handler.of(_HEADER, _HEADER),
@@ -938,10 +947,12 @@ _LISTS: _Json = {
     "slash/openers": _PLAIN,
     "slash/sources": Handler.of(gives=[_SLASH]),
     "status/badges": _PLAIN,
+    "tools/always-asked": _PLAIN,
     "tools/catalog": {"run": _PLAIN, "claims": _PLAIN, "hide": _PLAIN, "preview": _PLAIN},
     "tools/explainers": {"explain": _PLAIN},
     "tools/filters": {"hide": _PLAIN},
     "tools/guards": {"check": _PLAIN},
+    "tools/sources": Handler.of(gives=[{"tools": bytes, "run": _PLAIN}]),
 }
 
 
@@ -950,7 +961,7 @@ _LISTS: _Json = {
 _STOCK_SERVICES = (
     *("accounts", "agent", "approval", "artifacts", "fs", "gc", "host", "http", "inbox", "link"),
     *("llm", "media", "prompt", "rules", "secrets", "session", "shell", "terminal", "tools"),
-    *("web-search", "workspace"),
+    *("mcp", "mcp-auth", "mcp-client", "web-search", "workspace"),
 )
 _MODES = {
     "agent/pre-step": "waterfall",
@@ -1647,6 +1658,8 @@ class Plugin(Generic[_C]):
         timeout_s: int | None = ...,
         requires: Sequence[str] = ...,
         hide: _Function | None = ...,
+        deferral: Literal["never", "auto", "always"] = ...,
+        always_asks: bool = ...,
     ) -> Callable[[_F], _F]: ...
 
     def tool(
@@ -1661,6 +1674,8 @@ class Plugin(Generic[_C]):
         timeout_s: int | None = None,
         requires: Sequence[str] = (),
         hide: _Function | None = None,
+        deferral: str = "never",
+        always_asks: bool = False,
     ) -> Any:
         """Offers a function to the model, which reads its docstring and type hints.
 
@@ -1676,12 +1691,16 @@ class Plugin(Generic[_C]):
             timeout_s: How long a call may run, in place of the usual limit. 0 means no limit.
             requires: Tools without which it is hidden.
             hide: Asked each turn. It gives the reason to hide the tool, or `None`.
+            deferral: Whether it leaves the request, to be found by a search.
+            always_asks: Every call needs approval, whatever rule allows it.
         """
 
         def add(function: _F) -> _F:
             schema, read = _fields(function)
             if effect not in ("read", "edit", "delete", "any"):
                 raise ValueError(f"`effect` is read, edit, delete or any, and not {effect!r}")
+            if deferral not in ("never", "auto", "always"):
+                raise ValueError(f"`deferral` is never, auto or always, and not {deferral!r}")
             claimed = list(claims) if isinstance(claims, Mapping) else []
             for argument in filter(None, [subject, *claimed]):
                 if argument not in schema["properties"]:
@@ -1719,6 +1738,8 @@ class Plugin(Generic[_C]):
                 else None,
                 "requires": requires,
                 "hide": hide,
+                "deferral": deferral,
+                "always_asks": always_asks,
                 "timeout_s": None if timeout_s is None else math.ceil(timeout_s),
             }
             return self._add(function, "contribution", {"name": "tools/catalog", "item": entry})
