@@ -4,13 +4,21 @@ from __future__ import annotations
 
 import json
 import threading
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
+from typing import Any, NamedTuple
 
 Json = dict[str, Any]
+
+
+class Arrival(NamedTuple):
+    """When a request came, by `time.perf_counter`, and the bytes of its body."""
+
+    time: float
+    size: int
 
 
 def call(name: str, **arguments: object) -> Json:
@@ -19,12 +27,15 @@ def call(name: str, **arguments: object) -> Json:
 
 
 @contextmanager
-def serve(script: Callable[[list[Json]], Json]) -> Iterator[list[str]]:
+def serve(
+    script: Callable[[list[Json]], Json], note: Callable[[Arrival], None] = lambda _: None
+) -> Iterator[list[str]]:
     """`script` turns a request's messages into one delta. Gives the flags that select this model."""
 
     class Model(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             body = self.rfile.read(int(self.headers["content-length"]))
+            note(Arrival(time.perf_counter(), len(body)))
             choice = {"delta": script(json.loads(body)["messages"]), "finish_reason": "stop"}
             usage = {"prompt_tokens": len(body) // 4, "completion_tokens": 40}
             chunk = json.dumps({"choices": [choice], "usage": usage})
