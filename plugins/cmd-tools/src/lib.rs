@@ -1,10 +1,12 @@
 //! The `tools` subcommands.
 
+use std::borrow::Cow;
+
 use harness_sdk::NoConfig;
 use harness_sdk::command::{Command, Invocation, columns, print, printable};
 use harness_sdk::prelude::*;
 use harness_seams::scope::Workspace;
-use harness_seams::tools::{Standing, State, Tools};
+use harness_seams::tools::{NAMESPACE_SEPARATOR, Standing, State, Tools};
 
 const STATES: [(State, &str, &str); 4] = [
     (State::Executable, "executable", "a usual call runs unasked"),
@@ -13,19 +15,26 @@ const STATES: [(State, &str, &str); 4] = [
     (State::Registered, "registered", "the model is not offered it"),
 ];
 
+const DEFERRED: &str = ", deferred";
+
 async fn list(cx: Context, _: Arc<NoConfig>, invocation: Invocation) -> Result<u8> {
     let tools = survey(&cx).await?;
     if invocation.flags.contains_key("json") {
-        return print(&format!("{:#}\n", tools.iter().map(as_json).collect::<Value>())).map(|()| 0);
+        return print(&json_text(&tools.iter().map(as_json).collect())).map(|()| 0);
     }
-    let heading = ["NAME", "STATE", "ROW", "WHY"].map(String::from);
+    let heading = ["NAME", "STATE", "FROM", "WHY"].map(String::from);
     let lines = tools.iter().map(|tool| {
-        [tool.name.clone(), words(tool.state).0.into(), tool.row.clone(), line(&tool.reason)]
+        let state = format!("{}{}", words(tool.state).0, if tool.deferred { DEFERRED } else { "" });
+        let origin = namespace(tool).map_or(tool.row.clone(), |it| format!("{}: {it}", tool.row));
+        [tool.name.clone(), state, origin, line(&tool.reason)]
     });
     let mut text = columns(&[heading].into_iter().chain(lines).collect::<Vec<_>>()) + "\n";
     for (_, name, meaning) in STATES.iter().filter(|it| tools.iter().any(|tool| tool.state == it.0))
     {
         text += &format!("{name}: {meaning}\n");
+    }
+    if tools.iter().any(|tool| tool.deferred) {
+        text += "deferred: it is not in the request, and the model finds it with `tool_search`\n";
     }
     print(&text).map(|()| 0)
 }
@@ -36,13 +45,20 @@ async fn explain(cx: Context, _: Arc<NoConfig>, invocation: Invocation) -> Resul
         return Err(Error::config("this command takes one tool's name").remedy(remedy));
     };
     let tools = survey(&cx).await?;
-    let Some(tool) = tools.iter().find(|tool| tool.name == *name) else {
-        let near = harness_schema::nearest(name, tools.iter().map(|tool| tool.name.as_str()));
+    let is_named = |tool: &&Standing| tool.name == *name || tool.full_name == *name;
+    let Some(tool) = tools.iter().find(is_named).filter(|_| !name.is_empty()) else {
+        let ending = format!("{NAMESPACE_SEPARATOR}{name}");
+        let names = || tools.iter().map(|tool| tool.name.as_str());
+        let mut near = Vec::from_iter(names().filter(|it| it.ends_with(&ending)).take(5));
+        if near.is_empty() {
+            near.extend(harness_schema::nearest(name, names()));
+        }
+        let guess = (!near.is_empty()).then(|| format!("did you mean `{}`?", near.join("` or `")));
         return Err(Error::config(format!("no row of this profile adds a tool `{name:.80}`"))
-            .remedy(near.map_or(remedy.into(), |near| format!("did you mean `{near}`?"))));
+            .remedy(guess.unwrap_or(remedy.into())));
     };
     let is_json = invocation.flags.contains_key("json");
-    print(&if is_json { format!("{:#}\n", as_json(tool)) } else { account(tool) }).map(|()| 0)
+    print(&if is_json { json_text(&as_json(tool)) } else { account(tool) }).map(|()| 0)
 }
 
 async fn survey(cx: &Context) -> Result<Vec<Standing>> {
@@ -53,6 +69,10 @@ fn account(tool: &Standing) -> String {
     let (state, meaning) = words(tool.state);
     let mut text = format!("{} is {state}: {meaning}\n", tool.name);
     text += &format!("  why: {}\n  added by: row `{}`\n", line(&tool.reason), line(&tool.row));
+    if let Some(namespace) = namespace(tool) {
+        text += &format!("  origin: {namespace}\n  full name: {}\n", tool.full_name);
+    }
+    text.extend(tool.notes.iter().map(|note| format!("  note: {}\n", line(note))));
     if !tool.requires.is_empty() {
         text += &format!("  requires: {}\n", line(&tool.requires.join(", ")));
     }
@@ -67,12 +87,30 @@ fn account(tool: &Standing) -> String {
     text
 }
 
+fn namespace(tool: &Standing) -> Option<&str> {
+    tool.full_name.split_once(NAMESPACE_SEPARATOR).map(|(namespace, _)| namespace)
+}
+
+/// JSON escapes only the first 32 control characters, and a server's text may hold the others.
+fn json_text(value: &Value) -> String {
+    let mut text = String::new();
+    for character in format!("{value:#}\n").chars() {
+        if character < '\x7f' || matches!(printable(&character.to_string()), Cow::Borrowed(_)) {
+            text.push(character);
+        } else {
+            text += &format!("\\u{:04x}", u32::from(character));
+        }
+    }
+    text
+}
+
 /// Every key, also those that the contract leaves out while they have their default.
 fn as_json(tool: &Standing) -> Value {
     let Standing { name, row, state, reason, effect, requires, before, after, .. } = tool;
     json!({
         "name": name, "row": row, "state": state, "reason": reason,
         "effect": effect, "requires": requires, "before": before, "after": after,
+        "full_name": tool.full_name, "deferred": tool.deferred, "notes": tool.notes,
     })
 }
 

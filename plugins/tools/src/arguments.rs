@@ -3,26 +3,24 @@
 use harness_schema::Options;
 use harness_sdk::prelude::*;
 use harness_seams::message::{Defect, ToolCall};
-use harness_seams::tools::{ToolEntry, ToolUse};
+use harness_seams::tools::{Offered, ToolUse};
+
+use crate::loose;
+use crate::tool::Tool;
 
 const MAX_NAMES_LISTED: usize = 40;
 
-pub fn find<'a>(tools: &'a [ToolEntry], name: &str) -> Result<&'a ToolEntry, String> {
-    tools.iter().find(|tool| tool.spec.name == name).ok_or_else(|| {
-        let names = tools.iter().map(|tool| tool.spec.name.as_str());
-        let hint = match harness_schema::nearest(name, names.clone()) {
-            Some(near) => format!("Did you mean `{near}`?"),
-            None if tools.is_empty() => "No tools are offered.".into(),
-            None => format!(
-                "Use one of: {}.",
-                names.take(MAX_NAMES_LISTED).collect::<Vec<_>>().join(", ")
-            ),
-        };
-        format!("Nothing ran: there is no tool `{name:.80}`. {hint}")
-    })
+/// `names` are those of the tools that the call could have meant.
+pub fn unknown(name: &str, names: &[&str]) -> String {
+    let hint = match harness_schema::nearest(name, names.iter().copied()) {
+        Some(near) => format!("Did you mean `{near}`?"),
+        None if names.is_empty() => "No tools are offered.".into(),
+        None => format!("Use one of: {}.", names[..names.len().min(MAX_NAMES_LISTED)].join(", ")),
+    };
+    format!("Nothing ran: there is no tool `{name:.80}`. {hint}")
 }
 
-pub fn check(tool: &ToolEntry, call: ToolCall) -> Result<ToolUse, String> {
+pub fn check(tool: &Tool, call: ToolCall) -> Result<ToolUse, String> {
     let parsed = match call.defect {
         Some(defect) => Err(defect),
         None => serde_json::from_str::<serde_json::Map<_, _>>(&call.arguments)
@@ -30,7 +28,8 @@ pub fn check(tool: &ToolEntry, call: ToolCall) -> Result<ToolUse, String> {
     };
     let mut arguments = Value::Object(parsed.map_err(|defect| explain(&defect))?);
     let options = Options { coerce: true, ..Options::default() };
-    let problems = harness_schema::check(&closed(&tool.spec.parameters), &mut arguments, options);
+    let mut problems = harness_schema::check(&schema(tool), &mut arguments, options);
+    problems.retain(|problem| !(tool.is_sourced() && loose::is_surrender(problem)));
     if !problems.is_empty() {
         let lines: String = problems
             .iter()
@@ -38,13 +37,26 @@ pub fn check(tool: &ToolEntry, call: ToolCall) -> Result<ToolUse, String> {
             .collect();
         return Err(format!("Nothing ran: the arguments do not fit `{}`.{lines}", call.name));
     }
-    Ok(ToolUse::new(call.id, call.name, arguments).effect(tool.effect).subject(&tool.subject))
+    let Offered { name, effect, subject, full_name, always_asks, .. } = &tool.offered;
+    let call = ToolUse::new(call.id, name, arguments).effect(*effect).subject(subject);
+    Ok(call.full_name(full_name).always_asks(*always_asks))
+}
+
+fn schema(tool: &Tool) -> Value {
+    let mut schema = tool.described.original.as_ref().unwrap_or(&tool.described.parameters).clone();
+    if tool.is_sourced() {
+        loose::loosen(&mut schema);
+        if loose::is_open(&schema) {
+            return schema;
+        }
+    }
+    closed(schema)
 }
 
 /// An argument that was ignored, such as `append` on a write, would do harm in silence. So a plain
 /// list of parameters takes no others, whether or not it spends the tokens to say so.
-fn closed(schema: &Value) -> Value {
-    const OPENERS: [&str; 8] = [
+fn closed(mut schema: Value) -> Value {
+    const OPENERS: [&str; 9] = [
         "additionalProperties",
         "patternProperties",
         "$ref",
@@ -53,8 +65,8 @@ fn closed(schema: &Value) -> Value {
         "oneOf",
         "if",
         "dependentSchemas",
+        "dependencies",
     ];
-    let mut schema = schema.clone();
     if schema.get("properties").is_some()
         && OPENERS.iter().all(|keyword| schema.get(keyword).is_none())
     {

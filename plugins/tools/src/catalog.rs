@@ -1,83 +1,91 @@
 //! The registered tools, and which of them one scope may see.
 
-use futures::FutureExt;
-use futures::future::join_all;
+use futures::future::{join, join_all};
 use harness_sdk::Listed;
 use harness_sdk::prelude::*;
-use harness_seams::scope::TOOLS;
 use harness_seams::tools::{Catalog, Filters, Offered, ToolEntry};
 
-use crate::{Config, limit, requires};
+use crate::config::Config;
+use crate::sourced::Sourced;
+use crate::tool::{Run, Tool};
+use crate::{limit, requires};
+
+const MAX_WARNINGS: usize = 10;
 
 pub struct Registered {
-    pub row: String,
-    pub tool: ToolEntry,
+    pub tool: Arc<Tool>,
+    pub run: Run,
     /// Why it is not visible.
     pub hidden: Option<String>,
 }
 
-pub async fn read(cx: &Context, config: &Config) -> Result<Vec<Registered>> {
+impl Registered {
+    pub fn new((tool, run): (Arc<Tool>, Run)) -> Self {
+        Self { hidden: tool.withheld.clone(), tool, run }
+    }
+}
+
+pub async fn read(cx: &Context, config: &Config, sourced: &Sourced) -> Result<Vec<Registered>> {
     let listed = cx.list::<Catalog>().await?;
     check_names(&listed)?;
-    let tools: Vec<&ToolEntry> = listed.iter().map(|listed| &listed.item).collect();
+    let reserved = listed.iter().map(|listed| listed.item.spec.name.as_str());
+    let reserved = Vec::from_iter(reserved.chain(["tool_search", "tool_inspect", "tool_invoke"]));
+    let found = sourced.read(cx, config, &reserved).await?;
+    let native = listed.into_iter().map(|Listed { row, item, .. }| {
+        let (tool, run) = Tool::native(row, item);
+        (Arc::new(config.apply(cx.row(), tool)), run)
+    });
+    let mut tools: Vec<Registered> = native.chain(found).map(Registered::new).collect();
     let scope = cx.scope();
-    let by_name = |tool: &&ToolEntry| {
-        let name = &tool.spec.name;
-        if config.disabled.contains(name) {
-            return Some(format!("`{}.disabled` names it", cx.row()));
-        }
-        (!is_granted(&scope, name)).then(|| "this scope is not granted it".into())
-    };
-    let mut hidden: Vec<Option<String>> = tools.iter().map(by_name).collect();
-    ask_predicates(cx, config, &tools, &mut hidden).await?;
-    requires::propagate(&tools, &mut hidden);
-    let judged = listed.into_iter().zip(hidden);
-    Ok(judged
-        .map(|(Listed { row, item: tool, .. }, hidden)| Registered { row, tool, hidden })
-        .collect())
-}
-
-pub fn is_granted(scope: &Scope, tool: &str) -> bool {
-    scope.grants.get(TOOLS).is_none_or(|granted| granted.iter().any(|name| name == tool))
-}
-
-pub fn offer(tool: &ToolEntry) -> Offered {
-    Offered::new(&tool.spec.name).effect(tool.effect).subject(&tool.subject)
+    for each in tools.iter_mut().filter(|each| !each.tool.is_granted(&scope)) {
+        each.hidden.get_or_insert_with(|| "this scope is not granted it".into());
+    }
+    ask_predicates(cx, config, &mut tools).await?;
+    requires::propagate(&mut tools);
+    Ok(tools)
 }
 
 /// All at once, so that those which hang cost one time limit between them.
-async fn ask_predicates(
-    cx: &Context,
-    config: &Config,
-    tools: &[&ToolEntry],
-    hidden: &mut [Option<String>],
-) -> Result<()> {
+pub async fn ask_predicates(cx: &Context, config: &Config, tools: &mut [Registered]) -> Result<()> {
     let (filters, limit) = (cx.list::<Filters>().await?, config.check_timeout());
-    let mut asked = Vec::new();
-    for (at, tool) in tools.iter().enumerate().filter(|(at, _)| hidden[*at].is_none()) {
-        if let Some(hide) = tool.hide.clone() {
-            let answer = limit::within(cx, limit, |cx| async move { hide.call(&cx, &()).await });
-            asked.push(answer.map(move |answer| (at, None, answer.flatten())).boxed());
-        }
-        for filter in filters.iter().map(|listed| &listed.item) {
-            let (hide, tool) = (filter.hide.clone(), offer(tool));
-            let answer = limit::within(cx, limit, |cx| async move { hide.call(&cx, &tool).await });
-            asked
-                .push(answer.map(move |answer| (at, Some(&filter.name), answer.flatten())).boxed());
-        }
-    }
-    for (at, filter, answer) in join_all(asked).await {
+    let visible: Vec<usize> = (0..tools.len()).filter(|&at| tools[at].hidden.is_none()).collect();
+    let own = visible.iter().filter_map(|&at| {
+        let hide = tools[at].tool.hide.clone()?;
+        let answer = limit::within(cx, limit, |cx| async move { hide.call(&cx, &()).await });
+        Some(async move { (at, None, answer.await.flatten()) })
+    });
+    let filtered = filters.iter().map(|Listed { item: filter, .. }| {
+        let offered: Vec<Offered> =
+            visible.iter().map(|&at| tools[at].tool.offered.clone()).collect();
+        limit::each(cx, limit, filter.hide.clone(), offered)
+    });
+    let (own, filtered) = join(join_all(own), join_all(filtered)).await;
+    let filtered = filters.iter().zip(filtered).flat_map(|(filter, answers)| {
+        visible.iter().zip(answers).map(|(&at, answer)| (at, Some(&filter.item.name), answer))
+    });
+    let mut failures = 0;
+    for (at, filter, answer) in own.into_iter().chain(filtered) {
+        let Some(answer) = answer.transpose() else { continue };
         let who = filter.map_or("its own predicate".into(), |name| format!("the filter `{name}`"));
         let reason = match answer {
-            Ok(reason) => reason.map(|reason| format!("{who} hides it: {reason}")),
+            Ok(reason) => format!("{who} hides it: {reason}"),
             Err(_) if cx.is_cancelled() => return Err(Error::cancelled()),
             Err(error) => {
                 let reason = format!("{who} failed: {}", error.message);
-                tracing::warn!("the tool `{}` is hidden, since {reason}", tools[at].spec.name);
-                Some(reason)
+                failures += 1;
+                if failures <= MAX_WARNINGS {
+                    tracing::warn!(
+                        "the tool `{}` is hidden, since {reason}",
+                        tools[at].tool.name()
+                    );
+                }
+                reason
             }
         };
-        hidden[at] = hidden[at].take().or(reason);
+        tools[at].hidden.get_or_insert(reason);
+    }
+    if failures > MAX_WARNINGS {
+        tracing::warn!("more tools are hidden by such failures; see `harness tools list`");
     }
     Ok(())
 }

@@ -7,12 +7,12 @@ use harness_seams::approval::{Approval, Question, Ticket};
 use harness_seams::claim::Claim;
 use harness_seams::scope::ScopeExt;
 use harness_seams::tools::{
-    Claiming, Decision, Guard, Guards, POLICY_GUARD, PreExecute, Status, ToolEntry, ToolUse,
-    Verdict,
+    Claiming, Decision, Guard, Guards, POLICY_GUARD, PreExecute, Status, ToolUse, Verdict,
 };
 use parking_lot::Mutex;
 
 use crate::preview::{self, Preview};
+use crate::tool::Tool;
 use crate::{Config, limit, usual};
 
 type Claims = Option<Handler<ToolUse, Vec<Claim>>>;
@@ -41,7 +41,7 @@ impl Checks {
     }
 
     /// For a call that has yet to run. The tool's own word that the call is wrong keeps its code.
-    pub async fn clear(&self, mut call: ToolUse, tool: &ToolEntry) -> Result<Cleared> {
+    pub async fn clear(&self, mut call: ToolUse, tool: &Tool) -> Result<Cleared> {
         let claims = tool.claims.clone();
         let judged = self.in_time(async move |checks| {
             call.claims = checks.claims(&call, claims).await?;
@@ -123,7 +123,7 @@ impl Checks {
         }
         let blame = self.turn_to("a policy".into());
         // Not the listeners' copy: they could pass a command on as a read.
-        let usual = usual::decision(call.effect, &call.claims);
+        let usual = usual::decision(call.effect, call.always_asks, &call.claims);
         let end = move |_, _| std::future::ready(Ok(usual.clone()));
         self.cx.waterfall::<PreExecute, _>(call, end).await.map_err(blame)
     }

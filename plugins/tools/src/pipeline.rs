@@ -1,5 +1,6 @@
 //! The path of one call, from the model's words to a result.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use harness_sdk::prelude::*;
@@ -7,24 +8,30 @@ use harness_seams::approval::{LINEAGE, lineage};
 use harness_seams::message::ToolCall;
 use harness_seams::scope::permitting;
 use harness_seams::session::{Append, Session};
-use harness_seams::tools::{
-    Effect, Execute, Finished, Output, PostExecute, Status, ToolEntry, ToolUse,
-};
+use harness_seams::tools::{Effect, Execute, Finished, Output, PostExecute, Status, ToolUse};
 
+use crate::catalog::Registered;
 use crate::deadline::Deadlines;
 use crate::permission::{Checks, Cleared};
-use crate::{Config, arguments, catalog, without_permits};
+use crate::{Config, arguments, without_permits};
 
 /// One snapshot's tools.
 pub struct Pipeline {
-    pub tools: Vec<ToolEntry>,
-    /// The names of those that were left out.
-    pub hidden: Vec<String>,
-    pub config: Arc<Config>,
-    pub deadlines: Arc<Deadlines>,
+    /// The hidden ones too.
+    tools: Vec<Registered>,
+    /// By name and by full name.
+    places: HashMap<String, usize>,
+    config: Arc<Config>,
+    deadlines: Arc<Deadlines>,
 }
 
 impl Pipeline {
+    pub fn new(tools: Vec<Registered>, config: Arc<Config>, deadlines: Arc<Deadlines>) -> Self {
+        let named = tools.iter().enumerate();
+        let named = named.flat_map(|(at, each)| each.tool.names().map(move |it| (it.into(), at)));
+        Self { places: named.collect(), tools, config, deadlines }
+    }
+
     pub async fn run(&self, cx: &Context, call: ToolCall) -> Result<Output> {
         let scope = cx.scope();
         let output = self.check_and_run(&without_permits(cx, &scope)?, scope, call).await;
@@ -32,20 +39,25 @@ impl Pipeline {
     }
 
     async fn check_and_run(&self, cx: &Context, scope: Scope, call: ToolCall) -> Output {
-        if self.hidden.contains(&call.name) {
+        let invalid = |explanation| Output::new(explanation).status(Status::Invalid);
+        let Some(registered) = self.places.get(&call.name).map(|&at| &self.tools[at]) else {
+            let visible = self.tools.iter().filter(|each| each.hidden.is_none());
+            let names = Vec::from_iter(visible.map(|each| each.tool.name()));
+            return invalid(arguments::unknown(&call.name, &names));
+        };
+        let tool = &registered.tool;
+        if registered.hidden.is_some() {
             let cause = format!("`{}` is not offered in this turn", call.name);
             return refusal(&Error::new(code::DENIED, cause));
         }
-        let checked = arguments::find(&self.tools, &call.name)
-            .and_then(|tool| Ok((tool, arguments::check(tool, call)?)));
-        let (tool, call) = match checked {
-            Ok(checked) => checked,
-            Err(explanation) => return Output::new(explanation).status(Status::Invalid),
-        };
         // The snapshot may have been taken in a wider scope.
-        if !catalog::is_granted(&scope, &call.name) {
+        if !tool.is_granted(&scope) {
             return refusal(&Error::new(code::DENIED, "this scope is not granted the tool"));
         }
+        let call = match arguments::check(tool, call) {
+            Ok(call) => call,
+            Err(explanation) => return invalid(explanation),
+        };
         let lineage = lineage(&scope);
         let checks = Checks::new(cx.clone(), scope, self.config.clone());
         let cleared = match checks.clear(call, tool).await {
@@ -58,7 +70,7 @@ impl Pipeline {
             Ok(()) => {
                 let (call, limit) =
                     (&cleared.call, tool.timeout_s.unwrap_or(self.config.timeout_s));
-                let work = async |cx| execute(&cx, tool, call, lineage).await;
+                let work = async |cx| execute(&cx, registered, call, lineage).await;
                 let ran = self.deadlines.run(cx.clone(), call, limit, work).await;
                 inspect(cx, call, ran.map_err(admit_doubt)).await
             }
@@ -98,12 +110,14 @@ async fn inspect(cx: &Context, call: &ToolUse, ran: Result<Output>) -> Output {
 
 fn execute(
     cx: &Context,
-    tool: &ToolEntry,
+    Registered { tool, run, .. }: &Registered,
     call: &ToolUse,
     lineage: String,
 ) -> impl Future<Output = Result<Output>> {
     let own = permitting(&call.claims).label(LINEAGE, lineage);
-    let approved = Arc::new((tool.run.clone(), call.clone(), own, AtomicBool::new(false)));
+    let mut given = call.clone();
+    given.name.clone_from(&tool.described.own_name);
+    let approved = Arc::new((run.clone(), given, own, AtomicBool::new(false)));
     cx.waterfall::<Execute, _>(call, move |cx, _| {
         let approved = approved.clone();
         async move {

@@ -5,43 +5,71 @@ use harness_sdk::Listed;
 use harness_sdk::prelude::*;
 use harness_seams::approval::Approval;
 use harness_seams::tools::{
-    Decision, Effect, Explainer, Explainers, Explanation, Guard, Guards, Standing, State,
-    ToolEntry, Verdict,
+    Decision, Effect, Explainers, Explanation, Guard, Guards, Offered, Standing, State, Verdict,
 };
 
-use crate::catalog::{self, Registered};
+use crate::catalog::Registered;
+use crate::config;
+use crate::tool::Tool;
 use crate::{Config, limit, permission, usual};
 
 struct Survey<'a> {
-    cx: &'a Context,
     config: &'a Config,
-    explainers: Vec<Listed<Explainer>>,
     guards: Vec<Listed<Guard>>,
     has_approval: bool,
 }
 
-pub async fn all(cx: &Context, config: &Config) -> Result<Vec<Standing>> {
-    let registered = catalog::read(cx, config).await?;
-    for name in &config.disabled {
-        if !registered.iter().any(|each| each.tool.spec.name == *name) {
-            tracing::warn!("`{}.disabled` names `{name}`, which no row adds", cx.row());
-        }
-    }
+pub async fn all(cx: &Context, config: &Config, tools: &[Registered]) -> Result<Vec<Standing>> {
+    warn_of_idle_keys(cx, config, tools);
     let survey = Survey {
-        cx,
         config,
-        explainers: cx.list::<Explainers>().await?,
         guards: cx.list::<Guards>().await?,
         has_approval: cx.service::<Approval>().pending(()).await.is_ok(),
     };
-    Ok(join_all(registered.into_iter().map(|each| survey.standing(each))).await)
+    let said = explanations(cx, config, tools).await?;
+    Ok(tools.iter().zip(said).map(|(each, said)| survey.standing(each, said)).collect())
+}
+
+fn warn_of_idle_keys(cx: &Context, config: &Config, tools: &[Registered]) {
+    let check = |list: &str, key: &str, fit: fn(&str, &Tool) -> Option<config::Fit>| {
+        if !tools.iter().any(|each| fit(key, &each.tool).is_some()) {
+            tracing::warn!("`{}.{list}` names `{key}`, which no row adds", cx.row());
+        }
+    };
+    config.disabled.iter().for_each(|key| check("disabled", key, config::fit));
+    config.always_ask.iter().for_each(|key| check("always_ask", key, config::fit));
+    config.deferral.keys().for_each(|key| check("deferral", key, config::deferral_fit));
+}
+
+/// For each tool, what every explainer says of it.
+async fn explanations(
+    cx: &Context,
+    config: &Config,
+    tools: &[Registered],
+) -> Result<Vec<Vec<Explanation>>> {
+    let explainers = cx.list::<Explainers>().await?;
+    let offered: Vec<Offered> = tools.iter().map(|each| each.tool.offered.clone()).collect();
+    let asking = explainers.iter().map(|each| {
+        limit::each(cx, config.check_timeout(), each.item.explain.clone(), offered.clone())
+    });
+    let mut said = vec![Vec::new(); tools.len()];
+    for (Listed { row, .. }, answers) in explainers.iter().zip(join_all(asking).await) {
+        let excuse = |error: Error| {
+            let line = format!("`{row}` could not say what it checks: {}", error.message);
+            Explanation::new().before([line])
+        };
+        said.iter_mut().zip(answers).for_each(|(all, one)| all.push(one.unwrap_or_else(excuse)));
+    }
+    Ok(said)
 }
 
 impl Survey<'_> {
-    async fn standing(&self, Registered { row, tool, hidden }: Registered) -> Standing {
-        let said = join_all(self.explainers.iter().map(|each| self.explain(each, &tool))).await;
-        let (state, reason) =
-            hidden.map_or_else(|| self.state(&tool, &said), |why| (State::Registered, why));
+    fn standing(&self, registered: &Registered, said: Vec<Explanation>) -> Standing {
+        let Registered { tool, hidden, .. } = registered;
+        let (state, reason) = match hidden {
+            Some(why) => (State::Registered, why.clone()),
+            None => self.state(&tool.offered, &said),
+        };
         let mut before = vec!["the arguments must fit the tool's schema".to_owned()];
         before.push(
             match tool.claims {
@@ -57,23 +85,14 @@ impl Survey<'_> {
         before.extend(self.guard_lines());
         let mut after: Vec<String> = said.into_iter().flat_map(|each| each.after).collect();
         after.push(format!("it is cut at {} bytes", self.config.max_result_bytes));
-        let standing = Standing::new(tool.spec.name, row, state, reason).effect(tool.effect);
-        standing.requires(tool.requires).before(before).after(after)
-    }
-
-    async fn explain(&self, explainer: &Listed<Explainer>, tool: &ToolEntry) -> Explanation {
-        let (explain, tool) = (explainer.item.explain.clone(), catalog::offer(tool));
-        let asking = |cx| async move { explain.call(&cx, &tool).await };
-        let said = limit::within(self.cx, self.config.check_timeout(), asking).await.flatten();
-        said.unwrap_or_else(|error| {
-            let line =
-                format!("`{}` could not say what it checks: {}", explainer.row, error.message);
-            Explanation::new().before([line])
-        })
+        let standing = Standing::new(tool.name(), &tool.namespace.row, state, reason);
+        let standing = standing.effect(tool.offered.effect).requires(tool.requires.clone());
+        let standing = standing.full_name(&tool.offered.full_name).notes(tool.notes.clone());
+        standing.before(before).after(after)
     }
 
     /// Of a visible tool. The strictest policy counts.
-    fn state(&self, tool: &ToolEntry, said: &[Explanation]) -> (State, String) {
+    fn state(&self, tool: &Offered, said: &[Explanation]) -> (State, String) {
         if let Some(why) = permission::missing_guard(self.config, &self.guards) {
             return (State::Visible, why);
         }
@@ -83,7 +102,8 @@ impl Survey<'_> {
             _ => State::Visible,
         };
         let strictest = said.iter().filter_map(|each| each.usual.clone()).min_by_key(state);
-        let decision = strictest.unwrap_or_else(|| usual::decision(tool.effect, &[]));
+        let decision =
+            strictest.unwrap_or_else(|| usual::decision(tool.effect, tool.always_asks, &[]));
         let reason = match (decision.reason.as_str(), state(&decision), tool.effect) {
             ("", State::Executable, Effect::Read) => "it only reads",
             ("", State::Executable, Effect::Edit) => "it edits only within the boundary",

@@ -3,7 +3,7 @@
 use harness_seams::claim::{Claim, Kind};
 use harness_seams::tools::{Decision, Effect, Verdict};
 
-pub fn decision(effect: Effect, claims: &[Claim]) -> Decision {
+pub fn decision(effect: Effect, always_asks: bool, claims: &[Claim]) -> Decision {
     let ask = |reason: &str| Decision::new(Verdict::Ask).reason(reason);
     if let Some(claim) = claims.iter().find(|claim| claim.beyond || claim.kind == Kind::Unknown) {
         return ask(&format!("it {}", crossing(claim)));
@@ -11,6 +11,7 @@ pub fn decision(effect: Effect, claims: &[Claim]) -> Decision {
     let is_loose = claims.iter().any(|claim| claim.kind == Kind::Command && !claim.confined);
     let is_confined = !claims.is_empty() && claims.iter().all(|claim| claim.confined);
     match effect {
+        _ if always_asks => ask("every call of this tool needs approval"),
         Effect::Delete => ask("it deletes"),
         Effect::Read | Effect::Edit if !is_loose => Decision::new(Verdict::Allow),
         _ if is_confined => Decision::new(Verdict::Allow),
