@@ -29,10 +29,36 @@ pub struct Settings {
     pub client_id: Option<String>,
     /// That client's secret.
     pub client_secret: Option<Secret>,
-    /// The scopes to ask for. Default: those that the server names.
+    /// The scopes to ask for, and no others. Default: those that the server names.
     pub scopes: Vec<String>,
-    /// The loopback port that the browser comes back to. Default: any.
+    /// The browser comes back to `http://localhost:PORT/callback`. Default: any port of 127.0.0.1.
     pub callback_port: Option<u16>,
+    /// The whole loopback URL that it comes back to, if the client was registered with another.
+    pub callback_url: Option<String>,
+    /// The only authorisation server to use. Default: the one that the server names.
+    pub issuer: Option<String>,
+    /// The names of hosts on a private network that signing in may reach, beside the server's.
+    pub allow_private: Vec<String>,
+    /// How tokens are got.
+    pub grant: Grant,
+    /// For `client_credentials`, in place of a secret: a PEM file with the client's key.
+    pub private_key_file: Option<String>,
+    /// For `jwt_bearer`: a file with the workload's JWT.
+    pub assertion_file: Option<String>,
+}
+
+/// How tokens are got.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Grant {
+    /// The person signs in, with a browser.
+    #[default]
+    AuthorizationCode,
+    /// The client signs in as itself, with its secret or key.
+    ClientCredentials,
+    /// A JWT that the platform gave this workload is traded for a token.
+    JwtBearer,
 }
 
 record! {

@@ -1,0 +1,95 @@
+//! Carries every OAuth request over the `http` seam, as one to a URL that the user did not choose.
+
+use std::time::Duration;
+
+use harness_sdk::command::printable;
+use harness_sdk::prelude::*;
+use harness_seams::http::{Http, NETWORK, Request, shown};
+use parking_lot::Mutex;
+use rmcp::transport::auth::{AuthError, OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest};
+
+use crate::reach::{OPEN_IT, Reach};
+
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_BODY_BYTES: usize = 256 << 10;
+const MAX_QUOTED_CHARS: usize = 400;
+
+pub(crate) type Answer = http::Response<Vec<u8>>;
+
+pub(crate) struct Transport {
+    cx: Context,
+    reach: Reach,
+    /// Why rmcp's last request failed, which its own errors leave out.
+    failure: Mutex<Option<Error>>,
+}
+
+impl Transport {
+    pub fn new(cx: &Context, reach: &Reach) -> Self {
+        Self { cx: cx.clone(), reach: reach.clone(), failure: Mutex::default() }
+    }
+
+    pub async fn send(&self, request: Request) -> Result<Answer> {
+        self.reach.check(&request.url)?;
+        let url = shown(&request.url);
+        let Ok(answer) = self.cx.timeout(TIMEOUT, self.exchange(request)).await else {
+            let cause = format!("{url} did not answer in {} s", TIMEOUT.as_secs());
+            return Err(Error::new(NETWORK, cause).retryable());
+        };
+        answer.map_err(|error| if error.is(code::DENIED) { error.remedy(OPEN_IT) } else { error })
+    }
+
+    /// What went wrong in rmcp, in our form.
+    pub fn explain(&self, error: AuthError) -> Error {
+        self.failure.lock().take().unwrap_or_else(|| {
+            Error::failed(quoted(&Error::from(error).message))
+                .remedy("check the server's `url` and `oauth` settings, or tell whoever runs it")
+        })
+    }
+
+    async fn exchange(&self, request: Request) -> Result<Answer> {
+        let url = shown(&request.url);
+        let request = request.untrusted(self.reach.limits());
+        let mut response = self.cx.service::<Http>().send(request).await?;
+        // The server's own address is asked for a challenge, and may answer without end.
+        let kind = response.header("content-type").unwrap_or_default();
+        let is_endless = kind.starts_with("text/event-stream");
+        let mut body = Vec::new();
+        while !is_endless && let Some(chunk) = response.body.try_next().await? {
+            body.extend_from_slice(&chunk);
+            if body.len() > MAX_BODY_BYTES {
+                let most = MAX_BODY_BYTES >> 10;
+                return Err(Error::failed(format!("{url} answered with more than {most} KiB")));
+            }
+        }
+        let head = http::Response::builder().status(response.status);
+        let head = response.headers.iter().fold(head, |head, (name, it)| head.header(name, it));
+        Ok(head.body(body)?)
+    }
+}
+
+impl OAuthHttpClient for Transport {
+    /// No redirect is followed here. rmcp follows those of discovery, within one origin.
+    fn execute(&self, asked: OAuthHttpRequest) -> OAuthHttpClientFuture<'_> {
+        let (head, body) = asked.request.into_parts();
+        let headers = head.headers.iter().map(|(name, value)| {
+            (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
+        });
+        let mut request = Request::new(head.method.as_str(), head.uri.to_string());
+        request.headers = headers.collect();
+        request.body = (!body.is_empty()).then(|| body.into());
+        Box::pin(async move {
+            let answer = self.send(request).await;
+            *self.failure.lock() = answer.as_ref().err().cloned();
+            Ok(answer?)
+        })
+    }
+}
+
+/// A server's words, on one short line that is safe to show.
+pub(crate) fn quoted(text: &str) -> String {
+    let line = Vec::from_iter(text.split_whitespace()).join(" ");
+    match line.char_indices().nth(MAX_QUOTED_CHARS) {
+        Some((end, _)) => format!("{}…", printable(&line[..end])),
+        None => printable(&line).into_owned(),
+    }
+}
