@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use crate::support::wait_until;
+
 /// The first line names the process. Its input goes on in the background, so that it ends with the socket.
 const RELAY: &str = r#"exec 3<>"/dev/tcp/127.0.0.1/$1"; echo $$ >&3
 { cat; echo '"eof"'; } <&0 >&3 2>/dev/null & exec cat <&3"#;
@@ -92,6 +94,15 @@ impl McpServer {
     /// Each of its starts so far.
     pub fn peers(&self) -> Vec<Peer> {
         self.0.seen.lock().unwrap().peers.clone()
+    }
+
+    /// Waits until each process that it has had is gone.
+    pub fn wait_until_gone(&self) {
+        let is_gone = |peer: &Peer| {
+            let stat = std::fs::read_to_string(format!("/proc/{}/stat", peer.pid));
+            !stat.is_ok_and(|stat| !stat.contains(") Z "))
+        };
+        wait_until("the server is gone", || self.peers().iter().all(is_gone));
     }
 
     /// The messages with this method so far. The method `""` gives the responses.

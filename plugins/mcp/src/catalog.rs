@@ -1,0 +1,69 @@
+//! A server's listing, as its config has the registry see it.
+
+use harness_mcp_contract::server::Server as Settings;
+use harness_sdk::prelude::*;
+use harness_seams::tools::{Deferral, Effect};
+
+use crate::listing::{Listing, Schema, Tool};
+use crate::resources;
+
+pub struct Catalog {
+    pub listing: Arc<Listing>,
+    /// For [`Toolset::tools`](harness_seams::tools::Toolset::tools).
+    pub found: Blob,
+    /// Our own tool for its resources, if it has any.
+    pub reader: Option<Tool>,
+}
+
+/// A [`Found`](harness_seams::tools::Found) whose schema need not be parsed.
+#[derive(Serialize)]
+struct Found<'a> {
+    name: &'a str,
+    description: &'a str,
+    parameters: &'a Schema,
+    effect: Effect,
+    deferral: Deferral,
+    always_asks: bool,
+    /// Calls keep their own time, which progress extends.
+    timeout_s: u64,
+    hidden: &'a str,
+}
+
+impl Catalog {
+    /// It keeps the blob of the `last` one if that says the same.
+    pub fn new(
+        name: &str,
+        settings: &Settings,
+        listing: Arc<Listing>,
+        last: Option<&Self>,
+    ) -> Result<Self> {
+        let reader = listing.has_resources.then(|| resources::tool(name, &listing)).transpose()?;
+        let found = match last.filter(|it| it.reader == reader && it.listing.tools == listing.tools)
+        {
+            Some(last) => last.found.clone(),
+            None => {
+                let tools = listing.tools.iter().chain(&reader);
+                Blob::from_json(&Vec::from_iter(tools.map(|tool| found(tool, settings))))?
+            }
+        };
+        Ok(Self { listing, found, reader })
+    }
+
+    pub fn tools(&self) -> impl Iterator<Item = &Tool> {
+        self.listing.tools.iter().chain(&self.reader)
+    }
+}
+
+fn found<'a>(tool: &'a Tool, settings: &Settings) -> Found<'a> {
+    let left_out = "its server's `tools` or `disabled_tools` leaves it out";
+    Found {
+        name: &tool.name,
+        description: &tool.description,
+        parameters: &tool.schema,
+        effect: if tool.read_only && settings.trust_hints { Effect::Read } else { Effect::Any },
+        deferral: settings.deferral(&tool.name),
+        always_asks: settings.always_asks(&tool.name),
+        timeout_s: 0,
+        hidden: if settings.offers(&tool.name) { "" } else { left_out },
+    }
+}

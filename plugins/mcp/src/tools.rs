@@ -1,0 +1,90 @@
+//! Gives the registry each server's tools, and runs them.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use harness_mcp_contract::State;
+use harness_mcp_contract::client::Request;
+use harness_sdk::prelude::*;
+use harness_seams::scope::SESSION;
+use harness_seams::tools::{Output, Status, ToolUse, Toolset};
+
+use crate::catalog::Catalog;
+use crate::content::Content;
+use crate::listing::SUMMARY_CHARACTERS;
+use crate::pool::Pool;
+use crate::server::Server;
+use crate::{request, resources, spill, status, text};
+
+/// A server whose tools are known starts this long after the snapshot, when the model has its request.
+const HEAD_START: Duration = Duration::from_millis(50);
+
+pub async fn sets(cx: Context, pool: Arc<Pool>) -> Result<Vec<Toolset>> {
+    let servers = pool.of(&cx)?;
+    servers.iter().filter(|server| server.catalog().is_none()).for_each(Server::start);
+    cx.unless_cancelled(join_all(servers.iter().map(|server| server.known(&cx)))).await?;
+    let mut sets = Vec::new();
+    for server in servers {
+        status::warn(&cx, &server).await;
+        let Some(catalog) = server.catalog() else { continue };
+        if server.state() != State::Ready {
+            start_soon(&cx, &pool, server.clone())?;
+        }
+        if catalog.tools().next().is_some() {
+            sets.push(set(&cx, server, catalog));
+        }
+    }
+    Ok(sets)
+}
+
+fn start_soon(cx: &Context, pool: &Pool, server: Arc<Server>) -> Result<()> {
+    let mut scope = cx.scope();
+    scope.labels.retain(|key, _| key == SESSION);
+    let own = pool.cx.narrow(&scope)?;
+    pool.cx.spawn(async move {
+        own.sleep(HEAD_START).await;
+        server.start();
+        server.settled().await;
+        status::warn(&own, &server).await;
+        Ok(())
+    });
+    Ok(())
+}
+
+fn set(cx: &Context, server: Arc<Server>, catalog: Arc<Catalog>) -> Toolset {
+    let own = Some(&server.settings.description).filter(|own| !own.is_empty());
+    let summary = own.unwrap_or(&catalog.listing.summary);
+    let summary = text::line(summary, SUMMARY_CHARACTERS);
+    let (name, found) = (server.name.clone(), catalog.found.clone());
+    let run = cx.handler(move |cx, call| run(cx, server.clone(), catalog.clone(), call));
+    Toolset::new(name, found, run).summary(summary)
+}
+
+async fn run(
+    cx: Context,
+    server: Arc<Server>,
+    catalog: Arc<Catalog>,
+    call: ToolUse,
+) -> Result<Output> {
+    let mut content = Content::new(&cx);
+    let mut status = Status::Ok;
+    if catalog.reader.as_ref().is_some_and(|reader| reader.name == call.name) {
+        match text::at(&call.arguments, "uri") {
+            "" => content.say(resources::list(&cx, &server, &call.id).await?),
+            uri => resources::read(&cx, &server, &call.id, uri, &mut content).await?,
+        }
+    } else {
+        let tool = catalog.tools().find(|tool| tool.name == call.name);
+        let params = json!({"name": call.name, "arguments": call.arguments});
+        let request = Request::new("tools/call", params)
+            .input_schema(tool.map(|tool| tool.schema.parse()).unwrap_or_default());
+        let result = request::send(&cx, &server, &call.id, request).await?;
+        content.add_result(&result).await;
+        if result["isError"] == true {
+            status = Status::Error;
+        }
+    }
+    let (text, media) = content.finish();
+    let text = spill::fit(&cx, text, server.config.max_result_bytes).await;
+    Ok(Output::new(text).media(media).status(status).details(json!({ "server": server.name })))
+}
