@@ -1,26 +1,23 @@
 //! Runs commands on this machine, in a sandbox where there is one.
 //!
-//! The harness never starts a command itself. It hands each to a keeper (see `keeper/main.rs`),
+//! The harness never starts a command itself. It hands each to a keeper (see `harness-keeper`),
 //! which outlives it just long enough to end whatever the command started.
 
 mod config;
-mod image;
 mod info;
-mod keepers;
 mod launch;
 mod powershell;
 mod pump;
 #[cfg_attr(not(target_os = "linux"), path = "no_sandbox.rs")]
 mod sandbox;
 mod terminal;
-#[path = "../keeper/wire.rs"]
-mod wire;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::{Once, OnceLock};
 use std::time::Duration;
 
+use harness_keeper::{image, keepers, wire};
 use harness_sdk::prelude::*;
 use harness_seams::claim::Kind;
 use harness_seams::scope::{SANDBOX, Sandbox, ScopeExt};

@@ -1,4 +1,4 @@
-//! The harness's end of a sandbox's processes. See `keeper/sandbox/`.
+//! The harness's end of a sandbox's processes. See `program/sandbox/` in `harness-keeper`.
 
 use std::ffi::OsString;
 use std::fs::DirBuilder;

@@ -15,7 +15,7 @@ const FLAGS: [&str; 6] = [
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
-    println!("cargo::rerun-if-changed=keeper");
+    println!("cargo::rerun-if-changed=program");
     // Static where the toolchain allows, so that it also runs on a far side with another libc.
     let is_linux = var("CARGO_CFG_TARGET_OS")? == "linux";
     if is_linux && compile(&["-Ctarget-feature=+crt-static"])?.status.success() {
@@ -31,7 +31,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
 fn compile(linking: &[&str]) -> Result<Output, Box<dyn Error>> {
     let mut rustc = Command::new(var("RUSTC")?);
-    rustc.args(["keeper/main.rs", "--crate-name=keeper", "--target", &var("TARGET")?]);
+    rustc.args(["program/main.rs", "--crate-name=keeper", "--target", &var("TARGET")?]);
     rustc.args(FLAGS).args(linking).arg("-o").arg(Path::new(&var("OUT_DIR")?).join("keeper"));
     if let Some(linker) = var_os("RUSTC_LINKER") {
         rustc.arg(format!("-Clinker={}", linker.display()));

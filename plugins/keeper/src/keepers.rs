@@ -54,6 +54,7 @@ impl Keeper {
         let _ = self.link.shutdown(Shutdown::Write);
     }
 
+    /// Waits for it to exit, if it is our child.
     pub fn reap(&self) {
         self.process.iter().for_each(|process| drop(process.lock().wait()));
     }
@@ -90,12 +91,14 @@ struct Roll {
 }
 
 impl Keepers {
+    /// Each is started by `source`.
     pub fn new(
         source: impl Fn() -> Result<(UnixStream, Option<Child>)> + Send + Sync + 'static,
     ) -> Arc<Self> {
         Arc::new(Self { source: Box::new(source), roll: Mutex::default() })
     }
 
+    /// Those in no sandbox. Their program may be written to `cache`.
     pub fn unconfined(cache: PathBuf) -> Arc<Self> {
         Self::new(move || {
             let (link, far_end) = UnixStream::pair()?;
