@@ -29,6 +29,8 @@ mod manual;
 mod mcp;
 mod media;
 mod output_schema;
+#[cfg(target_os = "linux")]
+mod peers;
 mod plan;
 mod powershell;
 mod previews;

@@ -1,0 +1,116 @@
+//! Other people's programs that the `--real` tests talk to, installed once in the build folder, and
+//! a network of their own to run them in.
+
+#![allow(dead_code, reason = "each test module uses a part")]
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::net::{TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+use crate::support::{CommandExt, Running, assert_has, wait_until};
+
+/// The conformance suite needs 22 or later.
+const NODE: &str = "nodejs=22";
+const FROM_NPM: [&str; 3] = [
+    "@modelcontextprotocol/conformance@0.2.0-alpha.12",
+    "@modelcontextprotocol/server-everything@2026.8.31",
+    "@modelcontextprotocol/server-filesystem@2026.8.31",
+];
+const FROM_PYPI: [&str; 2] = ["mcp==2.4.1", "agent-client-protocol==1.1.0"];
+/// Set for a test that already runs in its own network.
+const IS_APART: &str = "HARNESS_TEST_IS_APART";
+
+/// The folder of all the installs. They mostly wait for downloads, so they run side by side.
+fn installs() -> &'static Path {
+    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+    FOLDER.get_or_init(|| {
+        let mut versions = DefaultHasher::new();
+        (NODE, FROM_NPM, FROM_PYPI).hash(&mut versions);
+        let name = format!("peers-{:x}", versions.finish());
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+        let lock = File::create(folder.with_extension("lock")).unwrap();
+        lock.lock().unwrap();
+        // Not staged and renamed, since an environment knows its own path.
+        if !folder.join("complete").exists() {
+            let _ = fs::remove_dir_all(&folder);
+            fs::create_dir(&folder).unwrap();
+            install(&folder);
+            fs::write(folder.join("complete"), "").unwrap();
+        }
+        folder
+    })
+}
+
+fn install(folder: &Path) {
+    let venv = folder.join("python");
+    Command::new("python3").args(["-m", "venv", "--without-pip"]).arg(&venv).ran().expect(0);
+    let mut pip = Command::new("python3");
+    pip.args(["-m", "pip", "--python"]).arg(venv.join("bin/python"));
+    pip.args(["install", "--quiet", "--no-compile", "--disable-pip-version-check"]).args(FROM_PYPI);
+    let mut mamba = Command::new("micromamba");
+    mamba.args(["create", "--yes", "--quiet", "--channel", "conda-forge", NODE, "--prefix"]);
+    mamba.arg(folder.join("node"));
+    let mut npm = Command::new("npm");
+    npm.args(["install", "--no-audit", "--no-fund", "--ignore-scripts", "--prefix"]);
+    npm.arg(folder.join("npm")).args(FROM_NPM);
+    std::thread::scope(|threads| {
+        for mut installer in [pip, mamba, npm] {
+            threads.spawn(move || installer.ran().expect(0));
+        }
+    });
+}
+
+/// `PATH`, with Node 22 first, and `conformance`, `mcp-server-everything` and `mcp-server-filesystem`.
+pub fn path() -> OsString {
+    let ours = ["node/bin", "npm/node_modules/.bin"].map(|bin| installs().join(bin));
+    let usual = std::env::var_os("PATH").unwrap();
+    std::env::join_paths(ours.into_iter().chain(std::env::split_paths(&usual))).unwrap()
+}
+
+/// One of the programs in [`path`].
+pub fn node_program(name: &str) -> Command {
+    let mut command = Command::new(name);
+    command.env("PATH", path());
+    command
+}
+
+/// A Python that has `mcp` and `acp`.
+pub fn python() -> PathBuf {
+    installs().join("python/bin/python")
+}
+
+/// Runs `test` where the only network is a loopback of its own, since some peers listen on every
+/// interface. Whatever it starts is there too, and ends with it. Make this a test's whole body: it
+/// runs that test again, in a new process.
+pub fn with_only_loopback(test: impl FnOnce()) {
+    if std::env::var_os(IS_APART).is_some() {
+        let interfaces = fs::read_to_string("/proc/net/route").unwrap();
+        assert!(interfaces.lines().count() <= 1, "there is a way out:\n{interfaces}");
+        return test();
+    }
+    installs();
+    let mut again = Command::new("bwrap");
+    again.args(["--dev-bind", "/", "/", "--proc", "/proc"]);
+    again.args(["--unshare-net", "--unshare-pid", "--die-with-parent"]);
+    again.arg(std::env::current_exe().unwrap()).env(IS_APART, "1");
+    again.args([std::thread::current().name().unwrap(), "--exact", "--ignored", "--nocapture"]);
+    let ran = again.ran().expect(0);
+    assert_has(&ran.stdout, &["1 passed"]);
+    print!("{}", ran.stdout);
+}
+
+/// Starts a server with a free port in `PORT`, and waits until it listens there.
+pub fn listening(server: &mut Command) -> (Running, u16) {
+    assert!(std::env::var_os(IS_APART).is_some(), "call this within `with_only_loopback`");
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let mut running = server.env("PORT", port.to_string()).start();
+    wait_until("the server listens", || {
+        assert_eq!(running.child().try_wait().unwrap(), None, "the server has exited");
+        TcpStream::connect(("127.0.0.1", port)).is_ok()
+    });
+    (running, port)
+}
