@@ -25,7 +25,7 @@ impl Explain {
             return self.error(code::INVALID, format!("the request is not valid: {cause}"));
         }
         if let Some(tls) = causes(error).find_map(|cause| cause.downcast_ref()) {
-            return self.insecure(tls);
+            return self.insecure(tls).details(json!({"sent": !error.is_connect()}));
         }
         if !error.is_connect() {
             return self
@@ -50,7 +50,8 @@ impl Explain {
         } else {
             cause
         };
-        self.error(NETWORK, format!("cannot connect {peer}: {cause}")).remedy(remedy).retryable()
+        let error = self.error(NETWORK, format!("cannot connect {peer}: {cause}"));
+        error.remedy(remedy).retryable().details(json!({"sent": false}))
     }
 
     /// The body stopped short.

@@ -1,3 +1,4 @@
 //! MCP servers.
 
 pub mod scripted;
+mod transports;
