@@ -3,32 +3,34 @@
 use harness_sdk::prelude::*;
 use harness_seams::agent::Denied;
 use harness_seams::message::{Message, Part, Role, ToolCall, ToolResult};
-use harness_seams::session::events::{ToolCalled, ToolFinished};
+use harness_seams::session::events::ToolFinished;
 use harness_seams::session::{Append, NewEvent, Session};
-use harness_seams::tools::{Effect, Offered, Output, Snapshot, Status};
+use harness_seams::tools::{Output, Status};
 
-const MAX_SUBJECT_CHARACTERS: usize = 200;
+use crate::toolbox::{Meant, Toolbox};
 
 /// Neighbouring calls that change nothing run together; any other call runs alone.
 pub async fn run(
     cx: &Context,
-    tools: &Snapshot,
+    tools: &Toolbox,
     message: &Message,
     parallel: usize,
     denied: &mut Vec<Denied>,
 ) -> Result<()> {
     let session = cx.service::<Session>();
-    let is_safe =
-        |call: &ToolCall| offered(tools, call).is_some_and(|tool| tool.effect == Effect::Read);
-    let calls: Vec<&ToolCall> = message.calls().collect();
-    let batches: Vec<_> = calls.chunk_by(|one, next| is_safe(one) && is_safe(next)).collect();
+    let mut calls = Vec::new();
+    for call in message.calls() {
+        calls.push(tools.resolve(cx, call).await);
+    }
+    let batches: Vec<_> =
+        calls.chunk_by(|one, next| tools.only_reads(one) && tools.only_reads(next)).collect();
     for batch in batches {
         let running: Vec<_> = batch.iter().map(|call| run_one(cx, tools, call)).collect();
         let mut outputs = futures::stream::iter(running).buffered(parallel);
-        for call in batch {
+        for meant @ Meant { call, .. } in batch {
             let Some(output) = outputs.try_next().await? else { break };
             if output.status == Status::Denied {
-                denied.push(Denied::new(&call.id, &call.name, arguments(call), &output.text));
+                denied.push(Denied::new(&call.id, &call.name, meant.arguments(), &output.text));
             }
             session.append(Append::new([result(call, output)?])).await?;
         }
@@ -57,33 +59,16 @@ pub fn interrupted(had_begun: bool) -> Output {
 }
 
 /// Fails only if the log can't be written, and then the call does not run.
-async fn run_one(cx: &Context, tools: &Snapshot, call: &ToolCall) -> Result<Output> {
+async fn run_one(cx: &Context, tools: &Toolbox, meant: &Meant) -> Result<Output> {
     if cx.is_cancelled() {
         return Ok(interrupted(false));
     }
-    let called =
-        ToolCalled::new(&call.id, &call.name).subject(subject(tools, call).unwrap_or_default());
-    cx.service::<Session>().log(&called).await?;
-    Ok(match tools.execute.call(cx, call).await {
+    cx.service::<Session>().log(&tools.called(meant)).await?;
+    Ok(match tools.snapshot.execute.call(cx, &meant.call).await {
         Ok(output) => output,
         Err(error) if error.is(code::CANCELLED) => interrupted(true),
         Err(error) => {
             Output::new(format!("Outcome unknown: {}", error.message)).status(Status::Error)
         }
     })
-}
-
-fn offered<'a>(tools: &'a Snapshot, call: &ToolCall) -> Option<&'a Offered> {
-    tools.tools.iter().find(|tool| tool.name == call.name)
-}
-
-fn arguments(call: &ToolCall) -> Value {
-    serde_json::from_str(&call.arguments).unwrap_or_default()
-}
-
-fn subject(tools: &Snapshot, call: &ToolCall) -> Option<String> {
-    let arguments = arguments(call);
-    let mut characters = arguments.get(&offered(tools, call)?.subject)?.as_str()?.chars();
-    let start: String = characters.by_ref().take(MAX_SUBJECT_CHARACTERS).collect();
-    Some(if characters.next().is_some() { start + "…" } else { start })
 }

@@ -4,6 +4,7 @@ mod answer;
 mod calls;
 mod epoch;
 mod repair;
+mod toolbox;
 mod turn;
 
 use std::num::{NonZeroU32, NonZeroU64};

@@ -13,6 +13,7 @@ use harness_seams::session::events::{
 use harness_seams::session::{Event, History, NewEvent, Read, Session};
 
 use crate::calls;
+use crate::toolbox::Toolbox;
 
 pub struct Past {
     /// The last sequence number.
@@ -28,7 +29,7 @@ pub struct Past {
 }
 
 impl Past {
-    pub async fn read(cx: &Context) -> Result<Self> {
+    pub async fn read(cx: &Context, tools: &Toolbox) -> Result<Self> {
         let session = &cx.service::<Session>();
         let start = session.latest_of::<TurnStart>().await?;
         let end = session.latest_of::<TurnEnd>().await?;
@@ -39,11 +40,16 @@ impl Past {
 
         let History { messages, seq, .. } = session.history(()).await?;
         let (open, is_owed) = tail(&messages)?;
-        let begun = if open.is_empty() { Vec::new() } else { begun(session).await? };
-        let results = open
-            .iter()
-            .map(|call| calls::result(call, calls::interrupted(begun.contains(&call.id))));
-        let mut repairs: Vec<NewEvent> = results.collect::<Result<_>>()?;
+        let step = if open.is_empty() { LastStep::default() } else { last_step(session).await? };
+        let mut repairs = Vec::new();
+        for call in &open {
+            let mut call = tools.resolve(cx, call).await.call;
+            // Today's tools may not be those that it met.
+            if let Some(name) = step.names.get(&call.id) {
+                call.name.clone_from(name);
+            }
+            repairs.push(calls::result(&call, calls::interrupted(step.begun.contains(&call.id)))?);
+        }
 
         let standing = session.standing_of::<TurnEnd>().await?;
         let is_unfinished =
@@ -96,18 +102,26 @@ fn tail(messages: &[Blob]) -> Result<(Vec<ToolCall>, bool)> {
     Ok((Vec::new(), false))
 }
 
-/// The ids of the last step's calls that may have run: they entered the pipeline, and either
-/// needed no approval to begin, or had begun to use it.
-async fn begun(session: &Session) -> Result<Vec<String>> {
+#[derive(Default)]
+struct LastStep {
+    /// The ids of the calls that may have run: they entered the pipeline, and either needed no
+    /// approval to begin, or had begun to use it.
+    begun: Vec<String>,
+    /// The tool that each call was logged as one of, by its id.
+    names: HashMap<String, String>,
+}
+
+async fn last_step(session: &Session) -> Result<LastStep> {
     let after = session.latest_of::<AssistantMessage>().await?.map_or(0, |(seq, _)| seq);
     let mut batches = session.read(Read::new().after(after)).await?;
-    let mut ids = Vec::new();
+    let (mut ids, mut names) = (Vec::new(), HashMap::new());
     // The calls that wait to begin, by the approval's id.
     let mut held = HashMap::new();
     while let Some(lines) = batches.try_next().await? {
         for event in lines.iter().filter_map(|line| line.parse::<Event>().ok()) {
             if let Some(called) = event.get::<ToolCalled>() {
-                ids.push(called.id);
+                ids.push(called.id.clone());
+                names.insert(called.id, called.name);
             } else if let Some(asked) = event.get::<ApprovalRequested>().filter(|it| !it.running) {
                 let call = if asked.call.is_empty() { asked.id.clone() } else { asked.call };
                 ids.retain(|id| *id != call);
@@ -120,5 +134,5 @@ async fn begun(session: &Session) -> Result<Vec<String>> {
             }
         }
     }
-    Ok(ids)
+    Ok(LastStep { begun: ids, names })
 }

@@ -13,14 +13,14 @@ use harness_seams::agent::{
 use harness_seams::inbox::Kind;
 use harness_seams::llm::{Header, Llm, Stop};
 use harness_seams::message::Message;
-use harness_seams::prompt::{Prompt, Render};
+use harness_seams::prompt::Prompt;
 use harness_seams::session::events::{
     AssistantMessage, RequestError, StepEnd, StepStart, TurnEnd, TurnStart, UserMessage,
 };
 use harness_seams::session::{Append, NewEvent, Session};
-use harness_seams::tools::{Output, Snapshot, Status, Tools};
 
 use crate::epoch::Epoch;
+use crate::toolbox::Toolbox;
 use crate::{Config, answer, calls, repair};
 
 /// However often listeners ask for another try, a step fails after this many.
@@ -30,7 +30,7 @@ struct Running<'a> {
     cx: Context,
     config: &'a Config,
     session: Session,
-    tools: Snapshot,
+    tools: Toolbox,
     header: Header,
     epoch: Epoch,
     outcome: Outcome,
@@ -68,20 +68,13 @@ impl<'a> Running<'a> {
             Some(route) => route.clone(),
             None => cx.service::<Llm>().route(()).await?,
         };
-        let mut tools = cx.service::<Tools>().snapshot(()).await?;
-        if route.no_tools {
-            let refuse = cx.handler(async |_, _| {
-                Ok(Output::new("No tools are offered.").status(Status::Invalid))
-            });
-            tools = Snapshot::new([], Blob::new("[]"), refuse);
-        }
-        let names: Vec<String> = tools.tools.iter().map(|tool| tool.name.clone()).collect();
-        let system = cx.service::<Prompt>().render(Render::new().tools(names)).await?;
-        let header = Header::new(route, system, tools.specs.clone());
+        let tools = Toolbox::open(&cx, &route).await?;
+        let system = cx.service::<Prompt>().render(tools.render()).await?;
+        let header = Header::new(route, system, tools.snapshot.specs.clone());
 
         let session = cx.service::<Session>();
         let epoch = Epoch::current(&session).await?;
-        let mut past = repair::Past::read(&cx).await?;
+        let mut past = repair::Past::read(&cx, &tools).await?;
         if asked.input.is_empty() && !past.is_owed {
             if !past.is_unfinished {
                 return Err(Error::config("there is nothing to go on with").remedy("give a prompt"));

@@ -29,6 +29,7 @@ impl PromptProvider for Config {
                 paragraphs.push(compute.call(&cx, &request).await.map_err(failed)?);
             }
         }
+        paragraphs.push(request.guide);
         paragraphs.push(self.append.clone());
         let paragraphs = paragraphs.iter().map(|text| text.trim()).filter(|text| !text.is_empty());
         Ok(paragraphs.collect::<Vec<_>>().join("\n\n"))

@@ -8,18 +8,6 @@ use harness_seams::tools::{Offered, ToolUse};
 use crate::loose;
 use crate::tool::Tool;
 
-const MAX_NAMES_LISTED: usize = 40;
-
-/// `names` are those of the tools that the call could have meant.
-pub fn unknown(name: &str, names: &[&str]) -> String {
-    let hint = match harness_schema::nearest(name, names.iter().copied()) {
-        Some(near) => format!("Did you mean `{near}`?"),
-        None if names.is_empty() => "No tools are offered.".into(),
-        None => format!("Use one of: {}.", names[..names.len().min(MAX_NAMES_LISTED)].join(", ")),
-    };
-    format!("Nothing ran: there is no tool `{name:.80}`. {hint}")
-}
-
 pub fn check(tool: &Tool, call: ToolCall) -> Result<ToolUse, String> {
     let parsed = match call.defect {
         Some(defect) => Err(defect),

@@ -6,6 +6,7 @@ use harness_sdk::prelude::*;
 use harness_seams::tools::{Catalog, Filters, Offered, ToolEntry};
 
 use crate::config::Config;
+use crate::deferred::{self, Placement};
 use crate::sourced::Sourced;
 use crate::tool::{Run, Tool};
 use crate::{limit, requires};
@@ -17,11 +18,18 @@ pub struct Registered {
     pub run: Run,
     /// Why it is not visible.
     pub hidden: Option<String>,
+    pub placement: Placement,
 }
 
 impl Registered {
     pub fn new((tool, run): (Arc<Tool>, Run)) -> Self {
-        Self { hidden: tool.withheld.clone(), tool, run }
+        let placement =
+            if tool.offered.always_asks { Placement::Direct } else { Placement::Inline };
+        Self { hidden: tool.withheld.clone(), placement, tool, run }
+    }
+
+    pub fn is_deferred(&self) -> bool {
+        matches!(self.placement, Placement::Deferred(_))
     }
 }
 
@@ -29,10 +37,10 @@ pub async fn read(cx: &Context, config: &Config, sourced: &Sourced) -> Result<Ve
     let listed = cx.list::<Catalog>().await?;
     check_names(&listed)?;
     let reserved = listed.iter().map(|listed| listed.item.spec.name.as_str());
-    let reserved = Vec::from_iter(reserved.chain(["tool_search", "tool_inspect", "tool_invoke"]));
+    let reserved = Vec::from_iter(reserved.chain(deferred::NAMES));
     let found = sourced.read(cx, config, &reserved).await?;
     let native = listed.into_iter().map(|Listed { row, item, .. }| {
-        let (tool, run) = Tool::native(row, item);
+        let (tool, run) = Tool::native(&row, item);
         (Arc::new(config.apply(cx.row(), tool)), run)
     });
     let mut tools: Vec<Registered> = native.chain(found).map(Registered::new).collect();

@@ -68,7 +68,8 @@ impl Config {
         let (is_disabled, asks) = (is_in(&self.disabled), is_in(&self.always_ask));
         let fitting =
             self.deferral.iter().filter_map(|(key, to)| Some((deferral_fit(key, &tool)?, *to)));
-        if let Some((_, deferral)) = fitting.max_by(|one, other| one.0.cmp(&other.0)) {
+        let chosen = fitting.max_by(|one, other| one.0.cmp(&other.0));
+        if let Some((_, deferral)) = chosen.filter(|_| !tool.is_discovery) {
             tool.deferral = deferral;
         }
         tool.offered.always_asks |= asks;

@@ -1,6 +1,5 @@
 //! The path of one call, from the model's words to a result.
 
-use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use harness_sdk::prelude::*;
@@ -13,25 +12,17 @@ use harness_seams::tools::{Effect, Execute, Finished, Output, PostExecute, Statu
 use crate::catalog::Registered;
 use crate::deadline::Deadlines;
 use crate::permission::{Checks, Cleared};
+use crate::roster::Roster;
 use crate::{Config, arguments, without_permits};
 
 /// One snapshot's tools.
 pub struct Pipeline {
-    /// The hidden ones too.
-    tools: Vec<Registered>,
-    /// By name and by full name.
-    places: HashMap<String, usize>,
-    config: Arc<Config>,
-    deadlines: Arc<Deadlines>,
+    pub roster: Roster,
+    pub config: Arc<Config>,
+    pub deadlines: Arc<Deadlines>,
 }
 
 impl Pipeline {
-    pub fn new(tools: Vec<Registered>, config: Arc<Config>, deadlines: Arc<Deadlines>) -> Self {
-        let named = tools.iter().enumerate();
-        let named = named.flat_map(|(at, each)| each.tool.names().map(move |it| (it.into(), at)));
-        Self { places: named.collect(), tools, config, deadlines }
-    }
-
     pub async fn run(&self, cx: &Context, call: ToolCall) -> Result<Output> {
         let scope = cx.scope();
         let output = self.check_and_run(&without_permits(cx, &scope)?, scope, call).await;
@@ -40,10 +31,9 @@ impl Pipeline {
 
     async fn check_and_run(&self, cx: &Context, scope: Scope, call: ToolCall) -> Output {
         let invalid = |explanation| Output::new(explanation).status(Status::Invalid);
-        let Some(registered) = self.places.get(&call.name).map(|&at| &self.tools[at]) else {
-            let visible = self.tools.iter().filter(|each| each.hidden.is_none());
-            let names = Vec::from_iter(visible.map(|each| each.tool.name()));
-            return invalid(arguments::unknown(&call.name, &names));
+        let (registered, call) = match self.roster.find(call) {
+            Ok(found) => found,
+            Err(miss) => return invalid(self.roster.explain(&scope, miss)),
         };
         let tool = &registered.tool;
         if registered.hidden.is_some() {
@@ -56,6 +46,13 @@ impl Pipeline {
         }
         let call = match arguments::check(tool, call) {
             Ok(call) => call,
+            // The model may never have seen them.
+            Err(explanation) if registered.is_deferred() => {
+                return invalid(format!(
+                    "{explanation}\nParameters: {}",
+                    tool.described.parameters
+                ));
+            }
             Err(explanation) => return invalid(explanation),
         };
         let lineage = lineage(&scope);

@@ -6,7 +6,7 @@ use crate::catalog::Registered;
 /// reasons depend on the order of the tools.
 pub fn propagate(tools: &mut [Registered]) {
     loop {
-        let find = |name: &str| tools.iter().find(|each| each.tool.names().any(|it| it == name));
+        let find = |name: &str| tools.iter().find(|each| each.tool.is_named(name));
         let lack = |name: &String| match find(name) {
             None => Some(format!("it requires `{name}`, which no row adds")),
             Some(other) => {

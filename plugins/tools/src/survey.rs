@@ -10,6 +10,7 @@ use harness_seams::tools::{
 
 use crate::catalog::Registered;
 use crate::config;
+use crate::deferred::{self, INVOKE};
 use crate::tool::Tool;
 use crate::{Config, limit, permission, usual};
 
@@ -32,7 +33,8 @@ pub async fn all(cx: &Context, config: &Config, tools: &[Registered]) -> Result<
 
 fn warn_of_idle_keys(cx: &Context, config: &Config, tools: &[Registered]) {
     let check = |list: &str, key: &str, fit: fn(&str, &Tool) -> Option<config::Fit>| {
-        if !tools.iter().any(|each| fit(key, &each.tool).is_some()) {
+        let is_used = tools.iter().any(|each| fit(key, &each.tool).is_some());
+        if !is_used && !deferred::NAMES.contains(&key) {
             tracing::warn!("`{}.{list}` names `{key}`, which no row adds", cx.row());
         }
     };
@@ -65,7 +67,15 @@ async fn explanations(
 
 impl Survey<'_> {
     fn standing(&self, registered: &Registered, said: Vec<Explanation>) -> Standing {
-        let Registered { tool, hidden, .. } = registered;
+        let Registered { tool, hidden, placement, .. } = registered;
+        if tool.is_discovery && tool.name() == INVOKE && hidden.is_none() {
+            let reason = "a call is judged as one of the tool that it names";
+            let checks =
+                ["that tool must be offered, and must not always ask", "that tool's checks"];
+            return Standing::new(INVOKE, &tool.namespace.row, State::Executable, reason)
+                .before(checks.map(String::from))
+                .after(["what is done to that tool's results".to_owned()]);
+        }
         let (state, reason) = match hidden {
             Some(why) => (State::Registered, why.clone()),
             None => self.state(&tool.offered, &said),
@@ -87,7 +97,10 @@ impl Survey<'_> {
         after.push(format!("it is cut at {} bytes", self.config.max_result_bytes));
         let standing = Standing::new(tool.name(), &tool.namespace.row, state, reason);
         let standing = standing.effect(tool.offered.effect).requires(tool.requires.clone());
-        let standing = standing.full_name(&tool.offered.full_name).notes(tool.notes.clone());
+        let standing = standing.full_name(&tool.offered.full_name);
+        let placed = placement.note(tool.deferral).filter(|_| hidden.is_none());
+        let notes = Vec::from_iter(tool.notes.iter().cloned().chain(placed));
+        let standing = standing.notes(notes).deferred(registered.is_deferred());
         standing.before(before).after(after)
     }
 

@@ -18,6 +18,8 @@ pub struct Tool {
     /// The name that it would have but for another source's tool. Config that names it so still holds.
     pub contested_name: Option<String>,
     pub deferral: Deferral,
+    /// It is one of the three that lead to deferred tools.
+    pub is_discovery: bool,
     pub timeout_s: Option<u64>,
     /// Why no scope is offered it.
     pub withheld: Option<String>,
@@ -74,6 +76,7 @@ impl Tool {
             described,
             contested_name: None,
             deferral: Deferral::Never,
+            is_discovery: false,
             timeout_s: None,
             withheld: None,
             notes: Vec::new(),
@@ -84,10 +87,9 @@ impl Tool {
         }
     }
 
-    pub fn native(row: String, entry: ToolEntry) -> (Self, Run) {
+    pub fn native(row: &str, entry: ToolEntry) -> (Self, Run) {
         let ToolEntry { spec, deferral, timeout_s, requires, claims, hide, preview, .. } = entry;
-        let namespace =
-            Namespace { name: row.clone(), prefix: row.clone(), row, summary: String::new() };
+        let namespace = Namespace::of_row(row);
         let offered = Offered::new(&spec.name).effect(entry.effect).subject(entry.subject);
         let described = Described::new(spec.name, spec.description, spec.parameters, None);
         let tool =
@@ -108,13 +110,24 @@ impl Tool {
         !self.offered.full_name.is_empty()
     }
 
+    pub fn is_named(&self, name: &str) -> bool {
+        self.names().any(|own| own == name)
+    }
+
+    /// The discovery tools need no grant, since they lead only to tools that have one.
     pub fn is_granted(&self, scope: &Scope) -> bool {
-        let is_named = |granted: &String| self.names().any(|name| name == granted);
-        scope.grants.get(TOOLS).is_none_or(|granted| granted.iter().any(is_named))
+        let granted = scope.grants.get(TOOLS).filter(|_| !self.is_discovery);
+        granted.is_none_or(|granted| granted.iter().any(|name| self.is_named(name)))
     }
 
     pub fn spec(&self) -> Spec<'_> {
         self.described.spec(self.name())
+    }
+}
+
+impl Namespace {
+    pub fn of_row(row: &str) -> Self {
+        Self { row: row.into(), name: row.into(), prefix: row.into(), summary: String::new() }
     }
 }
 
