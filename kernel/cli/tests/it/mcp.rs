@@ -1,4 +1,5 @@
 //! MCP servers.
 
+mod policies;
 pub mod scripted;
 mod transports;
