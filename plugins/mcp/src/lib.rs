@@ -37,7 +37,8 @@ plugin! {
     name: "mcp",
     config: Config,
     provides: [Mcp],
-    uses: [Artifacts, McpAuth, McpClient, Preparer, Session, Workspace],
+    needs: [McpClient],
+    uses: [Artifacts, McpAuth, Preparer, Session, Workspace],
     start: start,
 }
 

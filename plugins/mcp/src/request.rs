@@ -4,6 +4,7 @@ use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use futures::future::{Either, select};
+use harness_mcp_contract::State;
 use harness_mcp_contract::client::{REFUSED, Request};
 use harness_sdk::prelude::*;
 use harness_seams::session::events::ToolOutput;
@@ -41,6 +42,9 @@ pub async fn send(
 ) -> Result<Value> {
     let mut tries = 0;
     let error = loop {
+        if server.state() != State::Ready {
+            show(&cx.service::<Session>(), call, "waiting for the server to start".into()).await?;
+        }
         let link = cx.unless_cancelled(server.link()).await??;
         let now = Instant::now();
         let times = Mutex::new(Times { began: now, last_heard: now, asking: 0 });
@@ -79,13 +83,15 @@ fn on_progress(cx: &Context, call: &str, clock: Arc<Clock>) -> Handler<Value, ()
     let (session, call) = (cx.service::<Session>(), call.to_owned());
     cx.handler(move |_, params: Value| {
         clock.times.lock().last_heard = Instant::now();
-        let (session, output) = (session.clone(), ToolOutput::new(&call, progress(&params)));
-        async move {
-            // Nobody may be watching.
-            let _ = session.publish(NewEvent::of(&output)?).await;
-            Ok(())
-        }
+        let (session, call) = (session.clone(), call.clone());
+        async move { show(&session, &call, progress(&params)).await }
     })
+}
+
+async fn show(session: &Session, call: &str, line: String) -> Result<()> {
+    // Nobody may be watching.
+    let _ = session.publish(NewEvent::of(&ToolOutput::new(call, line))?).await;
+    Ok(())
 }
 
 fn progress(params: &Value) -> String {

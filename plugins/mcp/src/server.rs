@@ -42,7 +42,7 @@ pub struct Server {
     life: watch::Sender<Life>,
     log: Mutex<VecDeque<String>>,
     /// Each session, with what it has been told.
-    warned: Mutex<HashSet<(String, String)>>,
+    warned: Mutex<HashSet<(String, &'static str)>>,
 }
 
 struct Target {
@@ -175,10 +175,14 @@ impl Server {
 
     /// It has answered a request, so it is in no crash loop.
     pub fn did_well(&self) {
+        let mut has_recovered = false;
         self.life.send_if_modified(|life| {
-            life.strikes = 0;
+            has_recovered = std::mem::take(&mut life.strikes) > 0;
             false
         });
+        if has_recovered {
+            self.warned.lock().clear();
+        }
     }
 
     /// Resolves when it is not starting.
@@ -257,7 +261,14 @@ impl Server {
         if let Some(error) = self.target.as_ref().err().filter(|_| self.settings.enabled) {
             standing.error = Some(error.clone());
         }
-        standing.account(self.account())
+        standing.account(self.account()).note(self.notes().join("; "))
+    }
+
+    /// What was left out of its lists, and of its config.
+    pub fn notes(&self) -> Vec<String> {
+        let mut notes = self.catalog().map(|it| it.listing.problems.clone()).unwrap_or_default();
+        notes.extend(Some(text::line(&self.settings.note(), 300)).filter(|note| !note.is_empty()));
+        notes
     }
 
     /// Whether it has failed in this run, and not done well since.
@@ -296,12 +307,12 @@ impl Server {
     }
 
     /// True the first time that `session` is to get this warning.
-    pub fn is_news(&self, session: &str, warning: &str) -> bool {
+    pub fn is_news(&self, session: &str, warning: &'static str) -> bool {
         let mut warned = self.warned.lock();
         if warned.len() > MOST_WARNED {
             warned.clear();
         }
-        warned.insert((session.into(), warning.into()))
+        warned.insert((session.into(), warning))
     }
 
     pub fn timeout(&self) -> Duration {

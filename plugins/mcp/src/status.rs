@@ -1,6 +1,6 @@
 //! Tells the person how the servers stand: in warnings, a badge and `harness doctor`.
 
-use harness_mcp_contract::{Standing, State};
+use harness_mcp_contract::State;
 use harness_sdk::doctor::{Finding, Health};
 use harness_sdk::prelude::*;
 use harness_seams::scope::{ScopeExt, Workspace};
@@ -13,13 +13,13 @@ use crate::text::{self, counted, told};
 
 /// Says what is wrong with `server`, once in each session.
 pub async fn warn(cx: &Context, server: &Server) {
-    let Some(trouble) = trouble(server) else { return };
-    let warning = format!("the MCP server `{}` {trouble}", text::line(&server.name, 60));
+    let Some((what, why)) = trouble(server) else { return };
     let scope = cx.scope();
     let session = scope.session().unwrap_or_default();
-    if !server.is_news(session, &warning) {
+    if !server.is_news(session, what) {
         return;
     }
+    let warning = format!("the MCP server `{}` {what}{why}", text::line(&server.name, 60));
     if session.is_empty() {
         tracing::warn!("{warning}");
     } else {
@@ -28,22 +28,27 @@ pub async fn warn(cx: &Context, server: &Server) {
     }
 }
 
-fn trouble(server: &Server) -> Option<String> {
-    let (Standing { state, error, .. }, catalog) = (server.standing(), server.catalog());
-    let error = error.as_ref().map(told).unwrap_or_default();
+/// What is wrong, and the particulars, which may differ with each try.
+fn trouble(server: &Server) -> Option<(&'static str, String)> {
+    let (state, catalog) = (server.state(), server.catalog());
+    let error = || String::from_iter(server.standing().error.map(|it| format!(": {}", told(&it))));
     match (state, catalog) {
-        (State::Failed | State::NeedsLogin, None) => Some(format!("is left out: {error}")),
-        (State::Failed | State::NeedsLogin, Some(_)) => Some(format!("is down: {error}")),
-        (State::Starting, None) if server.has_failed() => Some(format!("is left out: {error}")),
-        (State::Starting, None) => Some(format!(
-            "has not answered within {} s, so its tools are missing until it does; \
-             `harness mcp list` waits longer, and remembers them",
-            server.config.wait_s
-        )),
+        (State::Failed | State::NeedsLogin, Some(_)) => Some(("is down", error())),
+        (State::Starting, None) if !server.has_failed() => {
+            let why = format!(
+                " within {} s, so its tools are missing until it does; \
+                 `harness mcp list` waits longer, and remembers them",
+                server.config.wait_s
+            );
+            Some(("has not answered", why))
+        }
+        (State::Failed | State::NeedsLogin | State::Starting, None) => {
+            Some(("is left out", error()))
+        }
         (_, catalog) => {
             let problems = &catalog?.listing.problems;
             let more = (problems.len() > 1).then(|| format!(", and {} more", problems.len() - 1));
-            Some(format!("is not whole: {}{}", problems.first()?, more.unwrap_or_default()))
+            Some(("is not whole", format!(": {}{}", problems.first()?, more.unwrap_or_default())))
         }
     }
 }
@@ -67,14 +72,12 @@ pub fn account(server: &Server) -> String {
         State::NeedsLogin => "needs signing in",
         _ => "failed",
     })];
-    let mut notes = Vec::new();
     if let Some(listing) = catalog.as_ref().map(|catalog| &catalog.listing) {
         facts.push(counted(standing.tools, "tool"));
         facts.extend((standing.prompts > 0).then(|| counted(standing.prompts, "prompt")));
         facts.extend(listing.has_resources.then(|| "resources".into()));
-        notes.clone_from(&listing.problems);
     }
-    notes.extend(Some(text::line(&server.settings.note(), 300)).filter(|note| !note.is_empty()));
+    let mut notes = server.notes();
     notes.extend(standing.error.map(|error| match standing.error_time.as_str() {
         "" => told(&error),
         time => format!("last error, at {time}: {}", told(&error)),
