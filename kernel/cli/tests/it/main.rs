@@ -12,6 +12,7 @@ mod completions;
 mod config;
 mod conversation;
 mod cost;
+mod deferred;
 mod doctor;
 mod files;
 mod front_end;
