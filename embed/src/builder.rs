@@ -196,7 +196,12 @@ impl Builder {
         let (mut own, mut trust) = (Folders::new(NOWHERE, NOWHERE, &folders.cache), None);
         if self.has_user_config {
             let found = Trust::of(self.workspace.as_deref().unwrap_or(Path::new(".")), &folders)?;
-            layers.workspace_config = trusted_config(&found);
+            let found = found.covering(
+                &Shelf::new(harness::STOCK, &folders.config).declarations(&layers.profile)?.json,
+            );
+            layers.workspace_config = trusted(found.standing(), &found.folder());
+            let files = found.json_standings().into_iter();
+            layers.workspace_json = files.filter_map(|(path, it)| trusted(it, &path)).collect();
             (own, trust) = (folders.clone(), Some(found));
         }
         #[cfg(feature = "bundled")]
@@ -205,18 +210,19 @@ impl Builder {
         let program = install.as_ref().map(|prefix| prefix.join("bin/harness"));
         let loader = Loader::new(&own, install.as_deref(), &self.linked).launcher(program.clone());
         let composition = Composition::new(&Shelf::new(harness::STOCK, &own.config), &layers)?;
+        composition.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let assembly = Assembly::new(composition, &loader);
         let recipe = Recipe::new(harness::STOCK, &own.config, layers, loader).program(program);
         Ok((trust.into_iter().fold(recipe, Recipe::trust), assembly, folders))
     }
 }
 
-fn trusted_config(trust: &Trust) -> Option<harness_kernel::compose::Pinned> {
-    match trust.standing() {
+fn trusted(standing: Standing, path: &Path) -> Option<harness_kernel::compose::Pinned> {
+    match standing {
         Standing::Trusted(config) => return config,
         Standing::Empty => {}
         Standing::Untrusted | Standing::Changed(_) => {
-            tracing::warn!("ignoring {}, which is not trusted as it is", trust.folder().display());
+            tracing::warn!("ignoring {}, which is not trusted as it is", path.display());
         }
     }
     None

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::ArgMatches;
 use clap::parser::ValueSource;
-use harness_kernel::compose::{Flag, Layers, Origin, Setting, Shelf};
+use harness_kernel::compose::{Flag, JsonForm, Layers, Origin, Setting, Shelf};
 use harness_sdk::command::{Invocation, MAIN};
 use harness_sdk::{Error, Result};
 use serde_json::{Map, Value};
@@ -17,6 +17,7 @@ pub struct Arguments {
     pub layers: Layers,
     pub workspace: Option<PathBuf>,
     pub action: Action,
+    pub json_form: JsonForm,
     /// See [`Flag::on_failure`].
     pub on_failure: Option<Map<String, Value>>,
 }
@@ -100,12 +101,14 @@ impl Arguments {
         let layers = Layers {
             profile: matches.get_one("profile").cloned().unwrap_or_else(|| DEFAULT_PROFILE.into()),
             workspace_config: None,
+            workspace_json: Vec::new(),
             files: files.flatten().cloned().collect(),
             environment: environment(),
             settings,
             command: command.cloned(),
         };
-        Ok(Self { layers, workspace: matches.get_one("workspace").cloned(), action, on_failure })
+        let workspace = matches.get_one("workspace").cloned();
+        Ok(Self { layers, workspace, action, json_form: declarations.json, on_failure })
     }
 }
 

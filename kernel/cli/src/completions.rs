@@ -14,8 +14,12 @@ const FISH_PARSE: &str = "argparse -s (__fish_harness_global_optspecs) -- $cmd";
 
 /// Its grammar is only described, never parsed with, so what is offered restricts nothing.
 pub fn script(shell: Shell, declared: &Declarations, profiles: &[String]) -> Result<String> {
-    let Declarations { flags, commands } = declared;
-    let mut declared = Declarations { flags: flags.clone(), commands: commands.clone() };
+    let Declarations { flags, commands, .. } = declared;
+    let mut declared = Declarations {
+        flags: flags.clone(),
+        commands: commands.clone(),
+        ..Declarations::default()
+    };
     // zsh would take every word for one of these, and offer no subcommand.
     declared.commands.iter_mut().filter(|it| it.name == MAIN).for_each(|it| it.arguments = None);
     let grammar = hinted(grammar::build(&declared, profiles)?, &[], &declared);

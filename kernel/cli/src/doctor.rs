@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(20);
 pub struct Known {
     pub profile: String,
     pub folders: Folders,
-    pub trust: Finding,
+    pub trust: Vec<Finding>,
 }
 
 pub async fn run(
@@ -35,8 +35,8 @@ pub async fn run(
     let mut findings = vec![
         Finding::new("harness", Health::Ok, version),
         Finding::new("folders", Health::Ok, places),
-        trust,
     ];
+    findings.extend(trust);
     match assembly {
         Ok(assembly) => {
             let examine = async |host: &Supervisor| examine(host, &assembly).await;

@@ -53,7 +53,7 @@ fn launcher(profiles: &[String]) -> Command {
         .arg(descriptor.help("Talk on this socket [default: standard input and output]"));
     let doctor = Command::new("doctor").about("Say what is in force, and what is wrong").arg(json);
     let revoke = Arg::new("revoke").long("revoke").action(ArgAction::SetTrue).help("Take it back");
-    let trust = Command::new("trust").about("Let this workspace's .harness folder take effect");
+    let trust = Command::new("trust").about("Let this workspace's own config take effect");
     let shell = target("SHELL").value_parser(value_parser!(clap_complete::Shell));
     let completions =
         Command::new("completions").about("Print a script that has a shell complete this command");
@@ -77,7 +77,7 @@ fn launcher(profiles: &[String]) -> Command {
                 .value_parser(path)
                 .global(false)
                 .action(ArgAction::Append)
-                .help("Lay this config file over the others"),
+                .help("Lay this TOML or JSON config file over the others"),
             option("set", "ROW.KEY=VALUE")
                 .action(ArgAction::Append)
                 .global(false)

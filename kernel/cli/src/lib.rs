@@ -57,24 +57,28 @@ fn run(
     folders: Folders,
     linked: &[Linked],
 ) -> Result<u8> {
-    let Arguments { layers, workspace, action, .. } = arguments;
+    let Arguments { layers, workspace, action, json_form, .. } = arguments;
     if let Action::Print(text) = action {
         return harness_sdk::command::print(text).map(|()| 0);
     }
     let workspace = workspace.as_deref().unwrap_or(Path::new("."));
-    let trust = Trust::of(workspace, &folders)?;
-    let trust_found = match action {
+    let trust = Trust::of(workspace, &folders)?.covering(json_form);
+    let mut trust_found = match action {
         Action::Trust { revoke: true } => return trust::revoke(&trust),
         Action::Trust { revoke: false } => return trust::grant(&trust),
-        _ => trust::apply(&trust, layers, shelf, &folders),
+        _ => vec![trust::apply(&trust, layers, shelf, &folders)],
     };
+    trust_found.extend(trust::apply_json(&trust, layers));
     if let Action::Inspect { target, .. } = action {
         *target = inspect::choose_row(target, shelf, layers)?;
     }
     let program = std::env::current_exe().ok();
     let loader =
         Loader::new(&folders, install_prefix().as_deref(), linked).launcher(program.clone());
-    let assembly = Composition::new(shelf, layers).map(|rows| Assembly::new(rows, &loader));
+    let assembly = Composition::new(shelf, layers).map(|composition| {
+        composition.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        Assembly::new(composition, &loader)
+    });
     let profile = layers.profile.clone();
     let recipe = Recipe::new(STOCK, &folders.config, std::mem::take(layers), loader);
     let recipe = recipe.program(program).trust(trust);
@@ -87,8 +91,8 @@ fn run(
         let known = doctor::Known { profile, folders, trust: trust_found };
         return block_on(doctor::run(assembly, recipe, known, *json));
     }
-    if trust_found.health != Health::Ok {
-        tracing::warn!("{}", trust_found.text);
+    for finding in trust_found.iter().filter(|finding| finding.health != Health::Ok) {
+        tracing::warn!("{}", finding.text);
     }
     let assembly = assembly?;
     if let Action::ShowConfig = action {

@@ -11,13 +11,15 @@ use harness_sdk::protocol::Folders;
 const MAX_NAMES: usize = 8;
 
 pub fn grant(trust: &Trust) -> Result<u8> {
-    let Granted { files, config } = trust.grant()?;
+    let Granted { files, config, json } = trust.grant()?;
     let folder = trust.folder();
     let mut said = match files.is_empty() {
+        true if !json.is_empty() => String::new(),
         true => format!("Trusted {}, which holds nothing yet.\n", folder.display()),
         false => format!("Trusted {}: {}.\n", folder.display(), some_of(&files)),
     };
-    if config.is_some() {
+    said.extend(json.iter().map(|file| format!("Trusted {}.\n", file.display())));
+    if config.is_some() || !json.is_empty() {
         said += "Its config now applies here; `harness config show` says what it sets.\n";
     }
     said += "Any change needs trust again. `harness trust --revoke` takes it back.\n";
@@ -61,6 +63,27 @@ pub fn apply(trust: &Trust, layers: &mut Layers, shelf: &Shelf, folders: &Folder
         folder.display()
     );
     Finding::new("trust", Health::Warning, text)
+}
+
+/// The same for each of its JSON files.
+pub fn apply_json(trust: &Trust, layers: &mut Layers) -> Vec<Finding> {
+    let findings = trust.json_standings().into_iter().map(|(path, standing)| {
+        let fine = |state| Finding::new("trust", Health::Ok, format!("{} {state}", path.display()));
+        let is_it = |file: &PathBuf| file.canonicalize().is_ok_and(|file| file == path);
+        let cause = match standing {
+            Standing::Trusted(file) => {
+                layers.workspace_json.extend(file);
+                return fine("is trusted");
+            }
+            _ if layers.files.iter().any(is_it) => return fine("is not trusted, but you chose it"),
+            Standing::Changed(_) => "it changed after you trusted it",
+            Standing::Untrusted | Standing::Empty => "a repository's config can start programs",
+        };
+        let path = path.display();
+        let text = format!("ignoring {path}, since {cause}\n  read it, then run `harness trust`");
+        Finding::new("trust", Health::Warning, text)
+    });
+    findings.collect()
 }
 
 fn some_of(names: &[String]) -> String {

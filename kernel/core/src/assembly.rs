@@ -54,10 +54,12 @@ impl Part {
         let mut row = Row::of(&self.spec.id, self.loaded()?.clone());
         let config = self.spec.config(&row.manifest.config);
         row.config = config.to_json();
+        let mut known = config.to_known_json(&row.manifest.config, &[]);
+        let checked = if known == row.config { &mut row.config } else { &mut known };
         let options = Options { closed: true, ..Options::default() };
         if !row.manifest.config.is_null()
             && let Some(problem) =
-                harness_schema::check(&row.manifest.config, &mut row.config, options).first()
+                harness_schema::check(&row.manifest.config, checked, options).first()
         {
             let place = format!("{}, row `{}`", config.origin_of(problem), row.id);
             return Err(Error::config(&problem.cause).at(place).remedy(remedy(problem, &row.id)));

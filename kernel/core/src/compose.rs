@@ -1,10 +1,11 @@
-//! Reads layers of TOML into rows. No plugin is loaded, so this works when a boot would fail.
+//! Reads layers of TOML and JSON into rows. No plugin is loaded, so this works when a boot would fail.
 //!
 //! Layers, lowest first: bundles in order, the profile, the user's config, a trusted workspace's
-//! config, further config files, the environment, and flags.
+//! JSON files and config, further config files, the environment, and flags.
 
 mod declarations;
 mod document;
+mod json;
 mod node;
 mod overrides;
 mod rows;
@@ -13,11 +14,12 @@ mod show;
 mod text;
 mod trust;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use harness_sdk::{Error, Result};
 
 pub use declarations::{CommandDeclaration, Declarations, Flag};
+pub use json::JsonForm;
 pub use node::{Node, Origin};
 pub(crate) use overrides::ROW_KEYS;
 pub use overrides::Setting;
@@ -36,7 +38,9 @@ pub struct Layers {
     pub profile: String,
     /// The workspace's config, if the user trusts it.
     pub workspace_config: Option<Pinned>,
-    /// Further config files, lowest first.
+    /// Those of the workspace's JSON files that the user trusts. See [`JsonForm::workspace`].
+    pub workspace_json: Vec<Pinned>,
+    /// Further config files in TOML or JSON, lowest first.
     pub files: Vec<PathBuf>,
     /// Environment variables. Those named `HARNESS_<ROW>_<KEY>` count.
     pub environment: Vec<(String, String)>,
@@ -52,6 +56,8 @@ pub struct Composition {
     pub rows: Vec<RowSpec>,
     /// A mistake that leaves the rows fit to show, but not to boot.
     pub fault: Option<Error>,
+    /// What to tell the user once, and not at each reload.
+    pub warnings: Vec<String>,
 }
 
 impl Composition {
@@ -65,12 +71,29 @@ impl Composition {
             rows.add_for(command);
         }
         let user = Some(shelf.user_config()).filter(|path| path.symlink_metadata().is_ok());
-        let read = |path: &PathBuf| Document::read(path, Role::Config);
-        let pinned = |file: &Pinned| Document::checked(&file.text, &file.path, Role::Config);
-        let workspace = layers.workspace_config.iter().map(pinned);
-        for document in user.iter().map(read).chain(workspace).chain(layers.files.iter().map(read))
-        {
-            rows.apply(&document?, false)?;
+        if let Some(path) = user {
+            rows.apply(&Document::read(&path, Role::Config)?, false)?;
+        }
+        let mut warnings = Vec::new();
+        let mut apply_json = |rows: &mut Rows, text: &str, path: &Path, is_chosen: bool| {
+            let form = shelf.declarations(&layers.profile)?.json;
+            let declared = form.workspace.iter().find(|(name, _)| path.ends_with(name));
+            let only = (!is_chosen).then(|| declared.map_or(&[][..], |(_, targets)| targets));
+            let reading = form.read(&json::parse(text, path)?, only, &layers.environment)?;
+            warnings.extend(reading.warning(path));
+            reading.settings.iter().try_for_each(|setting| rows.set(setting))
+        };
+        for file in &layers.workspace_json {
+            apply_json(&mut rows, &file.text, &file.path, false)?;
+        }
+        if let Some(file) = &layers.workspace_config {
+            rows.apply(&Document::checked(&file.text, &file.path, Role::Config)?, false)?;
+        }
+        for path in &layers.files {
+            match text::read(path)? {
+                text if json::is_json(path, &text) => apply_json(&mut rows, &text, path, true)?,
+                text => rows.apply(&Document::checked(&text, path, Role::Config)?, false)?,
+            }
         }
         let environment = overrides::from_environment(&layers.environment, &rows.ids());
         // A new `use` clears the config, but must not clear what this very command line sets.
@@ -92,7 +115,7 @@ impl Composition {
         };
         let fault =
             typo.or_else(|| layers.settings.iter().find_map(|setting| wasted(setting, &rows)));
-        Ok(Self { rows, fault })
+        Ok(Self { rows, fault, warnings })
     }
 }
 

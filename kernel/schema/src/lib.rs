@@ -52,6 +52,7 @@ mod repair;
 mod scalar;
 mod schema;
 mod types;
+mod variables;
 mod walk;
 mod words;
 
@@ -60,6 +61,7 @@ use serde_json::Value;
 pub use describe::{Described, describe};
 pub use nearest::nearest;
 pub use problem::{Kind, Problem, Step};
+pub use variables::expand;
 
 /// How [`check`] departs from the specification. By default it does not.
 #[derive(Clone, Copy, Debug, Default)]

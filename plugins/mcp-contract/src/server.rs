@@ -3,7 +3,6 @@
 mod endpoint;
 mod foreign;
 mod shown;
-mod variables;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -28,6 +27,7 @@ pub struct Server {
     pub transport: Option<String>,
     /// The program. Without `args`, it may hold its arguments too.
     #[schemars(extend("type" = ["string", "array", "object", "null"], "x-afresh" = true))]
+    #[schemars(extend("additionalProperties" = true))]
     pub command: Option<String>,
     /// Its arguments.
     #[schemars(extend("items" = {"type": ["string", "number", "boolean"]}))]
@@ -40,7 +40,7 @@ pub struct Server {
     /// Where it starts. Default: the workspace.
     pub cwd: Option<String>,
     /// Run it as the agent's commands are run: in the sandbox, on the workspace's machine.
-    #[schemars(extend("x-outlasts" = true))]
+    #[schemars(extend("type" = ["boolean", "object"], "x-outlasts" = true))]
     pub sandbox: bool,
     /// The address of an HTTP server.
     #[schemars(extend("x-afresh" = true))]
@@ -64,6 +64,7 @@ pub struct Server {
     pub startup_timeout_s: Option<f64>,
     /// Offer only these tools. Default: all.
     #[schemars(extend("type" = ["array", "object", "null"], "x-outlasts" = true))]
+    #[schemars(extend("additionalProperties" = true))]
     pub tools: Option<Vec<String>>,
     /// Don't offer these.
     #[schemars(extend("x-outlasts" = true))]

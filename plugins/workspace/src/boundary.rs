@@ -19,9 +19,9 @@ const CREDENTIALS: &str = ".ssh .gnupg .netrc .git-credentials .config/git/crede
     .mozilla .config/google-chrome .config/chromium .bash_history .zsh_history";
 
 /// A change to one of these runs code later, outside the sandbox.
-const PROTECTED: [&str; 3] = [".git/hooks", ".git/config", ".harness"];
+const PROTECTED: [&str; 4] = [".git/hooks", ".git/config", ".harness", ".mcp.json"];
 /// The file tools have no business in these, at any depth of a granted folder.
-const PROTECTED_BELOW: &str = "/**/{.git,.harness}";
+const PROTECTED_BELOW: &str = "/**/{.git,.harness,.mcp.json}";
 /// Nor in a repository elsewhere, even with approval.
 const PROTECTED_ANYWHERE: &str = "/**/.git/**/{hooks,config,config.worktree,commondir,gitdir}";
 

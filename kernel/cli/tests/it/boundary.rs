@@ -127,6 +127,8 @@ fn what_would_run_code_later_is_not_writable_even_with_approval() {
         "vendor/lib/.git/hooks/post-checkout",
         ".harness/config.toml",
         "sub/.harness/config.toml",
+        ".mcp.json",
+        "sub/.mcp.json",
     ];
     let calls: Vec<_> = barred.into_iter().chain([".github/hooks/a.yml"]).map(write).collect();
     let said = results(&project, &["--approval", "allow", "--sandbox", "off"], &calls);

@@ -1,9 +1,10 @@
-//! The flags and subcommands that bundles declare.
+//! The flags, subcommands and JSON keys that bundles declare.
 
 use harness_sdk::{Error, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::JsonForm;
 use super::document::Document;
 use super::node::{Node, Origin};
 
@@ -78,6 +79,8 @@ pub struct Declarations {
     pub flags: Vec<Flag>,
     /// The commands.
     pub commands: Vec<CommandDeclaration>,
+    /// What config in JSON means.
+    pub json: JsonForm,
 }
 
 impl Declarations {
@@ -90,6 +93,11 @@ impl Declarations {
             let (name, origin) = (name.clone(), Some(node.origin.clone()));
             let command = CommandDeclaration { name, origin, flags: flags(node)?, ..read(node)? };
             replace(&mut self.commands, command, |command| &command.name);
+        }
+        if let Some(node) = document.root.get("json") {
+            let JsonForm { keys, workspace } = read(node)?;
+            self.json.keys.extend(keys);
+            self.json.workspace.extend(workspace);
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde_json::{Map, Value};
 
 use super::node::{Node, Origin};
-use super::{CommandDeclaration, Flag, text};
+use super::{CommandDeclaration, Flag, JsonForm, text};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -29,6 +29,7 @@ struct Form {
     plugins: Option<BTreeMap<String, RowForm>>,
     flags: Option<BTreeMap<String, Flag>>,
     commands: Option<BTreeMap<String, CommandDeclaration>>,
+    json: Option<JsonForm>,
 }
 
 #[derive(JsonSchema)]
@@ -86,7 +87,7 @@ impl Document {
         let misplaced: &[&str] = match role {
             Role::Profile => &[],
             Role::Bundle => &["extends", "bundles"],
-            Role::Config => &["extends", "bundles", "flags", "commands"],
+            Role::Config => &["extends", "bundles", "flags", "commands", "json"],
         };
         match self.root.entries().iter().find(|(key, _)| misplaced.contains(&key.as_str())) {
             Some((key, node)) => Err(Error::config(format!("`{key}` belongs in a profile"))

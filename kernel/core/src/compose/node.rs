@@ -13,22 +13,33 @@ use toml::de::{DeTable, DeValue};
 /// The schema keyword by which an array adds to the layers below, and does not replace them.
 const ACCUMULATE: &str = "x-accumulate";
 
+/// Marks a key that says what its table is about. A layer that sets one starts the table afresh.
+const AFRESH: &str = "x-afresh";
+/// Marks a key that outlasts that, if its table was not yet about anything.
+const OUTLASTS: &str = "x-outlasts";
+
 /// A file and line, an environment variable or a flag.
 #[derive(Clone, Debug)]
 pub struct Origin {
     name: Arc<str>,
     file: Option<Arc<Path>>,
     line: Option<usize>,
+    /// Only JSON has one.
+    column: Option<usize>,
 }
 
 impl Origin {
     /// Something that is not a file on disk.
     pub fn named(name: &str) -> Self {
-        Self { name: name.into(), file: None, line: None }
+        Self { name: name.into(), file: None, line: None, column: None }
     }
 
     pub(super) fn file(path: &Path) -> Self {
         Self { file: Some(path.into()), ..Self::named(&path.display().to_string()) }
+    }
+
+    pub(super) fn in_json(&self, line: usize, column: usize) -> Self {
+        Self { line: Some(line), column: Some(column), ..self.clone() }
     }
 
     pub(super) fn path(&self) -> Option<&Path> {
@@ -51,7 +62,7 @@ impl Origin {
 impl fmt::Display for Origin {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&self.name)?;
-        self.line.map_or(Ok(()), |line| write!(out, ":{line}"))
+        self.line.iter().chain(&self.column).try_for_each(|number| write!(out, ":{number}"))
     }
 }
 
@@ -154,6 +165,18 @@ impl Node {
         }
     }
 
+    /// The same without the keys from JSON that `schema` does not name. They are another program's,
+    /// and no typos.
+    pub(crate) fn to_known_json(&self, schema: &Value, path: &[&str]) -> Value {
+        let Shape::Table(entries) = &self.shape else { return self.to_json() };
+        let known = entries.iter().filter_map(|(key, node)| {
+            let path = [path, &[key]].concat();
+            let is_known = node.origin.column.is_none() || describe(schema, &path).is_known();
+            is_known.then(|| (key.clone(), node.to_known_json(schema, &path)))
+        });
+        known.collect()
+    }
+
     /// Where the value that `problem` is about was set, or else the nearest thing around it.
     pub fn origin_of(&self, problem: &Problem) -> &Origin {
         let mut node = self;
@@ -176,6 +199,16 @@ impl Node {
         }
         match (&mut self.shape, upper.shape) {
             (Shape::Table(below), Shape::Table(above)) => {
+                let is =
+                    |mark, key: &str| describe(schema, &[path, &[key]].concat()).is_marked(mark);
+                if !below.is_empty() && above.iter().any(|(key, _)| is(AFRESH, key)) {
+                    let was_other = below.iter().any(|(key, _)| is(AFRESH, key));
+                    // Flags and variables set one key each, in any order, and so are one layer.
+                    below.retain(|(key, node)| match node.origin.line {
+                        None => !is(AFRESH, key),
+                        Some(_) => !was_other && is(OUTLASTS, key),
+                    });
+                }
                 for (key, value) in above {
                     let at = below.iter().position(|(each, _)| *each == key).unwrap_or_else(|| {
                         below.push((

@@ -45,7 +45,7 @@ impl Setting {
         self.patch.get("config").is_some()
     }
 
-    fn at(target: &str, value: Node) -> Result<Self> {
+    pub(super) fn at(target: &str, value: Node) -> Result<Self> {
         match target.split('.').collect::<Vec<_>>().as_slice() {
             [row, keys @ ..] if !row.is_empty() && !keys.is_empty() && !keys.contains(&"") => {
                 Ok(Self::new(row, keys, value))

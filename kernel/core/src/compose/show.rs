@@ -99,8 +99,13 @@ fn sounds_secret(name: &str) -> bool {
 fn literal(value: &Value, secret: bool) -> String {
     match value {
         Value::Array(items) => {
-            let items: Vec<_> = items.iter().map(|item| literal(item, secret)).collect();
-            format!("[{}]", items.join(", "))
+            let before = [&Value::Null].into_iter().chain(items);
+            let is_flag =
+                |word: &str| word.starts_with('-') && !word.contains('=') && sounds_secret(word);
+            let item = |(item, before): (_, &Value)| {
+                literal(item, secret || before.as_str().is_some_and(is_flag))
+            };
+            format!("[{}]", Vec::from_iter(items.iter().zip(before).map(item)).join(", "))
         }
         Value::Object(table) => {
             let entry = |(name, value): (&String, _)| {
@@ -113,9 +118,17 @@ fn literal(value: &Value, secret: bool) -> String {
             format!("{{{}}}", table.iter().map(entry).collect::<Vec<_>>().join(", "))
         }
         _ if secret => format!("\"{MASK}\""),
-        Value::String(text) => Value::from(mask_url(text)).to_string(),
+        Value::String(text) => {
+            Value::from(mask_assignment(text).unwrap_or_else(|| mask_url(text))).to_string()
+        }
         other => other.to_string(),
     }
+}
+
+/// Hides the value in a program's argument such as `--token=…` or `Authorization: …`.
+fn mask_assignment(text: &str) -> Option<String> {
+    let (name, _) = text.split_once(['=', ':']).filter(|(name, _)| !name.contains(' '))?;
+    sounds_secret(name).then(|| format!("{}{MASK}", &text[..=name.len()]))
 }
 
 /// Hides a URL's login and query, where keys are often put.

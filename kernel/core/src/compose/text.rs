@@ -10,6 +10,11 @@ const MAX_BYTES: u64 = 1 << 20;
 
 /// Takes UTF-8 or UTF-16, with or without a byte order mark, and any line ends.
 pub fn read(path: &Path) -> Result<String> {
+    of(&bytes(path)?, path)
+}
+
+/// No more of them than it takes to tell that there are too many.
+pub fn bytes(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)).map_err(
         |error| {
@@ -17,10 +22,10 @@ pub fn read(path: &Path) -> Result<String> {
                 .remedy("check the path and its permissions")
         },
     )?;
-    of(&bytes, path)
+    Ok(bytes)
 }
 
-/// The same for a file that has been read.
+/// As [`read`], for a file that has been read.
 pub fn of(bytes: &[u8], path: &Path) -> Result<String> {
     if bytes.len() as u64 > MAX_BYTES {
         return Err(Error::config("a config file may have at most 1 MiB")

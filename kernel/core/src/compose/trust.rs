@@ -1,5 +1,6 @@
 //! Whether a workspace's own `.harness` folder counts. It can start programs and redirect keys,
-//! so it does only while it is exactly what the user trusted.
+//! so it does only while it is exactly what the user trusted. The same goes for each JSON file
+//! that bundles declare, apart from the folder: a change to one must not lift the other's rules.
 
 mod survey;
 
@@ -11,6 +12,7 @@ use harness_sdk::protocol::Folders;
 use harness_sdk::{Error, Result};
 use serde::{Deserialize, Serialize};
 
+use super::{json, text};
 use survey::{Survey, digest};
 
 const FOLDER: &str = ".harness";
@@ -42,12 +44,15 @@ pub struct Granted {
     pub files: Vec<String>,
     /// The config among them.
     pub config: Option<Pinned>,
+    /// The JSON files beside the folder.
+    pub json: Vec<PathBuf>,
 }
 
 /// The user's trust in one workspace.
 pub struct Trust {
     workspace: PathBuf,
     record: PathBuf,
+    json: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,6 +61,9 @@ struct Record {
     workspace: String,
     /// Each file's SHA-256.
     files: BTreeMap<String, String>,
+    /// The same for the JSON files.
+    #[serde(default)]
+    json: BTreeMap<String, String>,
 }
 
 impl Trust {
@@ -66,7 +74,34 @@ impl Trust {
                 .remedy("give `--workspace` a folder that exists")
         })?;
         let key = digest(workspace.as_os_str().as_encoded_bytes());
-        Ok(Self { workspace, record: folders.data.join(format!("trust/{key}.json")) })
+        let record = folders.data.join(format!("trust/{key}.json"));
+        Ok(Self { workspace, record, json: Vec::new() })
+    }
+
+    /// Has it cover the workspace's files that `form` declares.
+    #[must_use]
+    pub fn covering(self, form: &super::JsonForm) -> Self {
+        Self { json: form.workspace.keys().cloned().collect(), ..self }
+    }
+
+    /// How each of those stands that exists. Reads none that was never trusted.
+    pub fn json_standings(&self) -> Vec<(PathBuf, Standing)> {
+        let standings = self.json_files().map(|(name, path)| {
+            let Some(trusted) = self.read().and_then(|mut record| record.json.remove(name)) else {
+                return (path, Standing::Untrusted);
+            };
+            let bytes = text::bytes(&path).ok().filter(|bytes| digest(bytes) == trusted);
+            match bytes.and_then(|bytes| text::of(&bytes, &path).ok()) {
+                Some(text) => (path.clone(), Standing::Trusted(Some(Pinned { path, text }))),
+                None => (path, Standing::Changed(vec![name.clone()])),
+            }
+        });
+        standings.collect()
+    }
+
+    fn json_files(&self) -> impl Iterator<Item = (&String, PathBuf)> {
+        let files = self.json.iter().map(|name| (name, self.workspace.join(name)));
+        files.filter(|(_, path)| path.is_file())
     }
 
     /// The workspace's own folder.
@@ -100,14 +135,20 @@ impl Trust {
         }
     }
 
-    /// Trusts the folder as it is now. Fails if its config is malformed.
+    /// Trusts the folder and the JSON files as they are now. Fails if a config is malformed.
     pub fn grant(&self) -> Result<Granted> {
         let Survey { files, config, fault, .. } = Survey::of(&self.workspace)?;
         fault.map_or(Ok(()), Err)?;
-        let record =
-            Record { format: FORMAT, workspace: self.workspace.display().to_string(), files };
+        let workspace = self.workspace.display().to_string();
+        let mut record = Record { format: FORMAT, workspace, files, json: BTreeMap::new() };
+        for (name, path) in self.json_files() {
+            let bytes = text::bytes(&path)?;
+            json::parse(&text::of(&bytes, &path)?, &path)?;
+            record.json.insert(name.clone(), digest(&bytes));
+        }
         self.write(&record).map_err(|error| self.unwritable(&error))?;
-        Ok(Granted { files: record.files.into_keys().collect(), config })
+        let json = record.json.keys().map(|name| self.workspace.join(name)).collect();
+        Ok(Granted { files: record.files.into_keys().collect(), config, json })
     }
 
     /// Says whether there was any trust to take back.

@@ -67,7 +67,8 @@ impl Recipe {
     pub(super) fn about(&self, assembly: &Assembly) -> About {
         let mut files = self.chain.clone();
         files.extend(self.loader.places());
-        files.extend(self.layers.workspace_config.iter().map(|config| config.path.clone()));
+        let pinned = self.layers.workspace_config.iter().chain(&self.layers.workspace_json);
+        files.extend(pinned.map(|config| config.path.clone()));
         files.extend(self.layers.files.iter().cloned());
         files.extend(assembly.enabled().flat_map(|part| part.source()).flat_map(|it| it.files()));
         files.sort();
@@ -87,16 +88,30 @@ impl Recipe {
         self.layers.workspace_config = match trust.standing() {
             Standing::Trusted(config) => config,
             Standing::Changed(files) if self.layers.workspace_config.is_some() => {
-                let more = if files.len() > 1 { " and more" } else { "" };
-                let first = files.first().map_or("", String::as_str);
-                return Err(Error::config(format!("{first}{more} changed after you trusted it"))
-                    .at(trust.folder().display())
-                    .remedy("read it, then run `harness trust`; until then the old rules hold"));
+                return Err(changed(&files, &trust.folder()));
             }
             _ => None,
         };
+        let mut trusted = Vec::new();
+        for (path, standing) in trust.json_standings() {
+            let is_in_force = self.layers.workspace_json.iter().any(|file| file.path == path);
+            match standing {
+                Standing::Trusted(file) => trusted.extend(file),
+                Standing::Changed(files) if is_in_force => return Err(changed(&files, &path)),
+                _ => {}
+            }
+        }
+        self.layers.workspace_json = trusted;
         Ok(())
     }
+}
+
+fn changed(files: &[String], place: &Path) -> Error {
+    let more = if files.len() > 1 { " and more" } else { "" };
+    let first = files.first().map_or("", String::as_str);
+    Error::config(format!("{first}{more} changed after you trusted it"))
+        .at(place.display())
+        .remedy("read it, then run `harness trust`; until then the old rules hold")
 }
 
 /// A path in a flag or a variable was relative to a folder that the process may have left. Those

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use harness_sdk::prelude::*;
 use harness_seams::scope::{HOME, WORKSPACE, WORLD};
 
-use super::{Server, variables};
+use super::Server;
 use crate::auth::Account;
 use crate::client::{Address, Endpoint, Program};
 
@@ -152,7 +152,7 @@ impl Site {
         if self.variables == Variables::Literal {
             return Ok(text.into());
         }
-        variables::expand(text, &|name| self.value_of(name)).map_err(|name| {
+        harness_schema::expand(text, &|name| self.value_of(name)).map_err(|name| {
             if name.contains(':') {
                 return Error::config(format!("`{key}` has ${{{name}}}, which an editor fills in"))
                     .remedy("write ${NAME} in its place, and set that environment variable");

@@ -63,12 +63,15 @@ const SPELLINGS: [(&str, &str, Convert); 24] = [
 /// These approve calls elsewhere. Here only the user's rules do.
 const GRANTS: [&str; 5] =
     ["autoApprove", "alwaysAllow", "trust", "default_tools_approval_mode", "tools"];
+/// As tables, these are not ours: they are Codex's approvals, and VS Code's rules for its sandbox.
+const NAMESAKES: [&str; 2] = ["tools", "sandbox"];
 /// Bookkeeping, which is worth no note.
 const IDLE: [&str; 7] = ["name", "source", "version", "gallery", "icon", "$comment", "_comment"];
 /// Codex's, which is the one that is pasted as TOML, where an unknown key is an error.
 const UNUSED: [&str; 3] = ["required", "oauth_resource", "supports_parallel_tool_calls"];
-/// What the config's layers must know of a foreign key: that it says where the server is, or is secret.
-const MARKS: [(&str, &str); 6] = [
+/// What the config's layers must know of a foreign key.
+const MARKS: [(&str, &str); 7] = [
+    ("disabled", "x-outlasts"),
     ("transport", "x-afresh"),
     ("httpUrl", "x-afresh"),
     ("serverUrl", "x-afresh"),
@@ -81,9 +84,9 @@ const MARKS: [(&str, &str); 6] = [
 pub fn translate(mut given: Table) -> (Table, Vec<String>) {
     flatten(&mut given);
     given.retain(|key, value| !value.is_null() && !IDLE.contains(&key.as_str()));
-    // Codex has a table of approvals under this name.
-    let approvals = given.get("tools").is_some_and(Value::is_object);
-    let approvals = approvals.then(|| given.shift_remove_entry("tools")).flatten();
+    let namesakes = NAMESAKES.map(|key| {
+        given.get(key).is_some_and(Value::is_object).then(|| given.shift_remove_entry(key))?
+    });
     let mut own = Table::new();
     for (theirs, ours, convert) in OWN.map(|(key, it)| (key, key, it)).into_iter().chain(SPELLINGS)
     {
@@ -98,7 +101,8 @@ pub fn translate(mut given: Table) -> (Table, Vec<String>) {
         }
     }
     let says_nothing = [json!(false), json!(""), json!([]), json!({})];
-    let ignored = given.into_iter().chain(approvals).filter(|(_, it)| !says_nothing.contains(it));
+    let ignored = given.into_iter().chain(namesakes.into_iter().flatten());
+    let ignored = ignored.filter(|(_, it)| !says_nothing.contains(it));
     (own, ignored.map(|(key, _)| key).collect())
 }
 

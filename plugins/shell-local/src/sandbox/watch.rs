@@ -16,7 +16,8 @@ use super::boundary::Boundary;
 use super::survey::{Mark, Survey};
 use super::{files, git};
 
-const OWN_FOLDER: &str = ".harness";
+/// These take effect only once the user trusts them.
+const TRUSTED: [&str; 2] = [".harness", ".mcp.json"];
 const TO_LIST: Mode = Mode::RUSR.union(Mode::XUSR);
 
 pub struct Finding {
@@ -92,7 +93,7 @@ impl Watch {
                 if let Some(link) = ancestors.filter(|it| it.is_symlink()).last() {
                     self.set_aside(link);
                 } else if exists()
-                    && path.ends_with(OWN_FOLDER)
+                    && TRUSTED.iter().any(|name| path.ends_with(name))
                     && harness_checkout::is_tracked(path)
                 {
                     // The next commit would delete it for everyone. It counts only once it is trusted.

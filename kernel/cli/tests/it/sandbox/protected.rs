@@ -18,7 +18,7 @@ fn bubblewrap_prevents_every_change() {
     for site in bubblewrap_sites() {
         site.sh(&format!(
             "{REPOSITORY}; {WITH_SUBMODULE}; git worktree add -q ~/linked; mkdir .harness scripts
-             : > scripts/check; ln -s ../../scripts/check .git/hooks/pre-push"
+             : > scripts/check; : > .mcp.json; ln -s ../../scripts/check .git/hooks/pre-push"
         ));
         site.refuses(
             ALLOW,
@@ -26,6 +26,7 @@ fn bubblewrap_prevents_every_change() {
              echo x >> .git/config
              git config core.fsmonitor x
              echo x > .harness/config.toml
+             echo x > .mcp.json
              echo x > scripts/check
              mv scripts old
              mv .git old
@@ -265,7 +266,7 @@ fn a_merge_that_brings_a_harness_folder_is_not_undone() {
     for site in sites() {
         site.sh(&format!(
             "{REPOSITORY}; git checkout -qb team; mkdir .harness; : > .harness/config.toml
-             git add .; git commit -qm config; git checkout -q -"
+             : > .mcp.json; git add .; git commit -qm config; git checkout -q -"
         ));
         assert_has(&site.bash(ALLOW, ["git merge -q team"])[0], &["before you trust it"]);
         assert_eq!(site.sh("git status -s"), "");
