@@ -9,7 +9,8 @@ use harness_sdk::prelude::*;
 use tempfile::NamedTempFile;
 use toml_edit::DocumentMut;
 
-const MAX_BYTES: u64 = 1 << 20;
+/// The most that a file may have.
+pub const MAX_BYTES: u64 = 1 << 20;
 const MARK: &str = "\u{feff}";
 
 /// How a file was saved.
@@ -82,6 +83,15 @@ pub struct Draft {
 impl Draft {
     /// If `path` is a link, the file behind it is the one replaced.
     pub fn new(path: &Path, bytes: &[u8]) -> Result<Self> {
+        Self::limited(path, bytes, 0o7777)
+    }
+
+    /// The same for a file with secrets, which only its owner may then read.
+    pub fn private(path: &Path, bytes: &[u8]) -> Result<Self> {
+        Self::limited(path, bytes, 0o600)
+    }
+
+    fn limited(path: &Path, bytes: &[u8], most: u32) -> Result<Self> {
         let path = path.canonicalize().or_else(|_| std::path::absolute(path)).map_err(at(path))?;
         let old = path.metadata().map(|old| old.permissions()).ok();
         if old.as_ref().is_some_and(Permissions::readonly) {
@@ -92,8 +102,10 @@ impl Draft {
             let folder = path.parent().unwrap_or(&path);
             fs::create_dir_all(folder)?;
             let mut builder = tempfile::Builder::new();
-            let mut file =
-                builder.permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+            let old = old.map(|old| Permissions::from_mode(old.mode() & most));
+            // Never wider than it will end: whoever opened it meanwhile could go on reading.
+            let first = old.clone().unwrap_or(Permissions::from_mode(0o666 & most));
+            let mut file = builder.permissions(first).tempfile_in(folder)?;
             old.map(|old| file.as_file().set_permissions(old)).transpose()?;
             file.write_all(bytes)?;
             file.as_file().sync_all().map(|()| file)
