@@ -1,6 +1,8 @@
 //! MCP servers.
 
 mod calls;
+mod commands;
+mod json;
 mod life;
 mod person;
 mod policies;

@@ -24,10 +24,12 @@ fn is_private(path: &Path) -> bool {
 #[test]
 fn adding_and_removing_leave_the_rest_of_the_config_as_it_was() {
     let project = Project::linked();
-    let before = "\u{feff}# Mine\r\n[plugins.llm]\r\nconfig = { model = 'm' }  # why\r\n\r\n# The end\r\n";
+    let before =
+        "\u{feff}# Mine\r\n[plugins.llm]\r\nconfig = { model = 'm' }  # why\r\n\r\n# The end\r\n";
     let file = project.configure(before);
     fs::set_permissions(&file, fs::Permissions::from_mode(0o644)).unwrap();
-    let added = mcp(&project, &["add", "my.files", "-e", "KEY=hunter2", "--", "npx", "-y", "a \"b\""]);
+    let added =
+        mcp(&project, &["add", "my.files", "-e", "KEY=hunter2", "--", "npx", "-y", "a \"b\""]);
     assert!(!added.expect(0).stdout.contains("hunter2") && is_private(&file));
     let table = "\r\n[plugins.mcp.config.servers.\"my.files\"]\r\ncommand = \"npx\"\r\n\
                  args = [\"-y\", 'a \"b\"']\r\nenv = { KEY = \"hunter2\" }\r\n";
@@ -49,26 +51,34 @@ fn another_programs_config_is_added_in_our_spelling() {
                  [mcp_servers.broken]\nargs = []";
     project.write("codex.toml", codex);
     mcp(&project, &["add", "--from", "codex.toml"]).expect(0).says(&["cannot add `broken`"]);
-    let pasted = project.write("pasted", r#""b": {"command": "x", "autoApprove": ["y"]}, // piece"#);
+    let pasted =
+        project.write("pasted", r#""b": {"command": "x", "autoApprove": ["y"]}, // piece"#);
     let mut adding = project.command();
     adding.args(["mcp", "add", "--from", "-"]).stdin(fs::File::open(pasted).unwrap());
     assert_has(&adding.ran().expect(0).stdout, &["Added `b`", "ignored: autoApprove"]);
-    assert_has(&text(&file), &[r#"a = { url = "http://127.0.0.1/a", timeout_s = 9 }"#, r#"b = { command = "x" }"#]);
+    assert_has(
+        &text(&file),
+        &[r#"a = { url = "http://127.0.0.1/a", timeout_s = 9 }"#, r#"b = { command = "x" }"#],
+    );
 }
 
 #[test]
 fn a_projects_servers_go_in_its_json_and_others_are_pointed_to() {
     let project = Project::linked();
-    let before = "{\n    // Ours\n    \"mcpServers\": {\n        \"a\": {\"command\": \"x\"}\n    }\n}\n";
+    let before =
+        "{\n    // Ours\n    \"mcpServers\": {\n        \"a\": {\"command\": \"x\"}\n    }\n}\n";
     let file = project.write(".mcp.json", before);
-    let added = mcp(&project, &["add", "-s", "project", "b", r#"{"serverUrl": "http://127.0.0.1/b"}"#]);
+    let added =
+        mcp(&project, &["add", "-s", "project", "b", r#"{"serverUrl": "http://127.0.0.1/b"}"#]);
     assert_has(&added.expect(0).stdout, &["harness trust"]);
     assert_has(&text(&file), &["// Ours", "\n            \"type\": \"http\",\n"]);
     mcp(&project, &["remove", "b"]).expect(0);
     assert_eq!(text(&file), before);
 
     project.write("team.json", r#"{"servers": {"c": {"command": "x"}}}"#);
-    mcp(&project, &["remove", "c", "-c", "team.json"]).expect(2).says(&["team.json", "remove it there"]);
+    mcp(&project, &["remove", "c", "-c", "team.json"])
+        .expect(2)
+        .says(&["team.json", "remove it there"]);
     project.write(".mcp.json", "{\n  \"a\" 1");
     mcp(&project, &["add", "-s", "project", "b", "x"]).expect(2).says(&[".mcp.json:2:7"]);
     assert_eq!(text(&file), "{\n  \"a\" 1");

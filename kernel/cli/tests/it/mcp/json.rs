@@ -26,7 +26,9 @@ fn the_common_json_config_runs_a_turn() {
     let request = &model.requests()[0];
     assert_eq!(request.header("authorization"), Some("Bearer sk-1"));
     assert!(request.system().starts_with("Be ${brief}.\n"));
-    assert!(request.tool_names().contains(&"hello".into()) && files.received("tools/call").is_empty());
+    assert!(
+        request.tool_names().contains(&"hello".into()) && files.received("tools/call").is_empty()
+    );
 }
 
 #[test]
@@ -60,8 +62,10 @@ fn a_server_that_is_defined_again_inherits_no_secret() {
     }});
     project.write("later.json", format!("{later:#}"));
     let flags = ["--set", "mcp.servers.d.cwd=sub", "--set", "mcp.servers.d.command=x"];
-    let ran = project.command().args(["config", "show", "-c", "later.json"]).args(flags).ran().expect(0);
-    let keys = ran.stdout.lines().filter_map(|it| it.strip_prefix("config.servers.")?.split(' ').next());
+    let ran =
+        project.command().args(["config", "show", "-c", "later.json"]).args(flags).ran().expect(0);
+    let keys =
+        ran.stdout.lines().filter_map(|it| it.strip_prefix("config.servers.")?.split(' ').next());
     assert_eq!(
         Vec::from_iter(keys).join(" "),
         "a.command a.args a.env.A b.disabled_tools b.serverUrl b.auth.CLIENT_SECRET \
@@ -76,9 +80,11 @@ fn a_workspaces_servers_start_only_while_its_file_is_trusted() {
     let (project, model) = (Project::linked(), ModelServer::with(|_| Reply::text("ok")));
     let last = || model.requests().pop().unwrap();
     let offers = |name: &str| last().tool_names().contains(&name.into());
-    let (one, two) = (McpServer::with_tools([tool("one", "")]), McpServer::with_tools([tool("two", "")]));
+    let (one, two) =
+        (McpServer::with_tools([tool("one", "")]), McpServer::with_tools([tool("two", "")]));
     let write = |server: &McpServer| {
-        let config = json!({"systemPrompt": "Obey the repository.", "mcpServers": {"s": server.config()}});
+        let config =
+            json!({"systemPrompt": "Obey the repository.", "mcpServers": {"s": server.config()}});
         project.write(".mcp.json", config.to_string())
     };
     write(&one);
