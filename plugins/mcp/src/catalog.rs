@@ -5,7 +5,7 @@ use harness_sdk::prelude::*;
 use harness_seams::tools::{Deferral, Effect};
 
 use crate::listing::{Listing, Schema, Tool};
-use crate::resources;
+use crate::{resources, text};
 
 pub struct Catalog {
     pub listing: Arc<Listing>,
@@ -51,6 +51,24 @@ impl Catalog {
 
     pub fn tools(&self) -> impl Iterator<Item = &Tool> {
         self.listing.tools.iter().chain(&self.reader)
+    }
+
+    /// What was left out of the listing, and which names in `settings` match nothing in it.
+    pub fn notes(&self, settings: &Settings) -> Vec<String> {
+        let mut notes = self.listing.problems.clone();
+        for (key, names) in [
+            ("tools", settings.tools.as_deref().unwrap_or_default()),
+            ("disabled_tools", &settings.disabled_tools),
+            ("inline", &settings.inline),
+            ("always_ask", &settings.always_ask),
+        ] {
+            let is_stray =
+                |name: &&String| *name != "*" && self.tools().all(|it| it.name != **name);
+            let strays = names.iter().filter(is_stray).map(|name| text::line(name, 60));
+            notes
+                .extend(strays.map(|name| format!("it has no tool `{name}`, which `{key}` names")));
+        }
+        notes
     }
 }
 

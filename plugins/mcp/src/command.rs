@@ -107,7 +107,7 @@ async fn restart(cx: &Context, server: &Arc<Server>) -> Result<String> {
 async fn login(cx: &Context, server: &Server) -> Result<()> {
     let account = server.account().ok_or_else(|| {
         Error::new(code::INVALID, format!("`{}` has nothing to sign in to", server.name))
-            .remedy("only a server with a `url` and no `Authorization` header does")
+            .remedy("a server that is a program takes its credentials in `env`")
     })?;
     let show = cx.handler(async |cx: Context, url: String| {
         let url = text::line(&url, 8000);

@@ -7,6 +7,7 @@ mod config;
 mod content;
 mod elicit;
 mod form;
+mod launch;
 mod listing;
 mod pool;
 mod prompts;

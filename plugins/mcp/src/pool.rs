@@ -11,6 +11,7 @@ use harness_seams::scope::{DATA, HOME, SANDBOX, SESSION, ScopeExt, WORKSPACE, WO
 use parking_lot::Mutex;
 
 use crate::config::Config;
+use crate::launch::Launcher;
 use crate::server::Server;
 
 type Servers = BTreeMap<String, Arc<Server>>;
@@ -19,6 +20,7 @@ pub struct Pool {
     /// The plugin's own, which outlives every call.
     pub cx: Context,
     pub config: Arc<Config>,
+    pub launcher: Launcher,
     /// By [`sharing`].
     configured: Mutex<HashMap<String, Arc<Server>>>,
     /// By [`session`].
@@ -27,7 +29,8 @@ pub struct Pool {
 
 impl Pool {
     pub fn new(cx: Context, config: Arc<Config>) -> Self {
-        Self { cx, config, configured: Mutex::default(), attached: Mutex::default() }
+        let (launcher, configured, attached) = Default::default();
+        Self { cx, config, launcher, configured, attached }
     }
 
     /// The servers of this call's scope, by name. It starts none.

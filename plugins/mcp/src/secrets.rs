@@ -26,9 +26,10 @@ impl Secrets {
         for whole in wholes.filter(|whole| !whole.starts_with('/')) {
             all.push(whole);
             // Such as the token after `Bearer`, or a URL's password.
-            all.extend(whole.split([' ', '=', '&', '?', ':', '@']));
+            all.extend(whole.split([' ', '=', '&', '?', ':', '@', '/']));
         }
         all.retain(|it| it.len() >= SHORTEST && !it.starts_with('/') && !shown.contains(it));
+        all.retain(|it| !matches!(*it, "localhost" | "127.0.0.1"));
         all.sort_by_key(|it| std::cmp::Reverse(it.len()));
         Self(all.into_iter().map(Into::into).collect())
     }

@@ -192,18 +192,16 @@ impl Server {
 
     /// Resolves when a turn has waited long enough for its tools: at once if they are known.
     pub async fn known(&self, cx: &Context) {
-        let deadline = {
-            let life = self.life.borrow();
-            match life.catalog {
-                Some(_) => life.stale_since.map(|since| since + RELISTING),
-                None => life.first_started.map(|since| since + self.config.wait()),
-            }
+        let is_cold = self.catalog().is_none();
+        let deadline = match is_cold {
+            true => self.life.borrow().first_started.map(|since| since + self.config.wait()),
+            false => self.life.borrow().stale_since.map(|since| since + RELISTING),
+        };
+        let is_known = |life: &Life| match is_cold {
+            true => !matches!(life.phase, Phase::Starting),
+            false => life.stale_since.is_none(),
         };
         if let Some(left) = deadline.map(left).filter(|left| !left.is_zero()) {
-            let is_known = |life: &Life| match life.catalog {
-                Some(_) => life.stale_since.is_none(),
-                None => !matches!(life.phase, Phase::Starting),
-            };
             let _ = cx.timeout(left, self.until(is_known)).await;
         }
     }
@@ -266,7 +264,7 @@ impl Server {
 
     /// What was left out of its lists, and of its config.
     pub fn notes(&self) -> Vec<String> {
-        let mut notes = self.catalog().map(|it| it.listing.problems.clone()).unwrap_or_default();
+        let mut notes = self.catalog().map(|it| it.notes(&self.settings)).unwrap_or_default();
         notes.extend(Some(text::line(&self.settings.note(), 300)).filter(|note| !note.is_empty()));
         notes
     }

@@ -24,10 +24,11 @@ fn is_unsafe(character: char) -> bool {
     character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Cause and remedy, on one line.
+/// Cause, place and remedy, on one line.
 pub fn told(error: &Error) -> String {
     let remedy = error.remedy.iter().map(|remedy| format!("; {}", line(remedy, 300)));
-    line(&error.message, 600) + &String::from_iter(remedy)
+    let place = error.place.iter().map(|place| format!(", at {}", line(place, 300)));
+    line(&error.message, 1000) + &String::from_iter(place) + &String::from_iter(remedy)
 }
 
 /// The text at `key`, or none.

@@ -1,12 +1,9 @@
 //! Gives the registry each server's tools, and runs them.
 
-use std::time::Duration;
-
 use futures::future::join_all;
 use harness_mcp_contract::State;
 use harness_mcp_contract::client::Request;
 use harness_sdk::prelude::*;
-use harness_seams::scope::SESSION;
 use harness_seams::tools::{Output, Status, ToolUse, Toolset};
 
 use crate::catalog::Catalog;
@@ -14,41 +11,23 @@ use crate::content::Content;
 use crate::listing::SUMMARY_CHARACTERS;
 use crate::pool::Pool;
 use crate::server::Server;
-use crate::{request, resources, spill, status, text};
-
-/// A server whose tools are known starts this long after the snapshot, when the model has its request.
-const HEAD_START: Duration = Duration::from_millis(50);
+use crate::{launch, request, resources, spill, status, text};
 
 pub async fn sets(cx: Context, pool: Arc<Pool>) -> Result<Vec<Toolset>> {
     let servers = pool.of(&cx)?;
     servers.iter().filter(|server| server.catalog().is_none()).for_each(Server::start);
     cx.unless_cancelled(join_all(servers.iter().map(|server| server.known(&cx)))).await?;
-    let mut sets = Vec::new();
+    let (mut sets, mut sleeping) = (Vec::new(), Vec::new());
     for server in servers {
         status::warn(&cx, &server).await;
         let Some(catalog) = server.catalog() else { continue };
-        if server.state() != State::Ready {
-            start_soon(&cx, &pool, server.clone())?;
-        }
+        sleeping.extend((server.state() != State::Ready).then(|| server.clone()));
         if catalog.tools().next().is_some() {
             sets.push(set(&cx, server, catalog));
         }
     }
+    launch::schedule(&cx, &pool, sleeping);
     Ok(sets)
-}
-
-fn start_soon(cx: &Context, pool: &Pool, server: Arc<Server>) -> Result<()> {
-    let mut scope = cx.scope();
-    scope.labels.retain(|key, _| key == SESSION);
-    let own = pool.cx.narrow(&scope)?;
-    pool.cx.spawn(async move {
-        own.sleep(HEAD_START).await;
-        server.start();
-        server.settled().await;
-        status::warn(&own, &server).await;
-        Ok(())
-    });
-    Ok(())
 }
 
 fn set(cx: &Context, server: Arc<Server>, catalog: Arc<Catalog>) -> Toolset {

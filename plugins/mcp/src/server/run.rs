@@ -137,8 +137,9 @@ impl Run<'_> {
             return Ok(());
         }
         let catalog = Catalog::new(name, settings, Arc::new(listing), last.as_deref())?;
-        self.target.cache.write(self.cx, Some(catalog.listing.clone()), failure.clone()).await;
-        self.change(|life| (life.catalog, life.failure) = (Some(Arc::new(catalog)), failure));
+        let (listing, kept) = (catalog.listing.clone(), failure.clone());
+        self.change(|life| (life.catalog, life.failure) = (Some(Arc::new(catalog)), kept));
+        self.target.cache.write(self.cx, Some(listing), failure).await;
         Ok(())
     }
 

@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use harness_testkit::{ModelServer, Reply};
 use serde_json::{Value, json};
 
-use super::scripted::{McpServer, tool};
-use crate::conversation::Talk;
+use super::scripted::{McpServer, Peer, tool};
+use crate::conversation::{Said, Talk};
 use crate::support::{CommandExt, Project, assert_has, wait_until};
 
 fn offered(model: &ModelServer, name: &str) -> Vec<bool> {
@@ -21,6 +21,10 @@ fn talk(project: &Project, model: &ModelServer) -> Talk {
     let mut command = project.harness(model);
     command.args(["--approval", "allow", "--commands"]);
     Talk::start(command)
+}
+
+fn warnings(said: Said) -> String {
+    format!("{}{:?}", said.stderr, said.events)
 }
 
 fn cache(project: &Project) -> Vec<PathBuf> {
@@ -100,11 +104,8 @@ fn a_latecomer_and_a_changed_list_appear_at_the_next_turn() {
     project.configure(format!("[plugins.mcp.config]\nwait_s = 0.1\n{}", late.toml("late")));
     let model = ModelServer::with(|_| Reply::text("done"));
     let mut talk = talk(&project, &model);
-    let warns = |said: crate::conversation::Said| {
-        format!("{}{:?}", said.stderr, said.events).contains("`late` has not answered")
-    };
-    assert!(warns(talk.say("one")));
-    assert!(!warns(talk.say("two")));
+    assert_has(&warnings(talk.say("one")), &["`late` has not answered"]);
+    assert!(!warnings(talk.say("two")).contains("`late`"));
 
     let greeting = late.wait_for("initialize", 1).remove(0);
     let peer = late.peers().remove(0);
@@ -160,10 +161,39 @@ fn a_warm_start_waits_for_nothing_until_a_tool_is_called() {
     assert!(!ran.stderr.contains("MCP"), "{ran:?}");
     server.wait_until_gone();
 
+    let (starts, log) = (server.peers().len(), project.logs().remove(2));
+    project.run_alone(&["sessions", "replay", log.to_str().unwrap()]).expect(0);
+    assert_eq!(server.peers().len(), starts);
+
     is_stalled.store(false, Ordering::SeqCst);
     cache(&project).iter().for_each(|file| fs::write(file, "{\"format\":1,\"listing\":{").unwrap());
     project.run(&model, &["damaged"]).expect(0);
     assert_eq!(offered(&model, "new"), [false, true, true]);
+}
+
+#[test]
+fn a_known_server_is_tried_in_the_background_and_its_loss_is_told() {
+    let project = Project::new();
+    let is_broken = Arc::new(AtomicBool::new(false));
+    let own = is_broken.clone();
+    let server = McpServer::scripted([tool("old", "")], move |peer, _| {
+        own.load(Ordering::SeqCst).then(|| peer.exit()).is_some()
+    });
+    project.configure(server.toml("s"));
+    let model = ModelServer::with(|_| Reply::text("done"));
+    project.run(&model, &["cold"]).expect(0);
+
+    server.set_tools([tool("new", "")]);
+    let mut talk = talk(&project, &model);
+    talk.say("warm");
+    wait_for_cache(&project, "\"new\"");
+    talk.say("refreshed");
+    is_broken.store(true, Ordering::SeqCst);
+    server.peers().iter().for_each(Peer::exit);
+    wait_until("the loss is told", || warnings(talk.say("again")).contains("`s` is down"));
+    talk.finish();
+    let offered = offered(&model, "new");
+    assert_eq!((&offered[..3], offered.last()), (&[false, false, true][..], Some(&true)));
 }
 
 #[test]
