@@ -5,6 +5,7 @@ use harness_sdk::prelude::*;
 use harness_seams::message::{Defect, ToolCall};
 use harness_seams::tools::{Offered, ToolUse};
 
+use crate::described::Schema;
 use crate::loose;
 use crate::tool::Tool;
 
@@ -31,7 +32,8 @@ pub fn check(tool: &Tool, call: ToolCall) -> Result<ToolUse, String> {
 }
 
 fn schema(tool: &Tool) -> Value {
-    let mut schema = tool.described.original.as_ref().unwrap_or(&tool.described.parameters).clone();
+    let Schema { original, shown, .. } = tool.described.schema();
+    let mut schema = original.as_ref().unwrap_or(shown).clone();
     if tool.is_sourced() {
         loose::loosen(&mut schema);
         if loose::is_open(&schema) {

@@ -28,8 +28,20 @@ impl Registered {
         Self { hidden: tool.withheld.clone(), placement, tool, run }
     }
 
+    /// A snapshot leaves this undone for deferred tools, so each use of one must ask `is_fit`.
+    pub fn hide_if_unfit(&mut self) {
+        if self.hidden.is_none() {
+            self.hidden.clone_from(&self.tool.described.schema().fault);
+        }
+    }
+
+    /// Reads its schema.
+    pub fn is_offered(&self) -> bool {
+        self.hidden.is_none() && self.tool.is_fit()
+    }
+
     pub fn is_deferred(&self) -> bool {
-        matches!(self.placement, Placement::Deferred(_))
+        self.hidden.is_none() && matches!(self.placement, Placement::Deferred(_))
     }
 }
 

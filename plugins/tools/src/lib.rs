@@ -5,6 +5,7 @@ mod catalog;
 mod config;
 mod deadline;
 mod deferred;
+mod described;
 mod limit;
 mod loose;
 mod mend;
@@ -47,6 +48,7 @@ impl Registry {
     async fn read(&self, cx: &Context) -> Result<(Vec<Registered>, String)> {
         let mut tools = catalog::read(cx, &self.config, &self.sourced).await?;
         let guide = self.shelves.defer(cx, &self.config, &mut tools).await?;
+        tools.iter_mut().filter(|each| !each.is_deferred()).for_each(Registered::hide_if_unfit);
         Ok((tools, guide))
     }
 }
@@ -80,7 +82,8 @@ impl ToolsProvider for Registry {
 
     async fn survey(&self, cx: Context, (): ()) -> Result<Vec<Standing>> {
         let cx = without_permits(&cx, &cx.scope())?;
-        let (tools, _) = self.read(&cx).await?;
+        let (mut tools, _) = self.read(&cx).await?;
+        tools.iter_mut().for_each(Registered::hide_if_unfit);
         survey::all(&cx, &self.config, &tools).await
     }
 }

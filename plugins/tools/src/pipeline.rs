@@ -36,7 +36,7 @@ impl Pipeline {
             Err(miss) => return invalid(self.roster.explain(&scope, miss)),
         };
         let tool = &registered.tool;
-        if registered.hidden.is_some() {
+        if !registered.is_offered() {
             let cause = format!("`{}` is not offered in this turn", call.name);
             return refusal(&Error::new(code::DENIED, cause));
         }
@@ -50,7 +50,7 @@ impl Pipeline {
             Err(explanation) if registered.is_deferred() => {
                 return invalid(format!(
                     "{explanation}\nParameters: {}",
-                    tool.described.parameters
+                    tool.described.schema().shown
                 ));
             }
             Err(explanation) => return invalid(explanation),

@@ -9,9 +9,8 @@ pub fn propagate(tools: &mut [Registered]) {
         let find = |name: &str| tools.iter().find(|each| each.tool.is_named(name));
         let lack = |name: &String| match find(name) {
             None => Some(format!("it requires `{name}`, which no row adds")),
-            Some(other) => {
-                other.hidden.as_ref().map(|_| format!("it requires `{name}`, which is hidden"))
-            }
+            Some(other) if other.is_offered() => None,
+            Some(_) => Some(format!("it requires `{name}`, which is hidden")),
         };
         let visible = tools.iter().enumerate().filter(|(_, each)| each.hidden.is_none());
         let lost: Vec<(usize, String)> = visible

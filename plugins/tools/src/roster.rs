@@ -52,7 +52,7 @@ impl Roster {
                 if is_invoke(meant) {
                     return Err(Miss::Nested);
                 }
-                if meant.placement == Placement::Direct && meant.hidden.is_none() {
+                if meant.placement == Placement::Direct && meant.is_offered() {
                     return Err(Miss::Direct(inner.name));
                 }
                 (meant, inner)
@@ -83,7 +83,7 @@ impl Roster {
     }
 
     fn hint(&self, scope: &Scope, name: &str) -> String {
-        let is_offered = |each: &&Registered| each.hidden.is_none() && each.tool.is_granted(scope);
+        let is_offered = |each: &&Registered| each.is_offered() && each.tool.is_granted(scope);
         let offered = Vec::from_iter(self.tools.iter().filter(is_offered));
         let names = |keep: &dyn Fn(&Registered) -> bool| -> Vec<&str> {
             let kept = offered.iter().filter(|each| keep(each));

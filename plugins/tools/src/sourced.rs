@@ -126,12 +126,15 @@ async fn ask(cx: &Context) -> Result<Vec<Given>> {
 fn tool(namespace: &Arc<Namespace>, parsed: &Parsed, named: Named) -> Tool {
     let offered = Offered::new(named.name).full_name(named.full_name);
     let offered = offered.effect(parsed.effect).always_asks(parsed.always_asks);
+    let Namespace { name, prefix, .. } = &**namespace;
+    let respelt = (name != prefix)
+        .then(|| format!("its origin, `{name:.200}`, is spelt `{prefix}` in full names"));
     Tool {
         contested_name: named.contested,
         deferral: parsed.deferral,
         timeout_s: parsed.timeout_s,
         withheld: parsed.withheld.clone(),
-        notes: named.notes.into_iter().chain(parsed.notes.iter().cloned()).collect(),
+        notes: named.notes.into_iter().chain(respelt).chain(parsed.notes.iter().cloned()).collect(),
         ..Tool::new(namespace.clone(), offered, parsed.described.clone())
     }
 }

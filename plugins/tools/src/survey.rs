@@ -99,7 +99,8 @@ impl Survey<'_> {
         let standing = standing.effect(tool.offered.effect).requires(tool.requires.clone());
         let standing = standing.full_name(&tool.offered.full_name);
         let placed = placement.note(tool.deferral).filter(|_| hidden.is_none());
-        let notes = Vec::from_iter(tool.notes.iter().cloned().chain(placed));
+        let notes = tool.notes.iter().chain(&tool.described.schema().notes);
+        let notes = Vec::from_iter(notes.cloned().chain(placed));
         let standing = standing.notes(notes).deferred(registered.is_deferred());
         standing.before(before).after(after)
     }

@@ -1,13 +1,11 @@
 //! One form for the tools that rows add and those that sources find.
 
-use std::sync::OnceLock;
-
 use harness_sdk::prelude::*;
 use harness_seams::claim::Claim;
-use harness_seams::message::estimate_tokens;
 use harness_seams::scope::TOOLS;
 use harness_seams::tools::{Deferral, Offered, Output, ToolEntry, ToolUse};
-use xxhash_rust::xxh3::xxh3_64;
+
+use crate::described::Described;
 
 pub type Run = Handler<ToolUse, Output>;
 
@@ -41,25 +39,6 @@ pub struct Namespace {
     pub summary: String,
 }
 
-/// What does not depend on the other tools.
-pub struct Described {
-    /// What its handler knows it by.
-    pub own_name: String,
-    pub description: String,
-    /// As the model sees it.
-    pub parameters: Value,
-    /// What arguments must fit, if that is not `parameters`.
-    pub original: Option<Value>,
-    measure: OnceLock<Measure>,
-}
-
-#[derive(Clone, Copy)]
-pub struct Measure {
-    /// What it adds to a request.
-    pub tokens: u64,
-    pub hash: u64,
-}
-
 /// A `ToolSpec` that borrows.
 #[derive(Serialize)]
 pub struct Spec<'a> {
@@ -91,7 +70,7 @@ impl Tool {
         let ToolEntry { spec, deferral, timeout_s, requires, claims, hide, preview, .. } = entry;
         let namespace = Namespace::of_row(row);
         let offered = Offered::new(&spec.name).effect(entry.effect).subject(entry.subject);
-        let described = Described::new(spec.name, spec.description, spec.parameters, None);
+        let described = Described::native(spec.name, spec.description, spec.parameters);
         let tool =
             Self::new(namespace.into(), offered.always_asks(entry.always_asks), described.into());
         (Self { deferral, timeout_s, requires, claims, hide, preview, ..tool }, entry.run)
@@ -120,35 +99,20 @@ impl Tool {
         granted.is_none_or(|granted| granted.iter().any(|name| self.is_named(name)))
     }
 
+    /// Whether a model can be shown its schema, which this reads.
+    pub fn is_fit(&self) -> bool {
+        self.described.schema().fault.is_none()
+    }
+
     pub fn spec(&self) -> Spec<'_> {
-        self.described.spec(self.name())
+        let (description, parameters) =
+            (&self.described.description, &self.described.schema().shown);
+        Spec { name: self.name(), description, parameters }
     }
 }
 
 impl Namespace {
     pub fn of_row(row: &str) -> Self {
         Self { row: row.into(), name: row.into(), prefix: row.into(), summary: String::new() }
-    }
-}
-
-impl Described {
-    pub fn new(
-        own_name: String,
-        description: String,
-        parameters: Value,
-        original: Option<Value>,
-    ) -> Self {
-        Self { own_name, description, parameters, original, measure: OnceLock::new() }
-    }
-
-    pub fn measure(&self) -> Measure {
-        *self.measure.get_or_init(|| {
-            let text = serde_json::to_string(&self.spec(&self.own_name)).unwrap_or_default();
-            Measure { tokens: estimate_tokens(&text), hash: xxh3_64(text.as_bytes()) }
-        })
-    }
-
-    fn spec<'a>(&'a self, name: &'a str) -> Spec<'a> {
-        Spec { name, description: &self.description, parameters: &self.parameters }
     }
 }

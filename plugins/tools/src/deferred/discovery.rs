@@ -4,11 +4,13 @@
 use std::sync::LazyLock;
 
 use harness_sdk::prelude::*;
+use harness_seams::message::estimate_tokens;
 use harness_seams::tools::{Effect, Offered, Output, Status, ToolUse};
 
 use super::index::Index;
 use super::{INSPECT, INVOKE, SEARCH, Shelf, guide};
-use crate::tool::{Described, Namespace, Run, Tool};
+use crate::described::Described;
+use crate::tool::{Namespace, Run, Tool};
 
 /// How many of the best hits come with their schemas, if those are small.
 pub const WITH_SCHEMAS: usize = 3;
@@ -25,7 +27,7 @@ static SPECS: LazyLock<[Arc<Described>; 3]> = LazyLock::new(|| {
         if let Some(arguments) = more {
             schema["properties"]["arguments"] = arguments;
         }
-        Arc::new(Described::new(name.into(), description.into(), schema, None))
+        Arc::new(Described::native(name.into(), description.into(), schema))
     };
     // Some APIs refuse an object with no `properties`, and some servers' grammars close it unless told.
     let anything = json!({"type": "object", "properties": {}, "additionalProperties": true});
@@ -75,22 +77,17 @@ pub fn tools(cx: &Context, shelf: Arc<Shelf>, inline: Vec<Arc<Tool>>) -> [(Tool,
 }
 
 impl Library {
-    /// `scope` may be narrower than that of the snapshot.
-    fn deferred(&self, scope: &Scope) -> impl Iterator<Item = &Arc<Tool>> {
-        self.shelf.tools.iter().filter(|tool| tool.is_granted(scope))
-    }
-
-    fn inline(&self, scope: &Scope, name: &str) -> Option<&Arc<Tool>> {
-        self.inline.iter().find(|tool| tool.is_named(name) && tool.is_granted(scope))
+    fn deferred(&self, scope: &Scope) -> Vec<Arc<Tool>> {
+        self.shelf.tools.iter().filter(|tool| is_open(tool, scope)).cloned().collect()
     }
 
     fn search(&self, scope: &Scope, query: &str) -> Output {
         let Shelf { tools, index, .. } = &*self.shelf;
         let index = index.get_or_init(|| Index::new(tools));
-        let ranked = index.rank(query, |at| tools[at].is_granted(scope));
+        let ranked = index.rank(query, |at| is_open(&tools[at], scope));
         let hits = Vec::from_iter(ranked.into_iter().map(|at| &*tools[at]));
         let mut parts = Vec::new();
-        let inline = self.inline(scope, query.trim());
+        let inline = find(&self.inline, scope, query.trim());
         if let Some(tool) = inline {
             parts.push(format!("You already have `{}`: call it directly.", tool.name()));
         }
@@ -105,7 +102,7 @@ impl Library {
     }
 
     fn hint(&self, scope: &Scope, query: &str) -> String {
-        let tools = Vec::from_iter(self.deferred(scope).cloned());
+        let tools = self.deferred(scope);
         format!(
             "No tool matches.{} Try other words, in the tools' own language, or one of these origins:\n{}",
             guess(query, &tools),
@@ -114,15 +111,24 @@ impl Library {
     }
 
     fn inspect(&self, scope: &Scope, name: &str) -> Output {
-        if let Some(tool) = self.deferred(scope).find(|tool| tool.is_named(name)) {
+        if let Some(tool) = find(&self.shelf.tools, scope, name) {
             return Output::new(format!("{}\nCall it with {INVOKE}.", in_full(tool)));
         }
-        if let Some(tool) = self.inline(scope, name) {
+        if let Some(tool) = find(&self.inline, scope, name) {
             return Output::new(format!("{}\nCall it directly.", in_full(tool)));
         }
-        let guess = guess(name, &Vec::from_iter(self.deferred(scope).cloned()));
+        let guess = guess(name, &self.deferred(scope));
         invalid(format!("There is no tool `{name:.80}`.{guess} {SEARCH} finds tools by keywords."))
     }
+}
+
+/// `scope` may be narrower than that of the snapshot.
+fn is_open(tool: &Tool, scope: &Scope) -> bool {
+    tool.is_granted(scope) && tool.is_fit()
+}
+
+fn find<'a>(tools: &'a [Arc<Tool>], scope: &Scope, name: &str) -> Option<&'a Arc<Tool>> {
+    tools.iter().find(|tool| tool.is_named(name) && is_open(tool, scope))
 }
 
 /// Paragraphs, for hits that are best first.
@@ -131,11 +137,10 @@ fn listing(hits: &[&Tool]) -> Vec<String> {
         "Best first. Call one with {INVOKE}; if its parameters are not shown, use {INSPECT} first."
     )];
     for (rank, tool) in hits.iter().take(DESCRIBED).enumerate() {
-        parts.push(if rank < WITH_SCHEMAS && tool.described.measure().tokens <= SMALL_TOKENS {
-            in_full(tool)
-        } else {
+        let whole = (rank < WITH_SCHEMAS).then(|| in_full(tool));
+        parts.push(whole.filter(|it| estimate_tokens(it) <= SMALL_TOKENS).unwrap_or_else(|| {
             format!("{}: {}", heading(tool), guide::gist(&tool.described.description, GIST_BYTES))
-        });
+        }));
     }
     let others = Vec::from_iter(hits.iter().take(NAMED).skip(DESCRIBED).map(|tool| tool.name()));
     if !others.is_empty() {
@@ -147,11 +152,11 @@ fn listing(hits: &[&Tool]) -> Vec<String> {
 }
 
 fn heading(tool: &Tool) -> String {
-    format!("{} (from {})", tool.name(), tool.namespace.prefix)
+    format!("{} (from {})", tool.name(), guide::label(&tool.namespace))
 }
 
 fn in_full(tool: &Tool) -> String {
-    let Described { description, parameters, .. } = &*tool.described;
+    let (description, parameters) = (&tool.described.description, &tool.described.schema().shown);
     format!("{}: {}\nParameters: {parameters}", heading(tool), description.trim())
 }
 

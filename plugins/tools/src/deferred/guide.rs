@@ -7,12 +7,13 @@ use std::collections::BTreeMap;
 use harness_sdk::prelude::*;
 
 use super::{SEARCH, words};
-use crate::tool::Tool;
+use crate::tool::{Namespace, Tool};
 
 /// With the three tools, this keeps any number of deferred ones under 2 KB of a request.
 const PROMPT_BYTES: usize = 900;
 const HINT_BYTES: usize = 2000;
 const MAX_DETAIL_BYTES: usize = 200;
+const MAX_LABEL_BYTES: usize = 48;
 /// Less would say nothing.
 const MIN_DETAIL_BYTES: usize = 12;
 /// As JSON writes it.
@@ -42,14 +43,16 @@ fn lines(tools: &[Arc<Tool>], budget: usize) -> String {
     for tool in tools {
         namespaces.entry(&tool.namespace.prefix).or_default().push(tool);
     }
-    let names: usize = namespaces.keys().map(|name| name.len() + NEWLINE_BYTES).sum();
+    let namespaces =
+        Vec::from_iter(namespaces.into_values().map(|tools| (label(&tools[0].namespace), tools)));
+    let names: usize = namespaces.iter().map(|(name, _)| name.len() + NEWLINE_BYTES).sum();
     let share = budget.saturating_sub(names) / namespaces.len().max(1);
     let room = share.min(MAX_DETAIL_BYTES).saturating_sub(": ".len());
     let mut left = if names > budget { budget - OVERFLOW_BYTES } else { budget };
     let mut lines = Vec::new();
     for (name, tools) in &namespaces {
         let detail = if room < MIN_DETAIL_BYTES { String::new() } else { detail(tools, room) };
-        let line = if detail.is_empty() { (*name).into() } else { format!("{name}: {detail}") };
+        let line = if detail.is_empty() { name.clone() } else { format!("{name}: {detail}") };
         let Some(rest) = left.checked_sub(line.len() + NEWLINE_BYTES) else {
             lines.push(format!("and {} more", namespaces.len() - lines.len()));
             break;
@@ -60,12 +63,22 @@ fn lines(tools: &[Arc<Tool>], budget: usize) -> String {
     lines.join("\n")
 }
 
+/// Its own name, since its prefix may be a mere hash.
+pub fn label(namespace: &Namespace) -> String {
+    let name = plain(&namespace.name, MAX_LABEL_BYTES);
+    if name.is_empty() { namespace.prefix.clone() } else { name }
+}
+
+/// A gist that takes no more room in JSON.
+fn plain(text: &str, bytes: usize) -> String {
+    gist(text, bytes).replace('"', "'").replace('\\', "/")
+}
+
 /// What the origin says of itself, then the commonest words of its tools' names.
 fn detail(tools: &[&Tool], room: usize) -> String {
     let Some(namespace) = tools.first().map(|tool| &tool.namespace) else { return String::new() };
-    // These two would take more room in a request than they do here.
-    let summary = namespace.summary.replace('"', "'").replace('\\', "/");
-    let summary = gist(&summary, if room > MAX_DETAIL_BYTES / 2 { room * 2 / 3 } else { room });
+    let summary =
+        plain(&namespace.summary, if room > MAX_DETAIL_BYTES / 2 { room * 2 / 3 } else { room });
     let said = Vec::from_iter(words::split(&namespace.name).chain(words::split(&summary)));
     let topics = topics(tools, &said, room.saturating_sub(summary.len() + " ()".len()));
     match (summary.is_empty(), topics.is_empty()) {

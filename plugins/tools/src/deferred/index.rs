@@ -5,13 +5,16 @@ use std::ops::Bound;
 
 use harness_sdk::prelude::*;
 
+use super::guide;
 use super::words::{self, Side};
 use crate::tool::Tool;
 
 const SATURATION: f32 = 1.2;
 const LENGTH_PENALTY: f32 = 0.75;
-/// Of the name, the namespace, the description and the parameters' names.
-const WEIGHTS: [f32; 4] = [3.0, 2.0, 1.0, 0.5];
+/// Of the name, the namespace, the description, the parameters' names and the namespace's summary.
+const WEIGHTS: [f32; FIELDS] = [3.0, 2.0, 1.0, 0.5, 0.25];
+const FIELDS: usize = 5;
+const MAX_SUMMARY_BYTES: usize = 200;
 /// What a term counts for if the query has only its start, as `repo` is of `repository`.
 const PARTIAL: f32 = 0.5;
 const MIN_PARTIAL_BYTES: usize = 3;
@@ -30,7 +33,7 @@ pub struct Index {
 impl Index {
     pub fn new(tools: &[Arc<Tool>]) -> Self {
         let documents = Vec::from_iter(tools.iter().map(|tool| fields(tool)));
-        let means: [f32; 4] = std::array::from_fn(|field| {
+        let means: [f32; FIELDS] = std::array::from_fn(|field| {
             let total: usize = documents.iter().map(|fields| fields[field].len()).sum();
             total as f32 / tools.len() as f32
         });
@@ -104,14 +107,16 @@ impl Index {
     }
 }
 
-fn fields(tool: &Tool) -> [Vec<String>; 4] {
+fn fields(tool: &Tool) -> [Vec<String>; FIELDS] {
     let (described, terms) = (&tool.described, |text: &str| words::terms(text, Side::Document));
-    let keys = described.parameters["properties"].as_object().into_iter().flat_map(|it| it.keys());
+    let keys =
+        described.schema().shown["properties"].as_object().into_iter().flat_map(|it| it.keys());
     [
         terms(&described.own_name),
         terms(&tool.namespace.name),
         terms(&described.description),
         keys.flat_map(|key| terms(key)).collect(),
+        terms(&guide::gist(&tool.namespace.summary, MAX_SUMMARY_BYTES)),
     ]
 }
 

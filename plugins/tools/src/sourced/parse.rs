@@ -1,13 +1,26 @@
-//! Reads one set's tools, and makes each fit to be shown to a model.
+//! Reads one set's tools.
 
 use harness_sdk::prelude::*;
-use harness_seams::tools::{Deferral, Effect, Found, Toolset};
+use harness_seams::tools::{Deferral, Effect, Toolset};
 use serde_json::value::RawValue;
 
-use crate::mend::{self, Mended};
-use crate::tool::Described;
+use crate::described::Described;
 
 const MAX_DESCRIPTION_CHARACTERS: usize = 2048;
+
+/// A [`Found`](harness_seams::tools::Found) whose schema is left as text.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Found {
+    name: String,
+    description: String,
+    parameters: Box<RawValue>,
+    effect: Effect,
+    deferral: Deferral,
+    always_asks: bool,
+    timeout_s: Option<u64>,
+    hidden: String,
+}
 
 pub struct Parsed {
     pub described: Arc<Described>,
@@ -44,31 +57,18 @@ pub fn all(set: &Toolset) -> Vec<Parsed> {
 
 fn one(found: Found) -> Parsed {
     let Found { name, mut description, parameters, hidden, .. } = found;
-    let mut withheld = Some(hidden).filter(|why| !why.is_empty());
-    let Mended { schema, mut notes } = mend::schema(&parameters).unwrap_or_else(|why| {
-        withheld.get_or_insert(why);
-        Mended { schema: Value::Null, notes: Vec::new() }
-    });
+    let mut notes = Vec::new();
     if let Some((end, _)) = description.char_indices().nth(MAX_DESCRIPTION_CHARACTERS) {
         description = format!("{}…", &description[..end]);
         notes.push(format!("its description is cut at {MAX_DESCRIPTION_CHARACTERS} characters"));
     }
-    let original = Some(parameters).filter(|it| describes_an_object(it) && *it != schema);
     Parsed {
-        described: Arc::new(Described::new(name, description, schema, original)),
+        described: Arc::new(Described::foreign(name, description, parameters)),
         effect: found.effect,
         deferral: found.deferral,
         always_asks: found.always_asks,
         timeout_s: found.timeout_s,
-        withheld,
+        withheld: Some(hidden).filter(|why| !why.is_empty()),
         notes,
-    }
-}
-
-fn describes_an_object(schema: &Value) -> bool {
-    match &schema["type"] {
-        Value::Null => schema.is_object(),
-        Value::Array(types) => types.iter().any(|kind| kind == "object"),
-        kind => kind == "object",
     }
 }

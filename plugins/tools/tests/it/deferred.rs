@@ -3,7 +3,7 @@
 use harness_sdk::prelude::*;
 use harness_seams::message::ToolCall;
 use harness_seams::scope::TOOLS;
-use harness_seams::tools::{AlwaysAsked, Found, Offered, Status};
+use harness_seams::tools::{AlwaysAsked, Found, Offered, State, Status};
 
 use crate::support::*;
 
@@ -147,5 +147,38 @@ async fn what_is_hidden_or_not_granted_cannot_be_found_inspected_or_invoked() {
             let bad = json!({"name": name, "arguments": {"wrong": 1}});
             assert_eq!(call(&narrow, &tools, "tool_invoke", bad).await.status, Status::Denied);
         }
+    }
+}
+
+#[tokio::test]
+async fn a_deferred_tool_whose_schema_cannot_be_mended_is_left_out_too() {
+    let bench = registry(json!({"deferral": {"*": "always"}})).await;
+    let cx = bench.cx();
+    let mut tools = many(0..2);
+    tools[1].parameters = json!({"type": "string"});
+    add_source(cx, "server", &tools);
+    let tools = snapshot(cx).await;
+    let hits = call(cx, &tools, "tool_search", json!({"query": "job_1"})).await;
+    assert_eq!(hits.details["tools"], json!(["job_0"]));
+    for (tool, status) in [("tool_inspect", Status::Invalid), ("tool_invoke", Status::Denied)] {
+        assert_eq!(call(cx, &tools, tool, json!({"name": "job_1"})).await.status, status);
+    }
+    let standing = standing(cx, "job_1").await;
+    assert_eq!((standing.state, standing.deferred), (State::Registered, false));
+}
+
+#[tokio::test]
+async fn the_words_of_the_guide_find_the_tools() {
+    let bench = registry(json!({"deferral": {"*": "always"}})).await;
+    let cx = bench.cx();
+    add_sets(
+        cx,
+        vec![toolset(cx, "高德地图", &[found("planRoutes", "")]).summary("Maps of China.")],
+    );
+    let tools = snapshot(cx).await;
+    assert_eq!(tools.guide.lines().nth(1), Some("高德地图: Maps of China. (plan, routes)"));
+    for query in ["高德地图", "map", "routes"] {
+        let hits = call(cx, &tools, "tool_search", json!({"query": query})).await;
+        assert_has(&hits.text, "planRoutes (from 高德地图)");
     }
 }

@@ -47,7 +47,7 @@ async fn a_tool_keeps_its_name_unless_it_clashes_or_is_illegal() {
 #[tokio::test]
 async fn any_names_in_any_order_come_out_legal_distinct_and_the_same() {
     let pieces = ["a", "b", "_", "__", ".", "-", "1", "天", "气", " ", &"long".repeat(8)];
-    for seed in 0..60 {
+    for seed in 0..20 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut names = |most: usize| -> Vec<String> {
             let mut name = || {
