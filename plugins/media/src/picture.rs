@@ -56,7 +56,9 @@ pub fn fit(media_type: &'static str, bytes: Blob) -> Result<Fit> {
     // Providers ignore the orientation tag, and some refuse an animation.
     let is_upright = orientation == Orientation::NoTransforms;
     let is_small = width.max(height) <= MAX_SIDE && bytes.len() <= MAX_BYTES;
-    if is_small && is_upright && !is_animated {
+    // Some refuse a damaged profile or comment too, which encoding it anew leaves out.
+    let is_flawless = format != ImageFormat::Png || whole::flawless_png(&bytes);
+    if is_small && is_upright && !is_animated && is_flawless {
         return Ok(Fit { media_type, bytes, tokens: tokens(width, height), description });
     }
     let small = shrink(image, orientation, format != ImageFormat::Jpeg).map_err(failed)?;

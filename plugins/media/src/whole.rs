@@ -1,7 +1,16 @@
 //! Whether an image file runs to its proper end. Our decoders forgive what a provider's may not.
 
-/// Every chunk has its checksum, up to `IEND`.
+/// Every chunk that the picture needs has its checksum, up to `IEND`.
 pub fn png(bytes: &[u8]) -> bool {
+    has_checksums(bytes, |chunk| chunk.first().is_some_and(u8::is_ascii_uppercase))
+}
+
+/// So has every other chunk, such as a colour profile.
+pub fn flawless_png(bytes: &[u8]) -> bool {
+    has_checksums(bytes, |_| true)
+}
+
+fn has_checksums(bytes: &[u8], counts: fn(&[u8]) -> bool) -> bool {
     let walk = || {
         let mut rest = bytes.get(8..)?;
         loop {
@@ -9,7 +18,7 @@ pub fn png(bytes: &[u8]) -> bool {
             let length = usize::try_from(u32::from_be_bytes(*length)).ok()?.checked_add(4)?;
             let (chunk, tail) = tail.split_at_checked(length)?;
             let (checksum, tail) = tail.split_first_chunk()?;
-            if crc32fast::hash(chunk) != u32::from_be_bytes(*checksum) {
+            if counts(chunk) && crc32fast::hash(chunk) != u32::from_be_bytes(*checksum) {
                 return None;
             }
             if chunk.starts_with(b"IEND") {
