@@ -27,6 +27,7 @@ use harness_sdk::prelude::*;
 use harness_seams::artifacts::Artifacts;
 use harness_seams::media::Preparer;
 use harness_seams::scope::Workspace;
+use harness_seams::secrets::{Holder, Known};
 use harness_seams::session::Session;
 use harness_seams::slash::{self, Openers, Reply};
 use harness_seams::status::Badges;
@@ -48,6 +49,7 @@ async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
     cx.contribute::<harness_seams::tools::Sources>(&bind(&pool, tools::sets))?;
     cx.contribute::<slash::Sources>(&bind(&pool, prompts::commands))?;
     cx.contribute::<Badges>(&bind(&pool, status::badge))?;
+    cx.contribute::<Known>(&Holder::new(bind(&pool, credentials)))?;
     let own = pool.clone();
     cx.contribute::<Openers>(&cx.handler(move |cx, _| {
         let started = own.of(&cx).map(|servers| servers.iter().for_each(|server| server.start()));
@@ -57,6 +59,10 @@ async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
     let own = pool.clone();
     cx.diagnose(move |cx| status::doctor(cx, own.clone()))?;
     cx.provide::<Mcp>(pool)
+}
+
+async fn credentials(cx: Context, pool: Arc<Pool>) -> Result<Vec<Secret>> {
+    Ok(pool.of(&cx)?.iter().flat_map(|server| server.credentials().to_vec()).collect())
 }
 
 fn bind<O, R>(pool: &Arc<Pool>, answer: fn(Context, Arc<Pool>) -> R) -> Handler<(), O>

@@ -1,5 +1,8 @@
 //! Keeps what a server was given out of its log and its errors, which are shown and stored.
 
+use std::collections::BTreeMap;
+
+use harness_masks::looks;
 use harness_mcp_contract::client::Endpoint;
 use harness_sdk::prelude::*;
 
@@ -9,9 +12,13 @@ use crate::text;
 const SHORTEST: usize = 8;
 const MASK: &str = "[secret]";
 
-/// Longest first, since one may hold another.
 #[derive(Default)]
-pub struct Secrets(Vec<String>);
+pub struct Secrets {
+    /// Longest first, since one may hold another.
+    all: Vec<String>,
+    /// Those to mask in every tool's results too.
+    pub credentials: Vec<Secret>,
+}
 
 impl Secrets {
     /// All that `endpoint` has and its `shown` form leaves out, but for paths.
@@ -31,11 +38,11 @@ impl Secrets {
         all.retain(|it| it.len() >= SHORTEST && !it.starts_with('/') && !shown.contains(it));
         all.retain(|it| !matches!(*it, "localhost" | "127.0.0.1"));
         all.sort_by_key(|it| std::cmp::Reverse(it.len()));
-        Self(all.into_iter().map(Into::into).collect())
+        Self { all: all.into_iter().map(Into::into).collect(), credentials: credentials(given) }
     }
 
     pub fn mask(&self, text: &str) -> String {
-        self.0.iter().fold(text.into(), |text, secret| text.replace(secret, MASK))
+        self.all.iter().fold(text.into(), |text, secret| text.replace(secret, MASK))
     }
 
     /// `error`, fit to show and to store.
@@ -46,4 +53,15 @@ impl Secrets {
         let scrubbed = Error::new(&error.code, message);
         error.remedy.iter().fold(scrubbed, |scrubbed, remedy| scrubbed.remedy(clean(remedy)))
     }
+}
+
+/// The values with a telling name. One that is in our environment is left out: commands would
+/// lose that variable, and it is masked by its own name.
+fn credentials(given: &BTreeMap<String, Secret>) -> Vec<Secret> {
+    let named = given.iter().filter(|(name, _)| looks::name(name).is_some());
+    let values = named.map(|(_, value)| value.expose().trim_start_matches("Bearer "));
+    let is_ours = |value: &str| std::env::vars_os().any(|(_, ours)| ours == value);
+    let values =
+        values.filter(|it| looks::is_worth_hiding(it) && !it.starts_with('/') && !is_ours(it));
+    values.map(|value| value.to_owned().into()).collect()
 }

@@ -289,6 +289,10 @@ impl Server {
         self.target.as_ref().map_or_else(|_| error.clone(), |it| it.secrets.scrub(error))
     }
 
+    pub fn credentials(&self) -> &[Secret] {
+        self.target.as_ref().map_or(&[], |target| &target.secrets.credentials)
+    }
+
     pub fn note(&self, line: &str) {
         let Ok(target) = &self.target else { return };
         let line = text::line(&target.secrets.mask(line), 500);

@@ -28,7 +28,21 @@ fn is_unsafe(character: char) -> bool {
 pub fn told(error: &Error) -> String {
     let remedy = error.remedy.iter().map(|remedy| format!("; {}", line(remedy, 300)));
     let place = error.place.iter().map(|place| format!(", at {}", line(place, 300)));
-    line(&error.message, 1000) + &String::from_iter(place) + &String::from_iter(remedy)
+    gist(&error.message) + &String::from_iter(place) + &String::from_iter(remedy)
+}
+
+/// A message's first line, and of the stderr that follows it the line that says most.
+fn gist(message: &str) -> String {
+    let mut lines = message.lines();
+    let first = line(lines.next().unwrap_or_default(), 400);
+    let rest = lines.map(|it| it.trim_start_matches([' ', '|']));
+    let rest = Vec::from_iter(rest.filter(|it| !it.is_empty() && !it.starts_with("at ")));
+    let is_telling =
+        |it: &&&str| ["rror", "ERR", "not found", "NOT_"].iter().any(|sign| it.contains(sign));
+    match rest.iter().rfind(is_telling).or(rest.last()) {
+        Some(telling) => format!("{first}: {}", line(telling, 300)),
+        None => first,
+    }
 }
 
 /// The text at `key`, or none.

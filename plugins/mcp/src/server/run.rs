@@ -147,7 +147,7 @@ impl Run<'_> {
     async fn fail(&self, error: &Error, was_steady: bool) -> bool {
         let was_running = matches!(self.server.life.borrow().phase, Phase::Ready(_));
         let failure = Failure::now(self.server.scrub(error), was_running);
-        self.server.note(&failure.error.message);
+        failure.error.message.lines().for_each(|line| self.server.note(line));
         let listing = self.server.catalog().map(|catalog| catalog.listing.clone());
         self.target.cache.write(self.cx, listing, Some(failure.clone())).await;
         self.server.end(|life| {

@@ -81,11 +81,14 @@ fn each_kind_of_result_reaches_the_model() {
     let open =
         json!({"name": "give", "inputSchema": {"type": "object", "additionalProperties": true}});
     let server = McpServer::scripted([open], mirror);
-    project
-        .configure(format!("[plugins.mcp.config]\nmax_result_bytes = 1000\n{}", server.toml("s")));
+    let config = server.toml("s") + "env = { API_TOKEN = 'plover-xyzzy-42' }\n";
+    project.configure(format!("[plugins.mcp.config]\nmax_result_bytes = 1000\n{config}"));
     let mut png = Cursor::new(Vec::new());
     image::RgbImage::new(4, 3).write_to(&mut png, image::ImageFormat::Png).unwrap();
+    // As in the reference server's image, a chunk that the picture doesn't need has a bad checksum.
+    png.get_mut().splice(33..33, *b"\0\0\0\x03tEXta\0b\0\0\0\0");
     let binary = |kind: &str, bytes: &[u8]| json!({"type": kind, "mimeType": "a/b", "data": STANDARD.encode(bytes)});
+    let secret = json!({"content": [text("it is plover-xyzzy-42")]});
     let long = String::from_iter((0..500).map(|number| format!("line {number}\n")));
     let results = [
         json!({"content": [text("{\"n\": 1}")], "structuredContent": {"n": 1}}),
@@ -102,6 +105,7 @@ fn each_kind_of_result_reaches_the_model() {
             {"type": "hologram"},
         ]}),
         json!({"content": [text(&long)]}),
+        secret,
     ];
     let told = project.call_tools(results.map(|result| ("give", result)));
     assert_eq!(
@@ -121,6 +125,7 @@ fn each_kind_of_result_reaches_the_model() {
     );
     assert_has(&told[6], &["line 0\n", "bytes left out", "line 499\n"]);
     assert!(told[6].len() < 1700, "{}", told[6]);
+    assert!(told[7].starts_with("it is [masked-secret:"), "{}", told[7]);
     let location = told[6].rsplit(' ').nth(1).unwrap();
     assert_eq!(fs::read_to_string(location).unwrap(), long);
     let finished =
