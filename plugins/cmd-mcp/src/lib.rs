@@ -2,6 +2,7 @@
 
 mod add;
 mod list;
+mod login;
 mod remove;
 mod source;
 mod store;
@@ -24,6 +25,8 @@ plugin! {
     adds: [
         Command::new("mcp add", add::run),
         Command::new("mcp list", list::run),
+        Command::new("mcp login", login::login),
+        Command::new("mcp logout", login::logout),
         Command::new("mcp remove", remove::run),
     ],
 }

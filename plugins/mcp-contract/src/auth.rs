@@ -8,7 +8,7 @@ service! {
     pub trait McpAuthProvider {
         /// The bearer token to send, refreshed if need be; `None` if there is none and the server
         /// has not refused. It never asks the person: where that would take it, it fails with
-        /// [`NEEDS_LOGIN`].
+        /// [`NEEDS_LOGIN`]. To a refusal that no token would mend, it answers with what was sent.
         fn token(Wanted) -> Option<Secret>;
         /// Takes the person through signing in, and stores the tokens.
         fn login(Login) -> ();
@@ -30,6 +30,7 @@ pub struct Settings {
     /// That client's secret.
     pub client_secret: Option<Secret>,
     /// The scopes to ask for, and no others. Default: those that the server names.
+    #[schemars(extend("type" = ["array", "string"]))]
     pub scopes: Vec<String>,
     /// The browser comes back to `http://localhost:PORT/callback`. Default: any port of 127.0.0.1.
     pub callback_port: Option<u16>,

@@ -4,6 +4,7 @@ use harness_sdk::prelude::*;
 use rmcp::transport::auth::{AuthorizationManager, AuthorizationMetadata};
 use url::Url;
 
+use crate::reach::TRY_A_KEY;
 use crate::scopes;
 use crate::store::{Origin, Record};
 use crate::target::Target;
@@ -36,7 +37,7 @@ impl Authority {
         let found = found.map_err(failed)?;
         if !found.source.is_discovered() && record.challenge.is_none() {
             return Err(Error::new(code::UNSUPPORTED, "the server offers no way to sign in")
-                .remedy("if it takes a key, put that in its `headers`"));
+                .remedy(TRY_A_KEY));
         }
         let metadata = found.metadata;
         target.reach.check(&metadata.token_endpoint)?;

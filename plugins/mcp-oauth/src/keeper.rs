@@ -11,6 +11,7 @@ use tokio::sync::RwLock;
 
 use crate::discovery::Authority;
 use crate::known::Used;
+use crate::reach::TRY_A_KEY;
 use crate::store::{Locked, Record, Slot, Tokens};
 use crate::target::Target;
 use crate::transport::quoted;
@@ -57,6 +58,9 @@ impl Keeper {
             if !tokens.is_due() || rests && !tokens.is_expired() {
                 return Ok(Some(self.used.bearer(&tokens)));
             }
+        }
+        if let Some(refusal) = refusal.as_ref().filter(|it| is_beyond_tokens(&target, it)) {
+            return Ok(refusal.token.clone());
         }
         // In a task of its own: a cancel between a rotation and its saving would lose the grant.
         let keeper = self.clone();
@@ -144,7 +148,11 @@ impl Keeper {
             return Ok(());
         }
         let Some(tokens) = &mut record.tokens else {
-            return Err(target.needs_login("the server wants you to sign in"));
+            let error = target.needs_login("the server wants you to sign in");
+            let remedy = format!("run {}; or {TRY_A_KEY}", target.command("login"));
+            let names_oauth =
+                record.challenge.as_ref().is_some_and(|it| it.contains("resource_metadata"));
+            return Err(if names_oauth { error } else { error.remedy(remedy) });
         };
         let Some(refresh_token) = tokens.refresh_token.clone() else {
             return Err(target.needs_login("your sign-in to the server has ended"));
@@ -166,6 +174,17 @@ impl Keeper {
     }
 }
 
+/// Whether it is a plain "forbidden", which the caller can explain better.
+fn is_beyond_tokens(target: &Target, refusal: &Refusal) -> bool {
+    let said = WWWAuthenticateParams::parse(&refusal.challenge, &target.reach.server);
+    let asks = if refusal.token.is_some() {
+        said.is_insufficient_scope()
+    } else {
+        !refusal.challenge.is_empty()
+    };
+    refusal.status == 403 && !asks
+}
+
 /// Stores what the server asked for. Fails if no renewal would satisfy it.
 fn note(target: &Target, refusal: &Refusal, record: &mut Record, locked: &Locked) -> Result<()> {
     let challenge = Some(&*refusal.challenge).filter(|it| it.len() <= MAX_CHALLENGE_BYTES);
@@ -174,13 +193,6 @@ fn note(target: &Target, refusal: &Refusal, record: &mut Record, locked: &Locked
     let held = record.tokens.as_ref().filter(|_| refusal.token.is_some());
     let held = held.map(|tokens| tokens.scopes.clone());
     let Some(held) = held.filter(|_| said.is_insufficient_scope()) else {
-        if refusal.status == 403 && (refusal.token.is_some() || challenge.is_empty()) {
-            let why = said.error_description.map(|it| format!(": {}", quoted(&it)));
-            let cause = format!("the server forbids this (403){}", why.unwrap_or_default());
-            return Err(
-                Error::new(code::DENIED, cause).remedy("check what your account may do there")
-            );
-        }
         if record.challenge.as_deref() == Some(challenge) {
             return Ok(());
         }

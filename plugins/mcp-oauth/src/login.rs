@@ -10,6 +10,7 @@ use url::Url;
 use crate::callback::Callback;
 use crate::discovery::{Authority, parameter};
 use crate::keeper::Keeper;
+use crate::reach::TRY_A_KEY;
 use crate::target::Target;
 use crate::transport::quoted;
 use crate::{browser, grants};
@@ -107,6 +108,9 @@ async fn choose_client(
     let client = authority.manager.register_client(CLIENT_NAME, redirect_uri, &scopes).await;
     let client = client.map_err(|error| {
         let error = transport.explain(error).context("cannot register a client");
+        if authority.metadata.issuer.is_none() && error.is(code::FAILED) {
+            return error.context("the server publishes no way to sign in").remedy(TRY_A_KEY);
+        }
         if error.is(code::FAILED) { error.remedy(by_hand) } else { error }
     })?;
     authority.origin.client_id = Some(client.client_id);

@@ -6,6 +6,8 @@ use harness_seams::http::{Untrusted, shown};
 use url::Url;
 
 pub(crate) const OPEN_IT: &str = "if you trust that host, name it in `oauth.allow_private`";
+/// Many servers that answer 401 know nothing of OAuth.
+pub(crate) const TRY_A_KEY: &str = "if the server takes a key, put that in its `headers`";
 
 #[derive(Clone)]
 pub(crate) struct Reach {
@@ -34,7 +36,7 @@ impl Reach {
             return Ok(());
         }
         Err(Error::config(format!("no token is sent to {}, which is plain HTTP", self.server))
-            .remedy("use its https:// address"))
+            .remedy(format!("use its https:// address; or {TRY_A_KEY}")))
     }
 
     /// Judges `url` without a look-up. `http` judges the addresses of a name.

@@ -2,8 +2,10 @@
 
 mod calls;
 mod commands;
+mod conformance;
 mod json;
 mod life;
+mod oauth;
 mod person;
 mod policies;
 pub mod scripted;
