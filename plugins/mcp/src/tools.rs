@@ -2,6 +2,7 @@
 
 use futures::future::join_all;
 use harness_mcp_contract::State;
+use harness_mcp_contract::auth::{McpAuth, Wanted};
 use harness_mcp_contract::client::Request;
 use harness_sdk::prelude::*;
 use harness_seams::tools::{Output, Status, ToolUse, Toolset};
@@ -15,6 +16,7 @@ use crate::{launch, request, resources, spill, status, text};
 
 pub async fn sets(cx: Context, pool: Arc<Pool>) -> Result<Vec<Toolset>> {
     let servers = pool.of(&cx)?;
+    cx.unless_cancelled(join_all(servers.iter().map(|server| notice_login(&cx, server)))).await?;
     servers.iter().filter(|server| server.catalog().is_none()).for_each(Server::start);
     cx.unless_cancelled(join_all(servers.iter().map(|server| server.known(&cx)))).await?;
     let (mut sets, mut sleeping) = (Vec::new(), Vec::new());
@@ -28,6 +30,21 @@ pub async fn sets(cx: Context, pool: Arc<Pool>) -> Result<Vec<Toolset>> {
     }
     launch::schedule(&cx, &pool, sleeping);
     Ok(sets)
+}
+
+/// Tries a server again at once if the person has signed in to it since, as in another terminal.
+async fn notice_login(cx: &Context, server: &Arc<Server>) {
+    let account = (server.state() == State::NeedsLogin).then(|| server.account());
+    let Some(account) = account.flatten() else { return };
+    let retry = async {
+        if let Ok(Some(_)) = cx.service::<McpAuth>().token(Wanted::new(account)).await {
+            server.restart();
+            if server.catalog().is_none() {
+                server.settled().await;
+            }
+        }
+    };
+    let _ = cx.timeout(server.config.wait(), retry).await;
 }
 
 fn set(cx: &Context, server: Arc<Server>, catalog: Arc<Catalog>) -> Toolset {
