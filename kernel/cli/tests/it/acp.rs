@@ -4,5 +4,8 @@ mod asking;
 mod editor;
 mod ending;
 mod folders;
+#[cfg(target_os = "linux")]
+mod real;
+mod servers;
 mod sessions;
 mod turns;
