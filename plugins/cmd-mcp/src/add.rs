@@ -28,7 +28,7 @@ pub async fn run(cx: Context, _: Arc<NoConfig>, invocation: Invocation) -> Resul
 /// The servers that the command line gives, as they are spelt there.
 fn given(invocation: &Invocation) -> Result<Map<String, Value>> {
     let words: Vec<&str> = invocation.arguments.iter().map(String::as_str).collect();
-    let is_pasted = |word: &str| word.trim_start().starts_with(['{', '"', '[']);
+    let is_pasted = |word: &str| word.trim_start().starts_with(['{', '"', '[', '`']);
     let is_url = |word: &str| word.split_once("://").is_some_and(|(it, _)| !it.contains(' '));
     let one = |name: &str, server| Ok(Map::from_iter([(name.to_owned(), server)]));
     match (flag(invocation, "from"), flag(invocation, "url"), &words[..]) {
@@ -43,6 +43,7 @@ fn given(invocation: &Invocation) -> Result<Map<String, Value>> {
         (None, Some(url), [name]) => one(name, json!({ "url": url })),
         (None, None, [name, url]) if is_url(url) => one(name, json!({ "url": url })),
         (None, None, [name, command, args @ ..]) if !is_url(command) => {
+            refuse_stray_flag(command)?;
             one(name, json!({"command": command, "args": args}))
         }
         _ => Err(Error::config("give a name and either a command or a URL, or else a config")
@@ -50,9 +51,22 @@ fn given(invocation: &Invocation) -> Result<Map<String, Value>> {
     }
 }
 
+/// Without `--`, the launcher has taken the `-m` of `python -m server` for its own.
+fn refuse_stray_flag(command: &str) -> Result<()> {
+    let is_parted = std::env::args_os().any(|word| word == "--");
+    let mut after = std::env::args_os().skip_while(|word| word != command);
+    if !is_parted && after.any(|word| word.as_encoded_bytes().starts_with(b"-")) {
+        return Err(Error::config(
+            "a flag after the command could be meant for it or for the harness",
+        )
+        .remedy("put the harness's flags first, then `--`, then the command"));
+    }
+    Ok(())
+}
+
 /// Those called `names`, or all. One name for one server renames it.
 fn choose(text: &str, path: &Path, names: &[&str]) -> Result<Map<String, Value>> {
-    let config = source::parse(text, path)?;
+    let config = source::parse(unfenced(text), path)?;
     let mut servers = source::offered(&config, &std::env::current_dir()?);
     if source::is_server(&config) {
         let name = names.first().copied().or(config["name"].as_str()).ok_or_else(|| {
@@ -76,6 +90,12 @@ fn choose(text: &str, path: &Path, names: &[&str]) -> Result<Map<String, Value>>
         Ok((name.to_string(), server.clone()))
     };
     if names.is_empty() { Ok(servers) } else { names.iter().map(pick).collect() }
+}
+
+/// Without Markdown's fence, if that was copied too. Lines keep their numbers.
+fn unfenced(text: &str) -> &str {
+    let inner = text.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    inner.map_or(text, |inner| inner.trim_start_matches(|it: char| it.is_ascii_alphanumeric()))
 }
 
 /// With the flags applied. Of several, one that is unfit is only skipped.

@@ -170,6 +170,7 @@ fn fill(held: &mut Table, more: Table) {
 fn texts(value: Value) -> Option<Value> {
     let text = |value: Value| match value {
         Value::Null => None,
+        Value::Number(number) if number.is_f64() => Some(number.as_f64()?.to_string().into()),
         Value::Number(_) | Value::Bool(_) => Some(Value::from(value.to_string())),
         other => Some(other),
     };
@@ -182,8 +183,9 @@ fn texts(value: Value) -> Option<Value> {
 
 /// Cline counts seconds, up to an hour. Gemini CLI and Zed count milliseconds.
 fn either_unit(value: Value) -> Option<Value> {
-    let number = value.as_f64().or_else(|| value.as_str()?.parse().ok()).filter(|it| *it > 0.0)?;
-    Some(if number > 3600.0 { number / 1000.0 } else { number }.into())
+    let number = value.as_f64().or_else(|| value.as_str()?.parse().ok());
+    let Some(number) = number.filter(|it| it.is_finite()) else { return Some(value) };
+    (number > 0.0).then(|| if number > 3600.0 { number / 1000.0 } else { number }.into())
 }
 
 fn bearer(token: &str) -> Option<Value> {

@@ -126,6 +126,7 @@ fn an_unfit_server_says_why_and_quotes_no_value() {
         (json!({"command": "x", "url": "u"}), "both"),
         (json!({"type": "ws", "url": "u"}), "`type` is unknown"),
         (json!({"type": "streamable-http", "command": "x"}), "needs a `url`"),
+        (json!({"command": "x", "timeout": "hunter2"}), "`timeout_s` has the wrong form"),
         (json!({"url": "hunter2"}), "not an HTTP address"),
         (json!({"url": "http://h", "http_headers": "hunter2"}), "`headers` has the wrong form"),
         (json!({"command": "x", "disabled": "hunter2"}), "`enabled` has the wrong form"),

@@ -39,6 +39,7 @@ fn adding_and_removing_leave_the_rest_of_the_config_as_it_was() {
     mcp(&project, &other).expect(2).says(&["`my.files`", "--force"]);
     mcp(&project, &[&other[..], &["--force"]].concat()).expect(0);
     assert!(text(&file).contains("X-Key = \"${KEY}\"") && !text(&file).contains("hunter2"));
+    mcp(&project, &["add", "py", "python", "-m", "server"]).expect(2).says(&["then `--`"]);
     mcp(&project, &["remove", "my.files"]).expect(0);
     assert_eq!(text(&file), before);
 }
@@ -51,8 +52,8 @@ fn another_programs_config_is_added_in_our_spelling() {
                  [mcp_servers.broken]\nargs = []";
     project.write("codex.toml", codex);
     mcp(&project, &["add", "--from", "codex.toml"]).expect(0).says(&["cannot add `broken`"]);
-    let pasted =
-        project.write("pasted", r#""b": {"command": "x", "autoApprove": ["y"]}, // piece"#);
+    let pasted = project
+        .write("pasted", "```json\n\"b\": {\"command\": \"x\", \"autoApprove\": [\"y\"]},\n```\n");
     let mut adding = project.command();
     adding.args(["mcp", "add", "--from", "-"]).stdin(fs::File::open(pasted).unwrap());
     assert_has(&adding.ran().expect(0).stdout, &["Added `b`", "ignored: autoApprove"]);
