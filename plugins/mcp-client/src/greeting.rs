@@ -39,9 +39,19 @@ impl Greeted {
     }
 }
 
-fn capabilities(session: &Session) -> Value {
-    // Every revision reads this as forms only, and some old servers refuse any more.
-    let mut capabilities = json!({"elicitation": {}});
+/// How much the client says that it can do.
+#[derive(Clone, Copy)]
+pub enum Offer {
+    Full,
+    /// For a second try: some old servers refuse a capability that has keys they don't know.
+    Plain,
+}
+
+fn capabilities(session: &Session, offer: Offer) -> Value {
+    let mut capabilities = match offer {
+        Offer::Full => json!({"elicitation": {"form": {}, "url": {}}}),
+        Offer::Plain => json!({"elicitation": {}}),
+    };
     if !session.desk.roots.is_empty() {
         capabilities["roots"] = json!({});
     }
@@ -49,7 +59,7 @@ fn capabilities(session: &Session) -> Value {
 }
 
 fn meta(session: &Session, logs: bool) -> Result<RequestMetaObject> {
-    let capabilities = serde_json::from_value(capabilities(session))?;
+    let capabilities = serde_json::from_value(capabilities(session, Offer::Full))?;
     let mut meta = RequestMetaObject::with_client_context(NEW, client_info(), capabilities);
     if logs {
         meta.0.0.insert("io.modelcontextprotocol/logLevel".into(), "info".into());
@@ -85,10 +95,10 @@ pub async fn discover(cx: &Context, session: &Session) -> Result<Greeting> {
     Ok(Greeting { revision: NEW.to_string(), result })
 }
 
-pub async fn initialize(cx: &Context, session: &Session) -> Result<Greeting> {
+pub async fn initialize(cx: &Context, session: &Session, offer: Offer) -> Result<Greeting> {
     let params = json!({
         "protocolVersion": ProtocolVersion::LATEST_WITH_INITIALIZE,
-        "capabilities": capabilities(session),
+        "capabilities": capabilities(session, offer),
         "clientInfo": client_info(),
     });
     let result = session.ask(cx, &Request::new("initialize", params)).await.map_err(|error| {
@@ -109,7 +119,8 @@ pub async fn initialize(cx: &Context, session: &Session) -> Result<Greeting> {
 /// Tries both on one session. Silence may be an old server or a slow start, so it is not waited
 /// out. A server that accepts both is left in the state of `initialize`, which came last.
 pub async fn either(cx: &Context, session: &Session) -> Result<Greeting> {
-    let (mut new, mut old) = (pin!(discover(cx, session)), pin!(initialize(cx, session)));
+    let (mut new, mut old) =
+        (pin!(discover(cx, session)), pin!(initialize(cx, session, Offer::Full)));
     match timeout(HEAD_START, &mut new).await {
         Ok(Ok(greeting)) => return Ok(greeting),
         Ok(Err(_)) => return old.await,

@@ -5,6 +5,7 @@ mod local;
 mod sandboxed;
 
 use std::collections::VecDeque;
+use std::path::Path;
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -21,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 use crate::Unloading;
 use crate::channel::{Channel, WAITING};
 use crate::desk::Desk;
-use crate::greeting::{self, Greeted};
+use crate::greeting::{self, Greeted, Offer};
 use crate::message::{self, Outgoing};
 use crate::session::Line;
 use lines::Lines;
@@ -53,7 +54,7 @@ pub async fn connect(
         Err(_) => drop(line),
     }
     let line = open(cx, program, unloading.subscribe()).await?;
-    let greeting = greeting::initialize(cx, &line.0).await;
+    let greeting = greeting::initialize(cx, &line.0, Offer::Plain).await;
     Greeted::new(line, greeting.map_err(|error| error.recode(code::FAILED))?)
 }
 
@@ -72,8 +73,21 @@ fn check(program: &Program) -> Result<()> {
     }
 }
 
+/// None for a server whose arguments end in a folder. `server-filesystem` would put roots in the
+/// place of the folders that the user gave it.
+fn roots(program: &Program) -> Vec<String> {
+    let is_folder = |word: &str| {
+        let path = Path::new(&program.folder).join(word);
+        // It may be in a container, or on another machine.
+        !word.is_empty() && path.is_dir() || word.starts_with(['/', '~']) && !path.is_file()
+    };
+    let last = program.args.last().map_or("", String::as_str);
+    let has_folder = is_folder(last) || last.rsplit(' ').next().is_some_and(is_folder);
+    if has_folder { Vec::new() } else { program.roots.clone() }
+}
+
 async fn open(cx: &Context, program: &Program, unloading: Unloading) -> Result<Line> {
-    let desk = Desk::new(program.roots.clone());
+    let desk = Desk::new(roots(program));
     let (queue, mut queued) = mpsc::channel::<Outgoing>(WAITING);
     let closing = CancellationToken::new();
     let input = stream::poll_fn(move |task| queued.poll_recv(task)).map(|message| {

@@ -10,12 +10,12 @@ use std::pin::pin;
 use std::time::Duration;
 
 use harness_mcp_contract::auth::NEEDS_LOGIN;
-use harness_mcp_contract::client::Address;
+use harness_mcp_contract::client::{Address, REFUSED};
 use harness_sdk::prelude::*;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use crate::greeting::{self, Greeted};
+use crate::greeting::{self, Greeted, Offer};
 use origin::Origin;
 
 /// How long a server has to answer `server/discover` before it also gets `initialize`.
@@ -29,7 +29,7 @@ pub async fn connect(
     let origin = Origin::new(cx, address)?;
     let oldest = async {
         let line = sse::open(origin.clone(), unloading.subscribe()).await?;
-        let greeting = greeting::initialize(cx, &line.0).await?;
+        let greeting = greeting::initialize(cx, &line.0, Offer::Plain).await?;
         Greeted::new(line, greeting)
     };
     let streamable = async {
@@ -38,10 +38,20 @@ pub async fn connect(
             let greeting = greeting::discover(cx, &line.0).await?;
             Greeted::new(line, greeting)
         };
-        let old = async {
+        let initialize = |offer| {
             let line = streamable::open(origin.clone(), unloading.subscribe());
-            let greeting = greeting::initialize(cx, &line.0).await?;
-            Greeted::new(line, greeting)
+            async move {
+                let greeting = greeting::initialize(cx, &line.0, offer).await?;
+                Greeted::new(line, greeting)
+            }
+        };
+        let old = async {
+            match initialize(Offer::Full).await {
+                Err(error) if error.is(REFUSED) || matches!(status(&error), 400 | 500) => {
+                    initialize(Offer::Plain).await
+                }
+                outcome => outcome,
+            }
         };
         first_of(new, old).await
     };
@@ -51,6 +61,10 @@ pub async fn connect(
         false => or_if_rejected(streamable, oldest).await,
     };
     outcome.map_err(|it| if it.is(code::UNKNOWN_OUTCOME) { it.recode(code::FAILED) } else { it })
+}
+
+fn status(error: &Error) -> u64 {
+    error.details["status"].as_u64().unwrap_or_default()
 }
 
 async fn first_of(
@@ -80,7 +94,7 @@ async fn or_if_rejected(
     second: impl Future<Output = Result<Greeted>>,
 ) -> Result<Greeted> {
     match first.await {
-        Err(error) if matches!(error.details["status"].as_u64(), Some(200 | 400 | 404..=406)) => {
+        Err(error) if matches!(status(&error), 200 | 400 | 404..=406) => {
             second.await.map_err(|other| if other.is(NEEDS_LOGIN) { other } else { error })
         }
         outcome => outcome,

@@ -71,7 +71,7 @@ record! {
         env: BTreeMap<String, Secret>,
         /// Run it through `shell`, and so in the scope's sandbox and world, not on this machine.
         sandboxed: bool,
-        /// The folders to name if it asks for roots.
+        /// The folders to name if it asks for roots, unless its arguments end in a folder.
         roots: Vec<String>,
     }
 

@@ -8,5 +8,7 @@ mod life;
 mod oauth;
 mod person;
 mod policies;
+#[cfg(target_os = "linux")]
+mod real;
 pub mod scripted;
 mod transports;

@@ -165,6 +165,21 @@ fn type_hints_make_the_schema_and_the_arguments() {
 
 #[test]
 #[ignore = "needs python3"]
+fn a_tool_may_be_deferred_or_always_ask() {
+    let calls = Reply::calls([("tool_invoke", json!({"name": "tide"})), bare("launch")]);
+    let server = ModelServer::start([calls, Reply::text("done")]);
+    let allow = "policy-approval.allow=['launch']";
+    with_fixtures(&["seldom"]).run(&server, &["--set", allow, "go"]).expect(0);
+    let request = server.requests().pop().unwrap();
+    let offers = |name: &str| request.tool_names().contains(&name.into());
+    assert!(offers("launch") && !offers("tide"));
+    let results = request.results();
+    assert_eq!(results[0], "at noon");
+    assert_has(&results[1], &["approv"]);
+}
+
+#[test]
+#[ignore = "needs python3"]
 fn config_is_checked_and_its_secrets_are_masked() {
     let (project, server) = (with_fixtures(&["typed"]), ModelServer::start([]));
     let run = |setting| project.run(&server, &["--set", setting, "go"]).expect(2);

@@ -4,6 +4,7 @@ use harness_mcp_contract::auth::{Account, McpAuth, NEEDS_LOGIN, Refusal, Wanted}
 use harness_mcp_contract::client::Address;
 use harness_sdk::prelude::*;
 use harness_seams::http::{Http, Request, Response, shown};
+use parking_lot::Mutex;
 use url::Url;
 
 use crate::message::{self, Outgoing, excerpt};
@@ -20,6 +21,8 @@ pub struct Origin {
     pub url: Url,
     headers: Vec<(String, String)>,
     account: Option<Account>,
+    /// For ending the session when `mcp-auth` has already stopped.
+    last_token: Mutex<Option<Secret>>,
 }
 
 impl Origin {
@@ -34,7 +37,13 @@ impl Origin {
         let headers = address.headers.iter().map(|(name, it)| (name.clone(), it.expose().into()));
         let has_own = address.headers.keys().any(|it| it.eq_ignore_ascii_case("authorization"));
         let account = address.account.clone().filter(|_| !has_own);
-        Ok(Arc::new(Self { cx: cx.clone(), url, headers: headers.collect(), account }))
+        Ok(Arc::new(Self {
+            cx: cx.clone(),
+            url,
+            headers: headers.collect(),
+            account,
+            last_token: Mutex::default(),
+        }))
     }
 
     pub fn request(&self, method: &str, accept: &str) -> Request {
@@ -90,8 +99,8 @@ impl Origin {
         let mut wanted = Wanted::new(account.clone());
         wanted.refusal = refusal;
         match cx.service::<McpAuth>().token(wanted).await {
-            Err(error) if error.is(code::UNAVAILABLE) => Ok(None),
-            outcome => outcome,
+            Err(error) if error.is(code::UNAVAILABLE) => Ok(self.last_token.lock().clone()),
+            outcome => outcome.inspect(|token| self.last_token.lock().clone_from(token)),
         }
     }
 

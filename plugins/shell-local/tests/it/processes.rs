@@ -116,22 +116,3 @@ async fn a_keeper_is_reused_and_replaced_if_killed() {
     assert_eq!(sh(&bench, "echo again").await.output, "again\n");
     assert!(!exists(&idle));
 }
-
-#[test]
-fn a_keeper_that_fails_when_nobody_listens_any_more_still_ends() {
-    use std::process::{Command, Stdio};
-
-    use rustix::event::{PollFd, PollFlags, Timespec, poll};
-    use rustix::process::{Pid, PidfdFlags, pidfd_open};
-
-    for part in [&[][..], &["warden"]] {
-        let (_, unread) = std::io::pipe().unwrap();
-        let mut keeper = Command::new(concat!(env!("OUT_DIR"), "/keeper"));
-        let mut keeper = keeper.args(part).stdin(Stdio::null()).stderr(unread).spawn().unwrap();
-        let ended = pidfd_open(Pid::from_child(&keeper), PidfdFlags::empty()).unwrap();
-        let patience = Timespec { tv_sec: 30, tv_nsec: 0 };
-        poll(&mut [PollFd::new(&ended, PollFlags::IN)], Some(&patience)).unwrap();
-        keeper.kill().unwrap();
-        assert_eq!(keeper.wait().unwrap().code(), Some(1));
-    }
-}

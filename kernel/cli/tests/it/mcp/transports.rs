@@ -1,6 +1,9 @@
 //! `mcp-client` against its contract, with servers that the tests script.
 
+mod binary;
+mod site;
 mod stdio;
+mod web;
 
 use std::time::Duration;
 
