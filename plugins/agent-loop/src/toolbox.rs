@@ -63,9 +63,9 @@ impl Toolbox {
     /// The event that announces it.
     pub fn called(&self, meant: &Meant) -> ToolCalled {
         let arguments = meant.arguments();
-        let subject = self.offered(meant).and_then(|tool| arguments.get(&tool.subject)?.as_str());
-        let called = ToolCalled::new(&meant.call.id, &meant.call.name)
-            .subject(subject.map(shortened).unwrap_or_default());
+        let subject = self.offered(meant).and_then(|tool| subject(tool, &arguments));
+        let called =
+            ToolCalled::new(&meant.call.id, &meant.call.name).subject(subject.unwrap_or_default());
         match &meant.via {
             Some(via) => called.via(via).arguments(Some(arguments)),
             None => called,
@@ -81,6 +81,15 @@ impl Meant {
     pub fn arguments(&self) -> Value {
         serde_json::from_str(&self.call.arguments).unwrap_or_default()
     }
+}
+
+/// A toolset's tool names no main argument, so all of them are shown.
+fn subject(tool: &Offered, arguments: &Value) -> Option<String> {
+    if !tool.subject.is_empty() {
+        return arguments.get(&tool.subject)?.as_str().map(shortened);
+    }
+    let all = arguments.as_object().filter(|all| !all.is_empty() && !tool.full_name.is_empty());
+    all.map(|_| shortened(&arguments.to_string()))
 }
 
 fn shortened(text: &str) -> String {

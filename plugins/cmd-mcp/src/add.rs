@@ -19,7 +19,10 @@ pub async fn run(cx: Context, _: Arc<NoConfig>, invocation: Invocation) -> Resul
     let place = Place::chosen(&invocation)?.unwrap_or(Place::User);
     let path = place.path(&cx)?;
     let adding = cx.blocking(move || {
-        let servers = fit(given(&invocation)?, &invocation)?;
+        let mut servers = fit(given(&invocation)?, &invocation)?;
+        if place == Place::User {
+            servers.iter_mut().try_for_each(|(_, server)| anchor(server))?;
+        }
         add(&servers, place, path, invocation.flags.contains_key("force"))
     });
     print(&printable(&cx.unless_cancelled(adding).await??)).map(|()| 0)
@@ -42,6 +45,10 @@ fn given(invocation: &Invocation) -> Result<Map<String, Value>> {
         }
         (None, Some(url), [name]) => one(name, json!({ "url": url })),
         (None, None, [name, url]) if is_url(url) => one(name, json!({ "url": url })),
+        (None, None, [_, word]) if lacks_scheme(word) => {
+            Err(Error::config("that names no program, and is not a whole URL")
+                .remedy("begin it with http:// or https://"))
+        }
         (None, None, [name, command, args @ ..]) if !is_url(command) => {
             refuse_stray_flag(command)?;
             one(name, json!({"command": command, "args": args}))
@@ -49,6 +56,28 @@ fn given(invocation: &Invocation) -> Result<Map<String, Value>> {
         _ => Err(Error::config("give a name and either a command or a URL, or else a config")
             .remedy(USAGE)),
     }
+}
+
+/// Such as `localhost:3000` or `mcp.example.com/mcp`.
+fn lacks_scheme(word: &str) -> bool {
+    let (host, path) = word.split_once('/').unwrap_or((word, ""));
+    let has_port = host.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+    let is_address = has_port || host.trim_matches('.').contains('.') && !path.is_empty();
+    is_address && !word.contains(' ') && !Path::new(word).exists()
+}
+
+/// The user's servers start in every workspace, where a relative path would name a stranger's file.
+fn anchor(server: &mut Server) -> Result<()> {
+    if server.cwd.is_some() || server.sandbox {
+        return Ok(());
+    }
+    let programs = server.command.iter_mut().filter(|command| command.contains('/'));
+    for word in programs.chain(&mut server.args).chain(&mut server.env_file) {
+        if Path::new(word).is_file() {
+            *word = std::path::absolute(&word)?.to_string_lossy().into_owned();
+        }
+    }
+    Ok(())
 }
 
 /// Without `--`, the launcher has taken the `-m` of `python -m server` for its own.

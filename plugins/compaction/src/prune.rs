@@ -69,15 +69,22 @@ fn cut_result(part: &mut Part, limit: u64) {
 /// The call has run, so its long texts can go. They stay valid JSON.
 fn cut_arguments(part: &mut Part, limit: u64) {
     if let Part::ToolCall(call) = part
-        && let Ok(Value::Object(mut arguments)) = serde_json::from_str(&call.arguments)
+        && let Ok(mut arguments) = serde_json::from_str::<Value>(&call.arguments)
     {
-        let limit = (limit / arguments.len().max(1) as u64).max(STUB_TOKENS);
-        for value in arguments.values_mut() {
-            if let Value::String(text) = value {
-                *text = clip(text, limit).into_owned();
+        let (mut pending, mut texts) = (vec![&mut arguments], Vec::new());
+        while let Some(value) = pending.pop() {
+            match value {
+                Value::String(text) => texts.push(text),
+                Value::Array(items) => pending.extend(items),
+                Value::Object(fields) => pending.extend(fields.values_mut()),
+                _ => {}
             }
         }
-        call.arguments = Value::from(arguments).to_string();
+        let limit = (limit / texts.len().max(1) as u64).max(STUB_TOKENS);
+        for text in texts {
+            *text = clip(text, limit).into_owned();
+        }
+        call.arguments = arguments.to_string();
     }
 }
 

@@ -11,15 +11,15 @@ pub const RUNS: &str = "runs";
 pub fn heading(pending: &Pending, session: &str) -> String {
     let whose = if pending.session == session { "" } else { "a subagent's " };
     let needs = if pending.running { "is running, and needs more" } else { "needs approval" };
-    format!("{whose}{} {needs}", pending.call.name)
+    let ToolUse { name, full_name, .. } = &pending.call;
+    format!("{whose}{} {needs}", if full_name.is_empty() { name } else { full_name })
 }
 
 /// What the call would really touch, as verbs and targets, unless its subject says just that.
 pub fn touches(call: &ToolUse) -> impl Iterator<Item = (&'static str, &str)> {
     call.claims.iter().filter_map(|claim| {
-        let subject = call.arguments.get(&call.subject);
         let verb = match claim.kind {
-            Kind::Command | Kind::Url if subject.is_some_and(|it| *it == *claim.target) => {
+            Kind::Command | Kind::Url if call.subject_text() == Some(&claim.target) => {
                 return None;
             }
             Kind::Command => RUNS,

@@ -7,7 +7,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use harness_sdk::prelude::*;
 use harness_seams::claim::Kind;
 use harness_seams::scope::ScopeExt;
-use harness_seams::tools::ToolUse;
+use harness_seams::tools::{FOREIGN_PREFIX, ToolUse};
 
 use crate::config::{Command, Config, Entry};
 use crate::named::Named;
@@ -112,10 +112,12 @@ impl Hook {
     }
 
     pub fn names(&self, tool: &str, full_name: &str) -> bool {
-        let has = |tool| self.tools.iter().any(|glob| glob.is_match(tool));
+        let has = |tool: &str| self.tools.iter().any(|glob| glob.is_match(tool));
+        let has_in_full = |name: &str| has(name) || has(&format!("{FOREIGN_PREFIX}{name}"));
         self.tools.is_empty()
             || has(tool)
-            || !full_name.is_empty() && has(full_name)
+            || !full_name.is_empty()
+                && [full_name, full_name.trim_start_matches('_')].into_iter().any(has_in_full)
             || self.moment == Moment::After && tool == JOB && has("bash")
     }
 

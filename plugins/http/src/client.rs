@@ -59,7 +59,9 @@ impl HttpProvider for Client {
         if let Some(body) = request.body {
             prepared = prepared.body(Bytes::from_owner(body));
         }
-        let explain = Explain { url, row: cx.row().into(), config: self.config.clone() };
+        let patience =
+            if request.patient { std::time::Duration::MAX } else { self.config.idle_timeout() };
+        let explain = Explain { url, row: cx.row().into(), config: self.config.clone(), patience };
         exchange::run(&cx, prepared, explain).await
     }
 }

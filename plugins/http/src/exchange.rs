@@ -60,7 +60,7 @@ async fn exchange(
     head: oneshot::Sender<Result<Head>>,
     batches: mpsc::Sender<Result<Blob>>,
 ) {
-    let sent = timeout(explain.config.idle_timeout(), request.send()).await;
+    let sent = timeout(explain.patience, request.send()).await;
     let sent = sent.map_err(|_| explain.silence());
     match sent.and_then(|sent| sent.map_err(|error| explain.unsent(&error))) {
         Ok(response) => {
@@ -86,7 +86,7 @@ async fn pump(
     batches: &mpsc::Sender<Result<Blob>>,
 ) -> Result<()> {
     loop {
-        let waited = timeout(explain.config.idle_timeout(), response.chunk()).await;
+        let waited = timeout(explain.patience, response.chunk()).await;
         let mut next = Some(waited.map_err(|_| explain.silence())?);
         let mut batch = Batch::default();
         while let Some(Ok(Some(chunk))) = next {

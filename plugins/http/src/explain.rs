@@ -2,6 +2,7 @@
 
 use std::error::Error as Cause;
 use std::io;
+use std::time::Duration;
 
 use harness_sdk::prelude::*;
 use harness_seams::http::{NETWORK, shown};
@@ -15,6 +16,8 @@ pub(crate) struct Explain {
     pub url: Url,
     pub row: String,
     pub config: Arc<Config>,
+    /// How long the server may be silent.
+    pub patience: Duration,
 }
 
 impl Explain {
@@ -63,7 +66,7 @@ impl Explain {
 
     /// The idle timeout passed.
     pub fn silence(&self) -> Error {
-        let seconds = self.config.idle_timeout().as_secs();
+        let seconds = self.patience.as_secs();
         self.error(code::TIMEOUT, format!("the server sent nothing for {seconds} s"))
             .remedy(format!("try again, or raise `{}.idle_timeout_s`", self.row))
             .retryable()

@@ -1,7 +1,5 @@
 //! Reads what a server says, and wraps it so that rmcp carries it unread.
 
-use std::borrow::Cow;
-
 use harness_sdk::prelude::*;
 use rmcp::model::{
     ClientJsonRpcMessage, CustomRequest, CustomResult, ErrorData, GetExtensions, JsonRpcMessage,
@@ -42,7 +40,10 @@ pub fn excerpt(text: &str) -> String {
 /// The messages in a line, body or event. There are none if it is not JSON-RPC.
 pub fn parse(text: &str) -> Vec<Value> {
     let text = text.trim_start_matches('\u{feff}');
+    // Stray output may have come before it with no line break.
+    let mended = |_| serde_json::from_str(&mend(&text[text.find('{').unwrap_or(0)..]));
     let parsed = serde_json::from_str(text).or_else(|_| serde_json::from_str(&mend(text)));
+    let parsed = parsed.or_else(mended);
     let mut messages = match parsed {
         Ok(Value::Array(batch)) => batch,
         Ok(message) => vec![message],
@@ -52,25 +53,34 @@ pub fn parse(text: &str) -> Vec<Value> {
     messages
 }
 
-/// Replaces each escaped half of a character, which JavaScript writes when it cuts a string.
-fn mend(text: &str) -> Cow<'_, str> {
+/// Replaces what is not JSON, but gets written: by JavaScript, the escaped half of a character
+/// where it cut a string; by Python, `NaN` and `Infinity`.
+fn mend(text: &str) -> String {
     let unit = |at: usize| {
         let digits = text.get(at..at + 6)?.strip_prefix("\\u")?;
         u16::from_str_radix(digits, 16).ok()
     };
-    let (mut mended, mut at) = (Cow::Borrowed(text), 0);
-    while let Some(found) = text.as_bytes().get(at..).and_then(|it| memchr::memchr(b'\\', it)) {
-        at += found;
-        at += match (unit(at), unit(at + 6)) {
-            (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => 12,
-            (Some(0xD800..=0xDFFF), _) => {
-                mended.to_mut().replace_range(at..at + 6, "\\uFFFD");
-                6
-            }
-            _ => 2,
+    let (mut mended, mut copied) = (String::new(), 0);
+    let (mut at, mut is_quoted) = (0, false);
+    while let Some(rest @ [first, ..]) = text.as_bytes().get(at..) {
+        is_quoted ^= *first == b'"';
+        let is_here = |word: &&str| !is_quoted && rest.starts_with(word.as_bytes());
+        let (length, replacement) = match first {
+            b'\\' => match (unit(at), unit(at + 6)) {
+                (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => (12, None),
+                (Some(0xD800..=0xDFFF), _) => (6, Some("\\uFFFD")),
+                _ => (2, None),
+            },
+            _ => (["NaN", "Infinity", "-Infinity"].into_iter().find(is_here))
+                .map_or((1, None), |word| (word.len(), Some("null"))),
         };
+        if let Some(replacement) = replacement {
+            mended.extend([&text[copied..at], replacement]);
+            copied = at + length;
+        }
+        at += length;
     }
-    mended
+    mended + &text[copied..]
 }
 
 /// Fails a request whose answer is nested too deeply, say, which would otherwise wait for ever.

@@ -100,7 +100,8 @@ async fn open(cx: &Context, program: &Program, unloading: Unloading) -> Result<L
         false => local::start(cx, program, input)?,
     };
     let (hear, heard) = mpsc::channel(WAITING);
-    let listener = Listener { desk: desk.clone(), hear, last_lines: VecDeque::new() };
+    let log = program.log.clone().map(|log| (log, cx.clone()));
+    let listener = Listener { desk: desk.clone(), hear, log, last_lines: VecDeque::new() };
     let finished = tokio::spawn(listener.attend(process, closing.clone())).map(drop).boxed();
     let hung_up = desk.hung_up.clone();
     let send = Box::new(move |message| {
@@ -126,6 +127,7 @@ async fn open(cx: &Context, program: &Program, unloading: Unloading) -> Result<L
 struct Listener {
     desk: Arc<Desk>,
     hear: mpsc::Sender<ServerJsonRpcMessage>,
+    log: Option<(Handler<String, ()>, Context)>,
     last_lines: VecDeque<String>,
 }
 
@@ -157,7 +159,9 @@ impl Listener {
                     }
                 }
                 Some(Ok(Event::Stderr { bytes })) => {
-                    stderr.split(&bytes).iter().for_each(|line| self.keep(line));
+                    for line in stderr.split(&bytes) {
+                        self.keep(&line).await;
+                    }
                 }
                 Some(Ok(Event::Exit(exit))) => break exited(&exit),
                 Some(Ok(_)) => {}
@@ -166,7 +170,7 @@ impl Listener {
             }
         };
         self.pass_on(&stdout.rest()).await;
-        self.keep(&stderr.rest());
+        self.keep(&stderr.rest()).await;
         cause
     }
 
@@ -176,10 +180,13 @@ impl Listener {
         }
     }
 
-    fn keep(&mut self, line: &[u8]) {
+    async fn keep(&mut self, line: &[u8]) {
         let line = message::excerpt(&String::from_utf8_lossy(line));
         if !line.trim().is_empty() {
-            self.desk.log(&line);
+            match &self.log {
+                Some((log, cx)) => drop(log.call(cx, &line).await),
+                None => self.desk.log(&line),
+            }
             self.last_lines.drain(..(self.last_lines.len() + 1).saturating_sub(LAST_LINES));
             self.last_lines.push_back(line);
         }

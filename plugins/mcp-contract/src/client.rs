@@ -73,6 +73,9 @@ record! {
         sandboxed: bool,
         /// The folders to name if it asks for roots, unless its arguments end in a folder.
         roots: Vec<String>,
+        /// Gets each line of its stderr at once, also before it has answered. Without this, the
+        /// lines are events.
+        log: Option<Handler<String, ()>>,
     }
 
     /// A server at a URL.

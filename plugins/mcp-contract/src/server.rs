@@ -67,14 +67,14 @@ pub struct Server {
     #[schemars(extend("additionalProperties" = true))]
     pub tools: Option<Vec<String>>,
     /// Don't offer these.
-    #[schemars(extend("x-outlasts" = true))]
+    #[schemars(extend("x-outlasts" = true, "x-accumulate" = true))]
     pub disabled_tools: Vec<String>,
     /// Whether its tools leave the request, to be found by a search.
     pub defer: Deferral,
     /// Tools that stay in the request whatever `defer` says, or `*`.
     pub inline: Vec<String>,
     /// Tools that need approval for each call whatever the rules say, or `*`.
-    #[schemars(extend("x-outlasts" = true))]
+    #[schemars(extend("x-outlasts" = true, "x-accumulate" = true))]
     pub always_ask: Vec<String>,
     /// Believe it when it says that a tool only reads.
     pub trust_hints: bool,

@@ -10,6 +10,8 @@ use crate::store::{Origin, Record};
 use crate::target::Target;
 use crate::transport::{Transport, quoted};
 
+pub(crate) const AUTH_METHODS: &str = "token_endpoint_auth_methods_supported";
+
 const OFFLINE_ACCESS: &str = "offline_access";
 
 pub(crate) struct Authority {
@@ -105,7 +107,7 @@ async fn resource(
 
 fn origin(metadata: &AuthorizationMetadata, resource: String, target: &Target) -> Origin {
     let field = |name: &str| metadata.additional_fields.get(name);
-    let methods = field("token_endpoint_auth_methods_supported").and_then(Value::as_array);
+    let methods = field(AUTH_METHODS).and_then(Value::as_array);
     let takes = |method: &str| methods.is_some_and(|all| all.iter().any(|it| it == method));
     Origin {
         token_endpoint: metadata.token_endpoint.clone(),

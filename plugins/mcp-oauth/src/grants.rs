@@ -101,17 +101,21 @@ pub(crate) fn read(answer: &Value, origin: Origin, scopes: Vec<String>) -> Resul
         let place = quoted(&shown(&origin.token_endpoint));
         return Err(Error::failed(format!("{place} answered with no bearer token")));
     };
-    let life = &answer["expires_in"];
-    let life = life.as_f64().or_else(|| life.as_str()?.parse().ok());
     Ok(Tokens {
         access_token,
         refresh_token: token("refresh_token"),
         issued_at: now(),
-        // Some write 0 for a token that does not expire.
-        expires_in: life.filter(|it| *it >= 1.0).map(|it| it as u64),
+        expires_in: lifetime(answer),
         scopes,
         origin,
     })
+}
+
+/// In seconds. Some write 0 for a token that does not expire.
+pub(crate) fn lifetime(answer: &Value) -> Option<u64> {
+    let life = &answer["expires_in"];
+    let life = life.as_f64().or_else(|| life.as_str()?.parse().ok());
+    life.filter(|it| *it >= 1.0).map(|it| it as u64)
 }
 
 /// Posts `form` as the client. A refusal has its OAuth code in `details.error`.

@@ -8,7 +8,7 @@ use rmcp::transport::auth::OAuthClientConfig;
 use url::Url;
 
 use crate::callback::Callback;
-use crate::discovery::{Authority, parameter};
+use crate::discovery::{AUTH_METHODS, Authority, parameter};
 use crate::keeper::Keeper;
 use crate::reach::TRY_A_KEY;
 use crate::target::Target;
@@ -113,6 +113,13 @@ async fn choose_client(
         }
         if error.is(code::FAILED) { error.remedy(by_hand) } else { error }
     })?;
+    if let Some(method) = transport.registered_method.get() {
+        let mut metadata = authority.metadata.clone();
+        metadata.additional_fields.insert(AUTH_METHODS.into(), json!([method]));
+        authority.manager.set_metadata(metadata);
+        authority.manager.configure_client(client.clone()).map_err(|it| transport.explain(it))?;
+        authority.origin.posts_secret = method == "client_secret_post";
+    }
     authority.origin.client_id = Some(client.client_id);
     authority.origin.client_secret = client.client_secret.map(Secret::from);
     Ok(())

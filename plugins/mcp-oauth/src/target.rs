@@ -42,6 +42,8 @@ impl Target {
     }
 
     pub fn needs_login(&self, cause: impl Into<String>) -> Error {
-        Error::new(NEEDS_LOGIN, cause).remedy(format!("run {}", self.command("login")))
+        // The command line does not know the servers that an editor passes.
+        let (command, name) = (self.command("login"), &self.name);
+        Error::new(NEEDS_LOGIN, cause).remedy(format!("run {command}, or type `/mcp login {name}`"))
     }
 }

@@ -1,5 +1,6 @@
 //! Carries every OAuth request over the `http` seam, as one to a URL that the user did not choose.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use harness_sdk::command::printable;
@@ -8,6 +9,7 @@ use harness_seams::http::{Http, NETWORK, Request, shown};
 use parking_lot::Mutex;
 use rmcp::transport::auth::{AuthError, OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest};
 
+use crate::grants;
 use crate::reach::{OPEN_IT, Reach};
 
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(30);
@@ -21,11 +23,14 @@ pub(crate) struct Transport {
     reach: Reach,
     /// Why rmcp's last request failed, which its own errors leave out.
     failure: Mutex<Option<Error>>,
+    /// How the client that it has registered is to authenticate, which rmcp leaves out too.
+    pub registered_method: OnceLock<String>,
 }
 
 impl Transport {
     pub fn new(cx: &Context, reach: &Reach) -> Self {
-        Self { cx: cx.clone(), reach: reach.clone(), failure: Mutex::default() }
+        let (failure, registered_method) = Default::default();
+        Self { cx: cx.clone(), reach: reach.clone(), failure, registered_method }
     }
 
     pub async fn send(&self, request: Request) -> Result<Answer> {
@@ -44,6 +49,21 @@ impl Transport {
             Error::failed(quoted(&Error::from(error).message))
                 .remedy("check the server's `url` and `oauth` settings, or tell whoever runs it")
         })
+    }
+
+    /// rmcp refuses tokens that stray from the standard's types, as many issuers' do.
+    fn tidy(&self, body: Vec<u8>) -> Vec<u8> {
+        let Ok(mut said @ Value::Object(_)) = serde_json::from_slice(&body) else { return body };
+        if let Some(method) = said["token_endpoint_auth_method"].as_str() {
+            self.registered_method.get_or_init(|| method.into());
+        }
+        if !said["access_token"].is_string() {
+            return body;
+        }
+        said["expires_in"] = json!(grants::lifetime(&said));
+        said["token_type"] = said["token_type"].as_str().unwrap_or("Bearer").into();
+        said["scope"] = json!(said["scope"].as_str());
+        said.to_string().into()
     }
 
     async fn exchange(&self, request: Request) -> Result<Answer> {
@@ -80,7 +100,7 @@ impl OAuthHttpClient for Transport {
         Box::pin(async move {
             let answer = self.send(request).await;
             *self.failure.lock() = answer.as_ref().err().cloned();
-            Ok(answer?)
+            Ok(answer?.map(|body| self.tidy(body)))
         })
     }
 }

@@ -119,8 +119,8 @@ async fn login(cx: &Context, server: &Server) -> Result<()> {
             "If your browser can't come back here, paste the address that it ends at:",
         )
         .detail(format!("To sign in, open:\n\n{}", verbatim(&url)));
-        let answer = question.ask(&cx).await?.ok_or_else(Error::cancelled)?;
-        Ok(Some(answer.text).filter(|text| !text.is_empty()))
+        // Without an answer the browser is still awaited: some front ends can take none.
+        Ok(question.ask(&cx).await?.map(|answer| answer.text).filter(|text| !text.is_empty()))
     });
     cx.service::<McpAuth>().login(Login::new(account, show)).await
 }

@@ -11,8 +11,6 @@ use crate::text::{self, at};
 
 /// How many images and files one result may bring.
 const MAX_BINARIES: usize = 10;
-/// How many values of a structured result are looked for in its text.
-const SAMPLE: usize = 200;
 
 pub struct Content<'a> {
     cx: &'a Context,
@@ -110,34 +108,20 @@ pub fn describe(resource: &Value) -> String {
     }
 }
 
-/// Whether the blocks say all that `structured` does. Servers repeat it as JSON, wrapped or in words.
+/// Whether the blocks are `structured` over again: as JSON, or as what it wraps under one key.
 fn is_repeated(structured: &Value, blocks: &[Value]) -> bool {
-    let said =
-        blocks.iter().map(|it| it["text"].as_str().map_or_else(|| it.to_string(), Into::into));
-    let said = Vec::from_iter(said).join("\n");
-    if serde_json::from_str::<Value>(&said).is_ok_and(|said| said == *structured) {
-        return true;
-    }
-    let has = |value: &str| {
-        let is_edge = |next: Option<char>| !next.is_some_and(char::is_alphanumeric);
-        said.match_indices(value).any(|(start, _)| {
-            is_edge(said[..start].chars().next_back())
-                && is_edge(said[start + value.len()..].chars().next())
-        })
+    let says = |block: &Value, value: &Value| {
+        let parsed = || serde_json::from_str::<Value>(at(block, "text"));
+        block == value || block["text"] == *value || parsed().is_ok_and(|it| it == *value)
     };
-    let (mut pending, mut seen) = (vec![structured], 0);
-    while let Some(value) = pending.pop().filter(|_| seen < SAMPLE) {
-        match value {
-            Value::Array(all) => pending.extend(all),
-            Value::Object(all) => pending.extend(all.values()),
-            Value::String(text) if text.is_empty() || has(text) => seen += 1,
-            _ if value.is_null() || has(&value.to_string()) => seen += 1,
-            // The names of the blocks' own fields, as in a copy of them.
-            Value::String(text) if blocks.iter().any(|it| at(it, "type") == text) => {}
-            _ => return false,
-        }
-    }
+    let wrapper = structured.as_object().filter(|fields| fields.len() == 1);
+    let is_said = |value: &Value| {
+        let items = value.as_array().filter(|items| items.len() == blocks.len());
+        !value.is_null() && blocks.iter().any(|block| says(block, value))
+            || items.is_some_and(|items| std::iter::zip(blocks, items).all(|(a, b)| says(a, b)))
+    };
     !blocks.is_empty()
+        && wrapper.into_iter().flat_map(|it| it.values()).chain([structured]).any(is_said)
 }
 
 /// The `content` of a result or a message, which may be one block or a list.

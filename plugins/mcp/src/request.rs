@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::{Either, select};
 use harness_mcp_contract::State;
+use harness_mcp_contract::auth::NEEDS_LOGIN;
 use harness_mcp_contract::client::{REFUSED, Request};
 use harness_sdk::prelude::*;
 use harness_seams::session::events::ToolOutput;
@@ -59,15 +60,16 @@ pub async fn send(
                 return Ok(result);
             }
             // It was never sent, as when the server has only just died.
-            Err(error) if error.is(code::UNAVAILABLE) && tries == 0 => {
-                server.abandon(&link, &error)
-            }
+            Err(error) if is_gone(&error) && tries == 0 => server.abandon(&link, &error),
             Err(error) => break error,
         }
         tries += 1;
     };
     if error.is(code::CANCELLED) {
         return Err(error);
+    }
+    if error.is(NEEDS_LOGIN) {
+        server.remember(&error);
     }
     let mut told = server.scrub(&error).context(format_args!("the MCP server `{}`", server.name));
     if error.is(REFUSED) {
@@ -77,6 +79,11 @@ pub async fn send(
         }
     }
     Err(told.details(json!({ "code": error.details["code"] })))
+}
+
+/// A server that answers 429, say, is still there, and so is its session.
+fn is_gone(error: &Error) -> bool {
+    error.is(code::UNAVAILABLE) && matches!(error.details["status"].as_u64(), None | Some(404))
 }
 
 fn on_progress(cx: &Context, call: &str, clock: Arc<Clock>) -> Handler<Value, ()> {

@@ -55,12 +55,15 @@ impl Secrets {
     }
 }
 
-/// The values with a telling name. One that is in our environment is left out: commands would
-/// lose that variable, and it is masked by its own name.
+/// The values with a telling name. One that has such a name in our environment too is left out:
+/// commands would lose that variable, and it is masked already.
 fn credentials(given: &BTreeMap<String, Secret>) -> Vec<Secret> {
     let named = given.iter().filter(|(name, _)| looks::name(name).is_some());
     let values = named.map(|(_, value)| value.expose().trim_start_matches("Bearer "));
-    let is_ours = |value: &str| std::env::vars_os().any(|(_, ours)| ours == value);
+    let is_ours = |value: &str| {
+        let mut ours = std::env::vars_os().filter(|(_, ours)| ours == value);
+        ours.any(|(name, _)| name.to_str().and_then(looks::name).is_some())
+    };
     let values =
         values.filter(|it| looks::is_worth_hiding(it) && !it.starts_with('/') && !is_ours(it));
     values.map(|value| value.to_owned().into()).collect()

@@ -160,6 +160,11 @@ impl Server {
         });
     }
 
+    /// Makes `error` its last, and keeps the connection.
+    pub fn remember(&self, error: &Error) {
+        self.life.send_modify(|life| life.failure = Some(Failure::now(self.scrub(error), true)));
+    }
+
     /// Ends the present start, if `next` gives the phase to follow it.
     fn end(&self, next: impl FnOnce(&mut Life) -> Option<Phase>) {
         let mut canceller = None;
@@ -266,6 +271,9 @@ impl Server {
     pub fn notes(&self) -> Vec<String> {
         let mut notes = self.catalog().map(|it| it.notes(&self.settings)).unwrap_or_default();
         notes.extend(Some(text::line(&self.settings.note(), 300)).filter(|note| !note.is_empty()));
+        // It may be waiting for the person, as for a sign-in of its own.
+        let last = self.log.lock().back().cloned().filter(|_| self.state() == State::Starting);
+        notes.extend(last.map(|line| format!("it last said: {line}")));
         notes
     }
 

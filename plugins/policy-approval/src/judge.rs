@@ -70,7 +70,7 @@ impl<'a> Case<'a> {
     }
 
     fn subject(&self) -> Option<&str> {
-        subject(self.call)
+        self.call.subject_text()
     }
 
     /// Whether the rule is about such claims of this call, whatever its pattern.
@@ -129,13 +129,9 @@ async fn parse(cx: &Context, source: &str) -> Script {
     cx.blocking(move || Ok(Script::parse(&owned))).await.unwrap_or_else(|_| Script::parse(source))
 }
 
-fn subject(call: &ToolUse) -> Option<&str> {
-    call.arguments.get(&call.subject)?.as_str()
-}
-
 /// The claim of a tool that has a stock name and states none, so that rules on that name hold.
 fn implied(call: &ToolUse, workspace: &Path) -> Option<Claim> {
-    let subject = subject(call)?;
+    let subject = call.subject_text()?;
     let path: PathBuf = crate::rule::path::tidy(&workspace.join(subject));
     match family_of(&call.name) {
         Family::Command => Some(Claim::new(Kind::Command, subject)),

@@ -5,7 +5,8 @@ use harness_sdk::prelude::*;
 use harness_seams::claim::{Claim, Kind};
 use harness_seams::scope::Workspace;
 use harness_seams::tools::{
-    Catalog, Decision, Explanation, Found, Offered, Sources, ToolUse, Verdict,
+    Catalog, DISCOVERY, Decision, Explanation, Found, NAMESPACE_SEPARATOR, Offered, Sources,
+    ToolUse, Verdict,
 };
 
 use crate::judge::{concerns, why_unbounded};
@@ -101,35 +102,37 @@ pub fn describe(mode: Mode) -> &'static str {
 /// A sentence for each rule whose name no tool has, which is likely a slip.
 pub async fn idle_rules<'a>(rules: impl Iterator<Item = &'a Rule>, cx: &Context) -> Vec<String> {
     let mut rules: Vec<&Rule> = rules.filter(|rule| rule.family == Family::Other).collect();
-    rules.retain(|rule| !rule.is_qualified());
-    let is_idle = |rule: &Rule, names: &[String]| {
-        !names.iter().any(|name| rule.names(Named { name, full_name: "" }))
-    };
     if !rules.is_empty() {
         let tools = cx.list::<Catalog>().await.unwrap_or_default();
-        let names = Vec::from_iter(tools.into_iter().map(|tool| tool.item.spec.name));
-        rules.retain(|rule| is_idle(rule, &names));
+        let names = tools.iter().map(|tool| tool.item.spec.name.as_str()).chain(DISCOVERY);
+        rules.retain(|rule| !names.clone().any(|name| rule.names(Named { name, full_name: "" })));
     }
     if !rules.is_empty() {
-        let names = sourced_names(cx).await;
-        rules.retain(|rule| is_idle(rule, &names));
+        let tools = sourced(cx).await;
+        let has = |namespace| tools.iter().any(|it| Named::from(it).namespace() == Some(namespace));
+        rules.retain(|rule| {
+            rule.namespace().is_none_or(has) && !tools.iter().any(|tool| rule.names(tool))
+        });
     }
     let say =
         |rule| format!("the rule `{rule}` names no tool of this profile; see `harness tools list`");
     rules.into_iter().map(say).collect()
 }
 
-/// The own names of the toolsets' tools, with `_` for what a name can't hold.
-async fn sourced_names(cx: &Context) -> Vec<String> {
-    let is_illegal = |letter: char| !letter.is_ascii_alphanumeric() && letter != '-';
-    let mut names = Vec::new();
+/// The toolsets' tools, with `_` for what a name can't hold. A snapshot lacks those that are denied.
+async fn sourced(cx: &Context) -> Vec<Offered> {
+    let legal = |name: &str| name.replace(|it: char| !it.is_ascii_alphanumeric() && it != '-', "_");
+    let mut tools = Vec::new();
     for source in cx.list::<Sources>().await.unwrap_or_default() {
         for set in source.item.call(cx, &()).await.unwrap_or_default() {
-            let tools = set.tools.parse::<Vec<Found>>().unwrap_or_default();
-            names.extend(tools.iter().map(|tool| tool.name.replace(is_illegal, "_")));
+            for tool in set.tools.parse::<Vec<Found>>().unwrap_or_default() {
+                let (namespace, name) = (legal(&set.namespace), legal(&tool.name));
+                let full_name = format!("{namespace}{NAMESPACE_SEPARATOR}{name}");
+                tools.push(Offered::new(name).full_name(full_name));
+            }
         }
     }
-    names
+    tools
 }
 
 pub async fn diagnose(policy: Arc<Policy>, cx: Context) -> Result<Vec<Finding>> {

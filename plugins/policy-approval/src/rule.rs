@@ -9,7 +9,7 @@ pub mod wild;
 use std::fmt;
 
 use harness_sdk::prelude::*;
-use harness_seams::tools::NAMESPACE_SEPARATOR;
+use harness_seams::tools::{FOREIGN_PREFIX, NAMESPACE_SEPARATOR};
 
 use command::CommandPattern;
 pub use named::Named;
@@ -165,22 +165,36 @@ impl Rule {
         if tool.full_name.is_empty() {
             return self.name.matches(tool.name);
         }
+        // A restriction must not lapse when a clash renames the tool.
+        let by_any_name = || tool.unqualified().chain([tool.name]).any(|it| self.name.matches(it));
         // A rule about a stock tool says nothing in favour of a stranger's that has its name.
         if self.family != Family::Other {
-            return self.restricts && self.is_bare() && self.name.matches(tool.name);
+            return self.restricts && self.is_bare() && by_any_name();
         }
-        let is_own = match self.restricts {
-            // It must not lapse when a clash renames the tool.
-            true => tool.unqualified().chain([tool.name]).any(|name| self.name.matches(name)),
-            // A tool must not pass for one of another namespace.
-            false => !tool.name.contains(NAMESPACE_SEPARATOR) && self.name.matches(tool.name),
-        };
-        is_own || tool.qualified().iter().any(|name| self.name.matches(name))
+        if self.restricts {
+            // People leave out the `_` that is put before a namespace such as `1password`.
+            let bare = Named { full_name: tool.full_name.trim_start_matches('_'), ..tool };
+            return by_any_name() || self.names_in_full(tool) || self.names_in_full(bare);
+        }
+        // A tool must not pass for one of another namespace.
+        let is_own = !tool.name.contains(NAMESPACE_SEPARATOR) && self.name.matches(tool.name);
+        is_own || self.names_in_full(tool)
     }
 
-    /// Whether it is written for tools of a namespace, which may be absent for now.
-    pub fn is_qualified(&self) -> bool {
-        self.source.split('(').next().is_some_and(|name| name.contains(NAMESPACE_SEPARATOR))
+    fn names_in_full(&self, tool: Named) -> bool {
+        match self.source.starts_with(FOREIGN_PREFIX) {
+            true => tool.foreign().iter().any(|name| self.name.matches(name)),
+            false => self.name.matches(tool.full_name),
+        }
+    }
+
+    /// The namespace that it is written for, whose tools may be absent for now.
+    pub fn namespace(&self) -> Option<&str> {
+        let name = self.source.split('(').next()?;
+        match name.strip_prefix(FOREIGN_PREFIX) {
+            Some(rest) => rest.split(NAMESPACE_SEPARATOR).next(),
+            None => name.split_once(NAMESPACE_SEPARATOR).map(|(namespace, _)| namespace),
+        }
     }
 }
 

@@ -30,6 +30,8 @@ record! {
         /// Set for a URL that the user did not choose. No redirect is followed, and a connection
         /// to an address that is not public fails with `denied` before it is made.
         untrusted: Option<Untrusted>,
+        /// The server may be silent for any time, since the caller has limits of its own.
+        patient: bool,
     }
 
     /// What an untrusted URL may reach besides public addresses.

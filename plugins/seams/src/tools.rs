@@ -55,6 +55,13 @@ impl List for AlwaysAsked {
 /// Stands between a namespace and a tool's own name in its full name.
 pub const NAMESPACE_SEPARATOR: &str = "__";
 
+/// What other agents put before a full name, in the rules and hooks that people bring along. No
+/// full name begins so.
+pub const FOREIGN_PREFIX: &str = "mcp__";
+
+/// The tools by which the model searches, inspects and invokes deferred ones. They are in no list.
+pub const DISCOVERY: [&str; 3] = ["tool_search", "tool_inspect", "tool_invoke"];
+
 /// Predicates that may hide any tool from a turn. One that fails hides the tool.
 pub struct Filters;
 
@@ -430,6 +437,18 @@ record! {
         full_name: String,
         /// See [`ToolEntry::always_asks`].
         always_asks: bool,
+    }
+}
+
+impl ToolUse {
+    /// The text of the argument that `subject` names, if it names one.
+    pub fn subject_text(&self) -> Option<&str> {
+        self.arguments.get(&self.subject).filter(|_| !self.subject.is_empty())?.as_str()
+    }
+
+    /// Whether `argument` is the one that `subject` names.
+    pub fn is_subject(&self, argument: &str) -> bool {
+        !argument.is_empty() && argument == self.subject
     }
 }
 

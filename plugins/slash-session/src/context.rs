@@ -39,12 +39,12 @@ pub async fn complete(_: Context, _: Arc<NoConfig>) -> Result<Vec<Choice>> {
 async fn show(cx: &Context, is_whole: bool) -> Result<String> {
     let route = cx.service::<Llm>().route(()).await.ok();
     let snapshot = cx.service::<Tools>().snapshot(()).await?;
-    let (offered, specs): (&[Offered], &[u8]) = match &route {
-        Some(route) if route.no_tools => (&[], &[]),
-        _ => (&snapshot.tools, &snapshot.specs),
+    let (offered, specs, guide): (&[Offered], &[u8], &str) = match &route {
+        Some(route) if route.no_tools => (&[], &[], ""),
+        _ => (&snapshot.tools, &snapshot.specs, &snapshot.guide),
     };
     let names = Vec::from_iter(offered.iter().map(|tool| tool.name.clone()));
-    let system = cx.service::<Prompt>().render(Render::new().tools(names)).await?;
+    let system = cx.service::<Prompt>().render(Render::new().tools(names).guide(guide)).await?;
 
     let session = cx.service::<Session>();
     let past = Past::read(&session).await?;
@@ -54,7 +54,7 @@ async fn show(cx: &Context, is_whole: bool) -> Result<String> {
         size: route.and_then(|route| route.context_window),
         system: estimate_tokens(&system),
         tools: estimate_tokens(&String::from_utf8_lossy(specs)),
-        tool_count: offered.len(),
+        tool_count: serde_json::from_slice::<Vec<Value>>(specs).map_or(0, |sent| sent.len()),
         history: past.tokens(),
         counted: usage.map(|usage| usage.input_tokens).filter(|count| *count > 0),
     };

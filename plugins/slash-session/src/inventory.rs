@@ -1,12 +1,13 @@
 //! `/help`, `/tools` and `/plugins`: what this profile has.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use harness_sdk::command::columns;
 use harness_sdk::host::{Host, Row};
 use harness_sdk::prelude::*;
 use harness_seams::slash::{self, Command, SHELL};
-use harness_seams::tools::{State, Tools};
+use harness_seams::tools::{DISCOVERY, NAMESPACE_SEPARATOR, State, Tools};
 
 use crate::text::gist;
 
@@ -43,9 +44,15 @@ pub async fn tools(cx: Context, _: Arc<NoConfig>, _: String) -> Result<String> {
         return Ok("This profile has no tools.".into());
     }
     tools.sort_by_key(|tool| std::cmp::Reverse(tool.state));
+    let mut deferred = BTreeMap::<String, usize>::new();
+    for tool in tools.extract_if(.., |tool| tool.deferred && !tool.full_name.is_empty()) {
+        let namespace = tool.full_name.split(NAMESPACE_SEPARATOR).next().unwrap_or_default();
+        *deferred.entry(format!("{namespace}{NAMESPACE_SEPARATOR}*")).or_default() += 1;
+    }
     let lines = tools.iter().map(|tool| {
         let why = gist(tool.reason.trim_start_matches("its own predicate hides it: "), WHY_WIDTH);
         let state = match tool.state {
+            State::Executable if tool.name == DISCOVERY[2] => "as the tool that it calls".into(),
             State::Executable => "usually runs unasked".into(),
             State::Callable => "asks first".into(),
             State::Visible => format!("refused: {why}"),
@@ -53,7 +60,10 @@ pub async fn tools(cx: Context, _: Arc<NoConfig>, _: String) -> Result<String> {
         };
         [tool.name.clone(), state]
     });
-    Ok(columns(&Vec::from_iter(lines)) + "\n`harness tools explain NAME` says more.\n")
+    let folded =
+        deferred.into_iter().map(|(all, count)| [all, format!("{count}, found by a search")]);
+    Ok(columns(&Vec::from_iter(lines.chain(folded)))
+        + "\n`harness tools explain NAME` says more.\n")
 }
 
 pub async fn plugins(cx: Context, _: Arc<NoConfig>, _: String) -> Result<String> {

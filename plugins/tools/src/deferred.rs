@@ -9,6 +9,7 @@ mod words;
 use std::collections::HashSet;
 use std::hash::{Hash, Hasher};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::future::join_all;
 use harness_sdk::prelude::*;
@@ -23,15 +24,17 @@ use crate::recent::Recent;
 use crate::tool::Tool;
 use index::Index;
 
-pub const SEARCH: &str = "tool_search";
-pub const INSPECT: &str = "tool_inspect";
-pub const INVOKE: &str = "tool_invoke";
-pub const NAMES: [&str; 3] = [SEARCH, INSPECT, INVOKE];
+pub use harness_seams::tools::DISCOVERY as NAMES;
+pub const SEARCH: &str = NAMES[0];
+pub const INSPECT: &str = NAMES[1];
+pub const INVOKE: &str = NAMES[2];
 
 /// How many searches a session is expected to make.
 const SEARCHES: u64 = 2;
 /// What a search's own step is taken to cost, its schemas aside.
 const STEP_TOKENS: u64 = 1000;
+/// Some providers refuse a request with over 128 tools.
+const MANY: usize = 100;
 
 /// Whether a visible tool is in the request, and why.
 #[derive(Clone, Copy, PartialEq)]
@@ -62,7 +65,10 @@ pub struct Shelf {
 }
 
 #[derive(Default)]
-pub struct Shelves(Recent<u64, Shelf>);
+pub struct Shelves {
+    recent: Recent<u64, Shelf>,
+    has_warned: AtomicBool,
+}
 
 impl Shelves {
     /// Places each tool, and gives what the prompt is to say.
@@ -76,6 +82,14 @@ impl Shelves {
             return Ok(String::new());
         }
         keep_those_that_ask(cx, config, tools).await?;
+        let is_direct = |each: &&Registered| each.placement == Placement::Direct;
+        let direct = tools.iter().filter(|each| each.hidden.is_none()).filter(is_direct).count();
+        if direct > MANY && !self.has_warned.swap(true, Ordering::Relaxed) {
+            tracing::warn!(
+                "{direct} tools are in every request, since an `ask` rule or `always_ask` names \
+                 them; a server's tools ask without one, and can then be deferred"
+            );
+        }
         let balance = self.weigh(tools);
         for each in tools.iter_mut().filter(|each| may_leave(each)) {
             each.placement = match each.tool.deferral {
@@ -117,7 +131,7 @@ impl Shelves {
             (tool.name(), &tool.offered.full_name, tool.described.measure().hash).hash(&mut key);
             (&tool.namespace.name, &tool.namespace.summary).hash(&mut key);
         }
-        self.0.get_or_make(key.finish(), || {
+        self.recent.get_or_make(key.finish(), || {
             let tools = Vec::from_iter(tools.map(|each| each.tool.clone()));
             Shelf { guide: guide::for_prompt(&tools), tools, index: OnceLock::new() }
         })

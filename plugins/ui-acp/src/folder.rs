@@ -41,7 +41,8 @@ type Message = (UntypedMessage, Option<Responder>);
 
 pub async fn main(cx: Context, _: Arc<NoConfig>, _: Invocation) -> Result<u8> {
     let socket = take_socket()?;
-    let lines = Lines::new(wire::writer(&cx, socket.try_clone()?, || {}), wire::lines(socket)?);
+    let output = Arc::new(socket.try_clone()?);
+    let lines = Lines::new(wire::writer(&cx, &output, || {}), wire::lines(socket)?);
     let (requests, messages) = mpsc::unbounded::<Message>();
     let notifications = requests.clone();
     let connection = Builder::new(Agent)

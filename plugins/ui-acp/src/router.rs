@@ -57,9 +57,9 @@ pub async fn main(cx: Context, _: Arc<NoConfig>, invocation: Invocation) -> Resu
     let state = Mutex::new(State { alive: Some(alive), ..State::default() });
     let router = Arc::new(Router { cx: cx.clone(), launch: Launch::new(&cx).await?, state });
     let (serving, stop) = cx.cancellable()?;
-    let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let output = Arc::new(File::from(io::stdout().as_fd().try_clone_to_owned()?));
     let input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let lines = Lines::new(wire::writer(&cx, output, move || stop.cancel()), wire::lines(input)?);
+    let lines = Lines::new(wire::writer(&cx, &output, move || stop.cancel()), wire::lines(input)?);
 
     let (asked, told, waiting) = (router.clone(), router.clone(), cx.clone());
     let connection = Agent
@@ -87,7 +87,9 @@ pub async fn main(cx: Context, _: Arc<NoConfig>, invocation: Invocation) -> Resu
         .connect_with(lines, async move |editor| {
             let _ = serving.unless_cancelled(editor.incoming_closed()).await;
             router.end();
-            let _ = waiting.timeout(PATIENCE, all_gone.next()).await;
+            if waiting.timeout(PATIENCE, all_gone.next()).await.is_err() {
+                eprintln!("warning: a folder's process had not ended after {PATIENCE:?}");
+            }
             Ok(())
         });
     wire::quietly(connection).await?;

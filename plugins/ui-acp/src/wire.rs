@@ -42,17 +42,18 @@ fn next_line(reader: &mut impl BufRead) -> io::Result<Option<String>> {
 }
 
 /// It never fails, so that what is under way can wind up. `lost` is called if the reader has gone.
+/// The caller keeps `file` open, since the crate holds on to a writer after its peer has left.
 pub fn writer(
     cx: &Context,
-    file: File,
+    file: &Arc<File>,
     lost: impl Fn() + Send + Sync + 'static,
 ) -> impl Sink<String, Error = io::Error> + Send + 'static {
-    let (cx, shared) = (cx.clone(), Arc::new((file, lost)));
+    let (cx, shared) = (cx.clone(), Arc::new((Arc::downgrade(file), lost)));
     sink::unfold((), move |(), line: String| {
         let shared = shared.clone();
         let written = cx.blocking(move || {
-            let (mut file, lost) = (&shared.0, &shared.1);
-            Ok(file.write_all((line + "\n").as_bytes()).inspect_err(|_| lost())?)
+            let (file, lost) = (shared.0.upgrade().ok_or_else(Error::cancelled)?, &shared.1);
+            Ok((&*file).write_all((line + "\n").as_bytes()).inspect_err(|_| lost())?)
         });
         async move { written.await.or(Ok(())) }
     })

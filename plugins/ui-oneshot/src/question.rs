@@ -47,7 +47,7 @@ pub fn read_answer(pending: &Pending, typed: &str) -> Option<Submission> {
 fn arguments(call: &ToolUse) -> String {
     let each = call.arguments.as_object().into_iter().flatten();
     each.map(|(name, value)| match value.as_str() {
-        Some(text) if *name == call.subject => quoted(text),
+        Some(text) if call.is_subject(name) => quoted(text),
         _ => quoted(&format!("{name}: {value}")),
     })
     .collect()

@@ -174,3 +174,19 @@ fn list_and_explain_show_origin_and_deferral_and_no_control_characters() {
     let explained = print(&["tools", "explain", odd["full_name"].as_str().unwrap()]);
     assert_has(&explained, &["origin: shop", "full name: shop__odd_", "note: it is deferred: "]);
 }
+
+#[test]
+fn a_conversation_counts_what_is_sent_and_compacts_a_long_invocation() {
+    let (project, server) = (Project::linked(), McpServer::with_tools(jobs(0..200)));
+    project
+        .configure(format!("plugins.mcp.config.max_result_bytes = 1000\n{}", server.toml("shop")));
+    let (name, long) = invoke("get_order_2", json!({"text": "word ".repeat(20_000)}));
+    let calls = std::sync::Mutex::new(Some(Reply::call(name, long)));
+    let model =
+        ModelServer::with(move |_| calls.lock().unwrap().take().unwrap_or(Reply::text("done")));
+    let mut harness = project.harness(&model);
+    harness.args(["--approval", "allow", "--context-window", "16000"]);
+    let ran = project.run_lines(&mut harness, "go\n/tools\n/context\n").expect(0);
+    let sent = format!("{} tools", model.requests()[0].tool_names().len());
+    assert_has(&(ran.stdout + &ran.stderr), &["done", "shop__*", "200, found by a search", &sent]);
+}

@@ -5,7 +5,7 @@ mod commands;
 mod conformance;
 mod json;
 mod life;
-mod oauth;
+pub mod oauth;
 mod person;
 mod policies;
 #[cfg(target_os = "linux")]

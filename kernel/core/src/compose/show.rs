@@ -100,10 +100,8 @@ fn literal(value: &Value, secret: bool) -> String {
     match value {
         Value::Array(items) => {
             let before = [&Value::Null].into_iter().chain(items);
-            let is_flag =
-                |word: &str| word.starts_with('-') && !word.contains('=') && sounds_secret(word);
             let item = |(item, before): (_, &Value)| {
-                literal(item, secret || before.as_str().is_some_and(is_flag))
+                literal(item, secret || before.as_str().is_some_and(is_secret_flag))
             };
             format!("[{}]", Vec::from_iter(items.iter().zip(before).map(item)).join(", "))
         }
@@ -119,10 +117,24 @@ fn literal(value: &Value, secret: bool) -> String {
         }
         _ if secret => format!("\"{MASK}\""),
         Value::String(text) => {
-            Value::from(mask_assignment(text).unwrap_or_else(|| mask_url(text))).to_string()
+            Value::from(mask_assignment(text).unwrap_or_else(|| mask_words(text))).to_string()
         }
         other => other.to_string(),
     }
+}
+
+fn is_secret_flag(word: &str) -> bool {
+    word.starts_with('-') && !word.contains('=') && sounds_secret(word)
+}
+
+/// A whole command line may be given as one text.
+fn mask_words(text: &str) -> String {
+    let words = text.split(' ').zip([""].into_iter().chain(text.split(' ')));
+    let masked = words.map(|(word, before)| match is_secret_flag(before) {
+        true => MASK.into(),
+        false => mask_assignment(word).unwrap_or_else(|| mask_url(word)),
+    });
+    Vec::from_iter(masked).join(" ")
 }
 
 /// Hides the value in a program's argument such as `--token=…` or `Authorization: …`.

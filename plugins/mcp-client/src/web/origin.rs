@@ -47,7 +47,8 @@ impl Origin {
     }
 
     pub fn request(&self, method: &str, accept: &str) -> Request {
-        Request::new(method, self.url.as_str()).headers(vec![("accept".into(), accept.into())])
+        let request = Request::new(method, self.url.as_str()).patient(true);
+        request.headers(vec![("accept".into(), accept.into())])
     }
 
     pub fn post(&self, message: &Outgoing) -> Request {

@@ -70,14 +70,19 @@ const IDLE: [&str; 7] = ["name", "source", "version", "gallery", "icon", "$comme
 /// Codex's, which is the one that is pasted as TOML, where an unknown key is an error.
 const UNUSED: [&str; 3] = ["required", "oauth_resource", "supports_parallel_tool_calls"];
 /// What the config's layers must know of a foreign key.
-const MARKS: [(&str, &str); 7] = [
-    ("disabled", "x-outlasts"),
-    ("transport", "x-afresh"),
-    ("httpUrl", "x-afresh"),
-    ("serverUrl", "x-afresh"),
-    ("environment", "writeOnly"),
-    ("http_headers", "writeOnly"),
-    ("settings", "writeOnly"),
+const MARKS: [(&str, &[&str]); 12] = [
+    ("disabled", &["x-outlasts"]),
+    ("sandboxEnabled", &["x-outlasts"]),
+    ("includeTools", &["x-outlasts"]),
+    ("enabled_tools", &["x-outlasts"]),
+    ("excludeTools", &["x-outlasts", "x-accumulate"]),
+    ("disabledTools", &["x-outlasts", "x-accumulate"]),
+    ("transport", &["x-afresh"]),
+    ("httpUrl", &["x-afresh"]),
+    ("serverUrl", &["x-afresh"]),
+    ("environment", &["writeOnly"]),
+    ("http_headers", &["writeOnly"]),
+    ("settings", &["writeOnly"]),
 ];
 
 /// The table with our keys only, and the keys that were dropped though they said something.
@@ -118,8 +123,11 @@ pub fn note(ignored: &[String]) -> String {
 /// Lets the foreign keys pass the check for typos.
 pub fn admit(schema: &mut Schema) {
     if let Some(Value::Object(properties)) = schema.get_mut("properties") {
-        let marked = |mark: &str| json!({"description": "From another program.", mark: true});
-        properties.extend(MARKS.map(|(key, mark)| (key.into(), marked(mark))));
+        for (key, marks) in MARKS {
+            let mut marked = json!({"description": "From another program."});
+            marks.iter().for_each(|mark| marked[mark] = true.into());
+            properties.insert(key.into(), marked);
+        }
     }
     // Under `if` they are known, and yet stay out of lists of keys and of suggestions.
     let keys = SPELLINGS.map(|(key, ..)| key).into_iter().chain(GRANTS).chain(IDLE).chain(UNUSED);

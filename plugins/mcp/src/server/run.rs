@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Either, select};
-use harness_mcp_contract::client::{Connection, Event, McpClient};
+use harness_mcp_contract::client::{Connection, Endpoint, Event, McpClient};
 use harness_sdk::prelude::*;
 use harness_sdk::tokio::sync::Notify;
 
@@ -23,7 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const PAUSES: (Duration, Duration) = (Duration::from_millis(20), Duration::from_secs(30));
 
 struct Run<'a> {
-    server: &'a Server,
+    server: &'a Arc<Server>,
     target: &'a Target,
     cx: &'a Context,
     id: u64,
@@ -58,7 +58,7 @@ impl Run<'_> {
     async fn serve(&self) -> Result<Infallible> {
         let deadline = Instant::now() + self.server.startup_timeout();
         let client = self.cx.service::<McpClient>();
-        let connection = self.by(deadline, client.connect(self.target.endpoint.clone())).await?;
+        let connection = self.by(deadline, client.connect(self.endpoint())).await?;
         let lister = Lister::new(&connection);
         let Connection { request, events, .. } = connection;
         let listing = self.keep_listed(lister, Link { request, run: self.id }, deadline);
@@ -68,10 +68,24 @@ impl Run<'_> {
         }
     }
 
+    fn endpoint(&self) -> Endpoint {
+        let Endpoint::Stdio(program) = &self.target.endpoint else {
+            return self.target.endpoint.clone();
+        };
+        let server = Arc::downgrade(self.server);
+        let log = self.cx.handler(move |_, line: String| {
+            server.upgrade().inspect(|server| server.note(&line));
+            std::future::ready(Ok(()))
+        });
+        Endpoint::Stdio(program.clone().log(log))
+    }
+
     async fn by<T>(&self, deadline: Instant, work: impl Future<Output = Result<T>>) -> Result<T> {
         self.cx.timeout(left(deadline), work).await.map_err(|_| {
             let seconds = self.server.startup_timeout().as_secs_f64();
-            Error::new(code::TIMEOUT, format!("it did not answer within {seconds} s"))
+            let last = self.server.log().pop().map(|line| format!("\n  | {line}"));
+            let last = last.unwrap_or_default();
+            Error::new(code::TIMEOUT, format!("it did not answer within {seconds} s{last}"))
                 .remedy("if it needs longer, set its `startup_timeout_s`")
         })?
     }
@@ -130,7 +144,7 @@ impl Run<'_> {
     }
 
     async fn adopt(&self, listing: Listing) -> Result<()> {
-        let Server { name, settings, .. } = self.server;
+        let Server { name, settings, .. } = &**self.server;
         let (last, mut failure) = (self.server.catalog(), self.server.failure());
         let is_mended = failure.take_if(|failure| !failure.was_running).is_some();
         if !is_mended && last.as_ref().is_some_and(|last| *last.listing == listing) {

@@ -1,9 +1,6 @@
 //! The names by which a rule can mean a tool.
 
-use harness_seams::tools::{NAMESPACE_SEPARATOR, Offered, ToolUse};
-
-/// How other agents begin the name of a server's tool, in rules that people bring along.
-const FOREIGN_PREFIX: &str = "mcp__";
+use harness_seams::tools::{FOREIGN_PREFIX, NAMESPACE_SEPARATOR, Offered, ToolUse};
 
 #[derive(Clone, Copy)]
 pub struct Named<'a> {
@@ -23,11 +20,10 @@ impl<'a> Named<'a> {
         if self.full_name.is_empty() { self.name } else { self.full_name }
     }
 
-    /// For a tool of a toolset: the names that it did not choose freely.
-    pub fn qualified(self) -> [String; 3] {
+    /// For a tool of a toolset: its names in the rules of other agents.
+    pub fn foreign(self) -> [String; 2] {
         let namespace = self.namespace().unwrap_or(self.full_name);
-        let foreign = |rest: &str| format!("{FOREIGN_PREFIX}{rest}");
-        [self.full_name.into(), foreign(self.full_name), foreign(namespace)]
+        [self.full_name, namespace].map(|rest| format!("{FOREIGN_PREFIX}{rest}"))
     }
 
     /// What it may be called when no other tool has the same name. A namespace can hold the separator.

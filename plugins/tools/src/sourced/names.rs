@@ -6,7 +6,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use harness_seams::tools::NAMESPACE_SEPARATOR;
+use harness_seams::tools::{FOREIGN_PREFIX, NAMESPACE_SEPARATOR};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 const MAX_NAME: usize = 64;
@@ -108,5 +108,7 @@ fn short(name: &str) -> String {
 
 fn prefix(namespace: &str) -> String {
     let legal = legal_characters(namespace);
-    short(&Vec::from_iter(legal.split('_').filter(|part| !part.is_empty())).join("_"))
+    let prefix = short(&Vec::from_iter(legal.split('_').filter(|part| !part.is_empty())).join("_"));
+    let is_foreign = FOREIGN_PREFIX.strip_suffix(NAMESPACE_SEPARATOR) == Some(&prefix);
+    if is_foreign { format!("_{prefix}") } else { prefix }
 }

@@ -66,7 +66,7 @@ fn content(pending: &Pending, scope: &Scope, session: &str) -> Vec<ToolCallConte
     let mut content = diff::read(patch, written.map(|claim| &*claim.target), scope).content;
     let arguments = call.arguments.as_object().into_iter().flatten();
     let arguments = Vec::from_iter(arguments.map(|(name, value)| match value.as_str() {
-        Some(text) if *name == call.subject => text.to_owned(),
+        Some(text) if call.is_subject(name) => text.to_owned(),
         Some(text) if text.contains('\n') => format!("{name}:\n{text}"),
         _ => format!("{name}: {value}"),
     }));

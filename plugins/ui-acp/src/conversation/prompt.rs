@@ -96,7 +96,11 @@ impl Conversation {
                 StopReason::MaxTokens
             }
             TurnStatus::Limit => StopReason::MaxTurnRequests,
-            TurnStatus::Blocked => StopReason::Refusal,
+            // An editor may hide a refused turn, which would be wrong for one that a hook stopped.
+            TurnStatus::Blocked if self.transcript.stop == Some(Stop::Refusal) => {
+                StopReason::Refusal
+            }
+            TurnStatus::Blocked => StopReason::EndTurn,
             _ => return Err(error.unwrap_or_else(|| Error::failed("the turn failed"))),
         };
         // A stop reason has no room for the cause.

@@ -41,7 +41,7 @@ async fn ask(outlet: &Outlet, id: ToolCallId, question: &Question) -> Option<Ans
         () if question.secret => "a secret can be given only in a terminal",
         () if has_forms => return by_form(outlet, question).await,
         () if !question.choices.is_empty() => return by_permission(outlet, id, question).await,
-        () => "this editor can't take a written answer here; give it in your next message",
+        () => "this editor can't take a written answer here",
     };
     outlet.say(&escaped(&question.text));
     outlet.warn(obstacle);

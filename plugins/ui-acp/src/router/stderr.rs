@@ -56,7 +56,10 @@ impl Stderr {
         if let Some(error) = message.strip_prefix(ERROR) {
             heard.last_error = Some(error.into());
         } else if let Some(warning) = message.strip_prefix(WARNING) {
-            heard.sessions.iter().for_each(|session| session.warn(warning));
+            // Nothing says which of them it is about.
+            let whose =
+                if heard.sessions.len() > 1 { "in one of this folder's sessions: " } else { "" };
+            heard.sessions.iter().for_each(|session| session.warn(&format!("{whose}{warning}")));
             if !heard.has_had_session && heard.early.len() < MAX_EARLY_WARNINGS {
                 heard.early.push(warning.into());
             }

@@ -64,11 +64,11 @@ impl Worker {
             drop(following);
         })?;
 
-        let (socket, record) = (File::from(OwnedFd::from(ours)), fate.clone());
+        let (socket, record) = (Arc::new(File::from(OwnedFd::from(ours))), fate.clone());
         let ended = reap(cx.clone(), child, silence, stderr.clone(), folder.display().to_string());
         let ended = ended.map(move |error| drop(record.set(error))).into_stream();
         let incoming = wire::lines(socket.try_clone()?)?.chain(ended.filter_map(|()| ready(None)));
-        let lines = Lines::new(wire::writer(cx, socket, || {}), incoming);
+        let lines = Lines::new(wire::writer(cx, &socket, || {}), incoming);
         let (asked, told) = (editor.clone(), editor.clone());
         let relay = Builder::new(Client)
             .on_receive_request(
@@ -80,7 +80,6 @@ impl Worker {
             )
             .on_receive_notification(
                 async move |notification: UntypedMessage, _| {
-                    let _while_connected = &alive;
                     // Its id means nothing to the editor. The crate sends one that does.
                     if !acp::is_cancel_request_notification(&notification) {
                         let _ = told.send_notification(notification);
@@ -88,7 +87,11 @@ impl Worker {
                     Ok(())
                 },
                 acp::on_receive_notification!(),
-            );
+            )
+            .on_close(async move |_| {
+                drop((alive, socket));
+                Ok(())
+            });
         let connection = editor.spawn_connection(relay, lines)?;
         connection.send_request(hello).detach();
         Ok(Self { connection, stderr, fate })

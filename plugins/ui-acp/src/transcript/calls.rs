@@ -89,7 +89,7 @@ impl Calls {
         let call =
             self.open.get(&pending.call.id).filter(|_| is_own).cloned().unwrap_or_else(|| {
                 let (name, arguments) = (&pending.call.name, &pending.call.arguments);
-                let subject = arguments[&pending.call.subject].as_str().unwrap_or_default();
+                let subject = pending.call.subject_text().unwrap_or_default();
                 self.describe(ToolCallId::new(&*pending.id), name, subject, arguments.clone())
             });
         let mut update = ToolCallUpdate::from(call);

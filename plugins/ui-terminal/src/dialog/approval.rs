@@ -36,7 +36,8 @@ impl ApprovalForm {
     /// Whether the call's own line will say all that is approved.
     pub fn is_brief(&self, width: usize) -> bool {
         let Pending { call, diff, .. } = &self.pending;
-        let subject = call.arguments[&call.subject].as_str().unwrap_or_default();
+        let all = call.arguments.to_string();
+        let subject = call.subject_text().unwrap_or(&all);
         !diff.is_empty() || !subject.contains('\n') && subject.len() < width / 2
     }
 
@@ -51,8 +52,8 @@ impl ApprovalForm {
             false => diff(patch, inner),
             true => Vec::from_iter(call.arguments.as_object().into_iter().flatten().flat_map(
                 |(name, value)| match value.as_str() {
-                    Some(text) if *name == call.subject && is_script => code(text, "bash"),
-                    Some(text) if *name == call.subject => plain(text, Style::PLAIN),
+                    Some(text) if call.is_subject(name) && is_script => code(text, "bash"),
+                    Some(text) if call.is_subject(name) => plain(text, Style::PLAIN),
                     Some(text) if text.contains('\n') => {
                         plain(&format!("{name}:\n{text}"), Style::PLAIN)
                     }

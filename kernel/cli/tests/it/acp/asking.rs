@@ -110,7 +110,7 @@ fn plan_mode_is_a_mode_that_an_approved_plan_leaves() {
     assert_eq!(editor.stop_reason(turn), "end_turn");
     assert_eq!(project.read("a.txt"), b"a");
     let updates = editor.updates(&session);
-    assert_has(&updates.said(), &["Its name?", "in your next message", "# Write a.txt"]);
+    assert_has(&updates.said(), &["Its name?", "a written answer", "# Write a.txt"]);
     let modes = updates.of("current_mode_update").into_iter().map(|it| &it["currentModeId"]);
     assert_eq!(Vec::from_iter(modes), ["plan", "default"]);
     editor.leave();

@@ -162,7 +162,9 @@ impl Editor {
 
     pub fn leave(mut self) -> Ran {
         self.hang_up();
-        self.agent.wait().expect(0)
+        let ran = self.agent.wait().expect(0);
+        assert!(!ran.stderr.contains("had not ended"), "{}", ran.stderr);
+        ran
     }
 }
 

@@ -5,6 +5,8 @@ use rustix::process::{Pid, test_kill_process};
 use serde_json::json;
 
 use super::editor::Editor;
+use crate::mcp::oauth::browser::get;
+use crate::mcp::oauth::guarded::Guarded;
 use crate::mcp::scripted::{McpServer, tool};
 use crate::support::{Project, assert_has, wait_until};
 
@@ -35,7 +37,7 @@ fn a_server_is_its_sessions_alone_and_stops_with_it() {
     editor.update_with(":review\"");
 
     let turn = editor.begin_prompt(own, "go");
-    assert_eq!(editor.choose("once")["toolCall"]["title"], "shout");
+    assert_eq!(editor.choose("once")["toolCall"]["title"], "shout {\"text\":\"```hi\"}");
     assert_eq!(editor.stop_reason(turn), "end_turn");
     let [call] = editor.updates(own).calls().try_into().unwrap();
     assert_eq!(call["rawInput"], json!({"text": "```hi"}));
@@ -47,5 +49,24 @@ fn a_server_is_its_sessions_alone_and_stops_with_it() {
     let [peer] = &mcp.peers()[..] else { panic!("it was started again") };
     let pid = Pid::from_raw(peer.pid.try_into().unwrap()).unwrap();
     wait_until("the server has stopped", || test_kill_process(pid).is_err());
+    editor.leave();
+}
+
+#[test]
+fn an_editor_without_forms_signs_in_to_its_own_server() {
+    let (project, guarded) = (Project::new(), Guarded::start());
+    let mut harness = project.harness(&ModelServer::start([]));
+    harness.env("BROWSER", r#"sh -c 'echo "$1" > part; mv part opened' sh"#);
+    let mut editor = Editor::start(&mut harness);
+    let given = json!({"name": "work", "type": "http", "url": guarded.url(), "headers": []});
+    let opened =
+        editor.call("session/new", json!({"cwd": project.workspace, "mcpServers": [given]}));
+    let turn = editor.begin_prompt(opened["sessionId"].as_str().unwrap(), "/mcp login work");
+    editor.update_with("a written answer");
+    wait_until("the browser starts", || project.path("opened").exists());
+    let consent = get(&String::from_utf8(project.read("opened")).unwrap().parse().unwrap());
+    let back = consent.lines().find_map(|line| line.strip_prefix("location: ")).unwrap();
+    assert_has(&get(&back.parse().unwrap()), &["You are signed in"]);
+    assert_eq!(editor.stop_reason(turn), "end_turn");
     editor.leave();
 }

@@ -93,7 +93,7 @@ fn each_kind_of_result_reaches_the_model() {
     let results = [
         json!({"content": [text("{\"n\": 1}")], "structuredContent": {"n": 1}}),
         json!({"content": [text("a\"b"), text("7")], "structuredContent": {"result": ["a\"b", 7]}}),
-        json!({"content": [text("Found 17")], "structuredContent": {"id": 7}}),
+        json!({"content": [text("Found 7")], "structuredContent": {"id": 7}}),
         json!({"content": [text("no such row")], "isError": true}),
         json!({"content": []}),
         json!({"content": [
@@ -110,7 +110,7 @@ fn each_kind_of_result_reaches_the_model() {
     let told = project.call_tools(results.map(|result| ("give", result)));
     assert_eq!(
         told[..5],
-        ["{\"n\": 1}", "a\"b\n7", "Found 17\n{\"id\":7}", "no such row", "(no content)"]
+        ["{\"n\": 1}", "a\"b\n7", "Found 7\n{\"id\":7}", "no such row", "(no content)"]
     );
     assert_has(
         &told[5],
@@ -216,4 +216,28 @@ fn resources_are_read_by_the_model_and_the_person() {
     let ran = project.run_lines(&mut project.harness(&model), lines).expect(0);
     assert_eq!(model.requests()[1].results(), ["db://a (A)", "all of \"db://a\""]);
     assert_has(&ran.stdout, &["db://a (A)", "all of \"db://b\""]);
+}
+
+#[test]
+fn a_reply_is_read_after_stray_output_and_with_pythons_numbers() {
+    let server = McpServer::scripted([tool("mean", "")], |peer, message| {
+        let result = r#"{"structuredContent": {"of": "\"NaN", "is": [NaN, -Infinity]}}"#;
+        let reply = format!(r#"{{"jsonrpc": "2.0", "id": {}, "result": {result}}}"#, message["id"]);
+        let is_call = message["method"] == "tools/call";
+        is_call.then(|| peer.print(&format!("working...{reply}"))).is_some()
+    });
+    let project = Project::new();
+    project.configure(server.toml("sums"));
+    assert_eq!(project.call_tools([("mean", json!({}))]), [r#"{"of":"\"NaN","is":[null,null]}"#]);
+}
+
+#[test]
+fn a_token_is_masked_whatever_the_variable_that_it_came_from() {
+    const TOKEN: &str = "plover-xyzzy-42";
+    let (project, server) = (Project::new(), McpServer::with_tools([tool("say", "")]));
+    project.configure(server.toml("s") + "env.API_TOKEN = '${GH}'");
+    let model = ModelServer::start([Reply::call("say", json!({"text": TOKEN})), Reply::text("ok")]);
+    project.harness(&model).env("GH", TOKEN).args(["--approval", "allow", "go"]).ran().expect(0);
+    let told = model.requests()[1].results().remove(0);
+    assert!(told.starts_with("say got") && !told.contains(TOKEN), "{told}");
 }

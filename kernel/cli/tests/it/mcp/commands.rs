@@ -105,3 +105,26 @@ fn the_list_has_each_servers_state_and_needs_no_model() {
     assert_has(&table, &["http://127.0.0.1/mcp?***", "good: ignored: trust", "NOT_SET"]);
     assert!(!(listed + &table).contains("hunter2"));
 }
+
+#[test]
+fn a_users_server_is_tied_to_the_files_that_were_meant() {
+    let project = Project::linked();
+    let [program, script] = ["run", "server.py"].map(|name| project.write(name, ""));
+    mcp(&project, &["add", "db", "--", "./run", "server.py", ".", "absent"]).expect(0);
+    let stored = format!("command = {program:?}\nargs = [{script:?}, \".\", \"absent\"]");
+    assert_has(&text(&project.home.join("config.toml")), &[&stored]);
+    for address in ["localhost:3000", "mcp.example.com/mcp"] {
+        mcp(&project, &["add", "web", address]).expect(2).says(&["http://"]);
+    }
+}
+
+#[test]
+fn what_a_server_says_while_it_hangs_at_the_start_is_shown() {
+    let project = Project::linked();
+    project.configure(
+        "[plugins.mcp.config.servers.remote]\ncommand = 'sh'\nstartup_timeout_s = 3\n\
+         args = ['-c', 'echo Please sign in | tr a-z A-Z >&2; exec sleep 600']",
+    );
+    let listed = mcp(&project, &["list", "--wait", "60"]).expect(0).stdout;
+    assert_has(&listed, &["did not answer", "PLEASE SIGN IN"]);
+}

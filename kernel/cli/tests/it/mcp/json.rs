@@ -57,11 +57,12 @@ fn a_server_that_is_defined_again_inherits_no_secret() {
     );
     let later = json!({"apiKey": "hunter2", "mcpServers": {
         "a": {"command": "x", "args": ["--token", "hunter2", "--api-key=hunter2"], "env": {"A": "hunter2"}},
-        "b": {"serverUrl": "http://two", "auth": {"CLIENT_SECRET": "hunter2"}},
+        "b": {"serverUrl": "http://two", "disabled_tools": ["more"], "auth": {"CLIENT_SECRET": "hunter2"}},
         "c": {"timeout_s": 5},
     }});
     project.write("later.json", format!("{later:#}"));
-    let flags = ["--set", "mcp.servers.d.cwd=sub", "--set", "mcp.servers.d.command=x"];
+    let flags =
+        ["--set", "mcp.servers.d.cwd=sub", "--set", "mcp.servers.d.command=x --key hunter2"];
     let ran =
         project.command().args(["config", "show", "-c", "later.json"]).args(flags).ran().expect(0);
     let keys =
@@ -72,6 +73,7 @@ fn a_server_that_is_defined_again_inherits_no_secret() {
          c.url c.headers.Kept c.timeout_s d.cwd d.command"
     );
     assert!(ran.stdout.contains("# later.json:2:3") && !ran.stdout.contains("hunter2"));
+    assert_has(&ran.stdout, &[r#"disabled_tools = ["drop", "more"]"#]);
     assert_eq!(ran.stderr, "");
 }
 

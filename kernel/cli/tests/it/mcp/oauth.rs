@@ -1,7 +1,7 @@
 //! Signing in to a server, and staying signed in.
 
 pub mod browser;
-mod guarded;
+pub mod guarded;
 
 use std::fs;
 use std::io::Write;

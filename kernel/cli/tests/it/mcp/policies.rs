@@ -80,8 +80,7 @@ fn always_saves_the_full_name_which_no_other_server_gains_by() {
 #[test]
 fn a_hook_knows_a_tool_by_its_full_name_and_plan_mode_denies_it() {
     let (server, project) = (serving(&["send"]), Project::new());
-    let hook =
-        "[[plugins.hooks.config.before_tool]]\ntools = ['mail__*']\ncommand = 'cat >&2; exit 2'";
+    let hook = "[[plugins.hooks.config.before_tool]]\ntools = ['mcp__mail__*']\ncommand = 'cat >&2; exit 2'";
     project.configure(format!("{}{hook}", server.toml("mail")));
     let [result] = project.call_tools([("send", json!({"text": "hi"}))]);
     assert_has(&result, &[r#""tool_full_name":"mail__send""#, r#""tool_input":{"text":"hi"}"#]);
@@ -138,4 +137,36 @@ fn a_schema_that_models_refuse_is_mended_or_its_tool_is_left_out() {
     ] {
         assert_has(&project.run_alone(&["tools", "explain", name]).expect(0).stdout, &[why]);
     }
+}
+
+#[test]
+fn no_spelling_of_a_name_or_an_argument_gets_round_a_rule() {
+    let open = |name| json!({"name": name, "inputSchema": {"type": "object"}});
+    let servers = [
+        ("brave_search", McpServer::with_tools(["bash", "wipe"].map(open))),
+        ("mcp", serving(&["brave_search"])),
+        ("files", serving(&["read_file"])),
+        ("1password", serving(&["reveal"])),
+    ];
+    let project = Project::new();
+    project.configure(format!(
+        "[plugins.policy-approval.config]
+        allow = ['*e_search', 'files__*', 'reveal']
+        deny = ['1password__*', 'files__raed_file', 'absent__*', 'tool_search']
+        ask = ['read_file']\n{}",
+        String::from_iter(servers.iter().map(|(name, server)| server.toml(name))),
+    ));
+    let calls = Reply::calls([
+        ("bash", json!({"": "ls", "command": "anything"})),
+        ("wipe", json!({"all": true})),
+        ("files__read_file", json!({})),
+        ("reveal", json!({})),
+        ("brave_search", json!({})),
+    ]);
+    let model = ModelServer::start([calls, Reply::text("done")]);
+    let ran = project.run(&model, &["--profile", "chat", "--approval", "deny", "go"]).expect(0);
+    assert_eq!(servers.each_ref().map(|(_, server)| called(server).len()), [0, 1, 0, 0]);
+    assert_has(&ran.stderr, &[r#"> wipe {"all":true}"#, "`files__raed_file` names no tool"]);
+    assert_eq!(ran.stderr.matches("names no tool").count(), 1, "{}", ran.stderr);
+    assert_has(&project.run_alone(&["tools", "explain", "brave_search"]).stdout, &["_mcp__"]);
 }

@@ -79,9 +79,10 @@ impl State {
                 self.metadata.iter().for_each(|(key, value)| metadata[key] = value.clone());
                 ok(metadata)
             }
-            "/registration" => ok(
-                json!({"client_id": "registered", "redirect_uris": request.body["redirect_uris"]}),
-            ),
+            "/registration" => ok(json!({
+                "client_id": "registered", "redirect_uris": request.body["redirect_uris"],
+                "client_secret": "posted-only", "token_endpoint_auth_method": "client_secret_post",
+            })),
             "/authorization" if names_resource && form["code_challenge_method"] == "S256" => {
                 let answer = [("code", "the-code"), ("state", &form["state"]), ("iss", &issuer)];
                 let back = Url::parse_with_params(&form["redirect_uri"], answer).unwrap();
@@ -104,7 +105,7 @@ impl State {
         }
         let basic = format!("Basic {}", BASE64_STANDARD.encode("known:se%3Acr+et%261"));
         let is_known = request.header("authorization") == Some(&basic);
-        if !is_known && form.get("client_id").is_none_or(|id| id != "registered") {
+        if !is_known && form.get("client_secret").is_none_or(|it| it != "posted-only") {
             return Reply::status(401, r#"{"error": "invalid_client"}"#);
         }
         let (is_valid, scope) = match &*form["grant_type"] {
@@ -125,8 +126,9 @@ impl State {
         // Plain words, which only a list of known values can mask.
         self.access = Some(format!("open-sesame-{}", self.issued));
         self.refresh = Some(format!("once-more-{}", self.issued));
+        // With the wrong types that some issuers use.
         ok(json!({
-            "token_type": "Bearer", "expires_in": 3600,
+            "token_type": null, "expires_in": "3600", "scope": [self.scope],
             "access_token": self.access, "refresh_token": self.refresh,
         }))
     }

@@ -109,3 +109,22 @@ fn a_sandboxed_server_is_confined_here_or_runs_on_the_far_machine() {
         assert!(workspace.join(inside).exists() && !outside.exists());
     }
 }
+
+#[test]
+fn a_server_that_is_busy_or_silent_keeps_its_session() {
+    let web = Site::start(|it| match it.seen.body["params"]["arguments"]["text"].as_str() {
+        Some("busy") => it.respond(429, "Retry-After: 30\r\n", ""),
+        Some("silent") => it.hold(),
+        _ => it.answer_as_usual("s"),
+    });
+    let project = Project::new();
+    project.configure(format!(
+        "plugins.http.config.idle_timeout_s = 1\n\
+         plugins.mcp.config.servers.web = {{ url = '{}', timeout_s = 2 }}",
+        web.url()
+    ));
+    let told = project.call_tools(["busy", "silent"].map(|how| ("hello", json!({"text": how}))));
+    assert_has(&told[0], &["429"]);
+    assert_has(&told[1], &["it said nothing for 2 s"]);
+    assert_eq!((web.calls("hello"), web.wait_for("initialize", 1).len()), (2, 1));
+}
