@@ -209,10 +209,11 @@ impl Builder {
         let install = self.install.as_ref().map(absolute).transpose()?;
         let program = install.as_ref().map(|prefix| prefix.join("bin/harness"));
         let loader = Loader::new(&own, install.as_deref(), &self.linked).launcher(program.clone());
-        let composition = Composition::new(&Shelf::new(harness::STOCK, &own.config), &layers)?;
+        let shelf = Shelf::new(harness::STOCK, &own.config);
+        let composition = Composition::new(&shelf, &layers)?;
         composition.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let assembly = Assembly::new(composition, &loader);
-        let recipe = Recipe::new(harness::STOCK, &own.config, layers, loader).program(program);
+        let recipe = Recipe::new(&shelf, layers, loader).program(program);
         Ok((trust.into_iter().fold(recipe, Recipe::trust), assembly, folders))
     }
 }

@@ -11,6 +11,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
+use crate::relink::{self, Artifact};
 use crate::workspace::{LAUNCHER, Package, Workspace, items, text};
 use crate::{Result, process};
 
@@ -36,11 +37,31 @@ pub struct Built {
     pub helper: PathBuf,
     /// One for each plugin.
     pub libraries: Vec<PathBuf>,
+    /// The plugins of the build that is under way.
+    artifacts: Vec<Artifact>,
 }
 
 impl Built {
     /// Builds the launcher, the helper and every plugin that is not heavy.
     pub fn light(workspace: &Workspace, mode: Mode) -> Result<Self> {
+        let mut built = Self::default();
+        built.collect(workspace, Self::select_light(workspace, mode), mode)?;
+        if mode == Mode::Release {
+            built.add_helper(workspace)?;
+        }
+        Ok(built)
+    }
+
+    /// Builds the program that times calls, with its library beside it, and gives its path.
+    pub fn pace(workspace: &Workspace) -> Result<PathBuf> {
+        let mut command = Self::select_light(workspace, Mode::Release);
+        command.args(["--package=harness-fixture-pace", "--bin=pace"]);
+        let mut built = Self::default();
+        built.run(workspace, command, Mode::Release, &[])?;
+        Ok(built.launcher.with_file_name("pace"))
+    }
+
+    fn select_light(workspace: &Workspace, mode: Mode) -> Command {
         let mut command = workspace.cargo("build");
         command.args(["--lib", "--bin", THIN, "--no-default-features", "--features=thin"]);
         if mode == Mode::Dev {
@@ -57,12 +78,7 @@ impl Built {
                 }
             }
         }
-        let mut built = Self::default();
-        built.collect(workspace, command, mode, &[])?;
-        if mode == Mode::Release {
-            built.add_helper(workspace)?;
-        }
-        Ok(built)
+        command
     }
 
     /// Its feature makes every light plugin a dependency, so their builds are used as they are. It
@@ -70,24 +86,37 @@ impl Built {
     fn add_helper(&mut self, workspace: &Workspace) -> Result<()> {
         let mut command = workspace.cargo("rustc");
         command.args(["--package", LAUNCHER, "--bin", HELPER, "--features=helper"]);
-        let is_static = can_link_statically(workspace);
+        let is_static = process::links_and_runs(&workspace.target, STATIC);
         if !is_static && cfg!(target_os = "linux") {
             eprintln!(
                 "note: there is no static C library, so the helper will carry this one along"
             );
         }
         let linking: &[&str] = if is_static { &["--", STATIC] } else { &[] };
-        self.collect(workspace, command, Mode::Release, linking)
+        let mut built = Self::default();
+        built.run(workspace, command, Mode::Release, linking)?;
+        self.helper = built.helper;
+        Ok(())
     }
 
     /// Builds one more plugin.
     pub fn add(&mut self, workspace: &Workspace, plugin: &Package, mode: Mode) -> Result<()> {
         let mut command = workspace.cargo("build");
         command.args(["--lib", "--package", &plugin.name]);
-        self.collect(workspace, command, mode, &[])
+        self.collect(workspace, command, mode)
     }
 
-    fn collect(
+    fn collect(&mut self, workspace: &Workspace, cargo: Command, mode: Mode) -> Result<()> {
+        self.run(workspace, cargo, mode, &[])?;
+        let artifacts = std::mem::take(&mut self.artifacts);
+        self.libraries.extend(match mode {
+            Mode::Dev => artifacts.into_iter().map(|artifact| artifact.library).collect(),
+            Mode::Release => relink::all(&workspace.target, &artifacts)?,
+        });
+        Ok(())
+    }
+
+    fn run(
         &mut self,
         workspace: &Workspace,
         mut cargo: Command,
@@ -122,19 +151,14 @@ impl Built {
         {
             self.helper = path.into();
         } else if workspace.packages.iter().filter(|package| package.is_plugin).any(is_ours) {
-            let files = items(&message["filenames"]).map(text);
-            self.libraries.extend(files.filter(|file| file.ends_with(DLL_SUFFIX)).map(Into::into));
+            let files = || items(&message["filenames"]).map(text);
+            let file = |ending| files().find(|file| file.ends_with(ending)).map(PathBuf::from);
+            self.artifacts.extend(file(DLL_SUFFIX).map(|library| Artifact {
+                name: text(&target["name"]).into(),
+                library,
+                rlib: file(".rlib"),
+                opt_level: text(&message["profile"]["opt_level"]).into(),
+            }));
         }
     }
-}
-
-/// Tries it on an empty program, so that a toolchain which can't shows the user no linker error.
-fn can_link_statically(workspace: &Workspace) -> bool {
-    let program = workspace.target.join("static-trial");
-    let source = program.with_extension("rs");
-    let mut rustc = process::command(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
-    rustc.arg(STATIC).arg(&source).arg("-o").arg(&program).stdin(Stdio::null());
-    cfg!(target_os = "linux")
-        && std::fs::write(&source, "fn main() {}").is_ok()
-        && rustc.output().is_ok_and(|output| output.status.success())
 }

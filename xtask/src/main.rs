@@ -2,8 +2,10 @@
 
 mod build;
 mod layout;
+mod measure;
 mod process;
 mod reference;
+mod relink;
 mod run;
 mod ship;
 mod workspace;
@@ -12,6 +14,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use crate::measure::BENCHMARKS;
 use crate::workspace::Workspace;
 
 /// An error is a message: the cause, and a remedy if there is one.
@@ -25,6 +28,8 @@ Usage: cargo xtask COMMAND
   install [--prefix DIR] [--all]  Install a release build in DIR (default: ~/.local)
   dist [--all]                    Pack a release build as a relocatable archive, and print its path
   reference                       Write docs/reference from the plugins and their contracts
+  bench [NAME...]                 Run the benchmarks in xtask/bench, on a release build
+  race [ARGS]                     Race a release build against other harnesses: see xtask/race
 
 --all adds the plugins that have heavy dependencies.";
 
@@ -35,6 +40,8 @@ enum Chore {
     Install { prefix: Option<PathBuf>, all: bool },
     Dist { all: bool },
     Reference,
+    Bench(Vec<String>),
+    Race(Vec<OsString>),
 }
 
 fn main() -> ExitCode {
@@ -52,6 +59,8 @@ fn parse(mut args: impl Iterator<Item = OsString>) -> Result<Chore> {
     let mut chore = match name.to_str() {
         Some("help" | "--help" | "-h") => return Ok(Chore::Help),
         Some("run") => return Ok(Chore::Run(args.collect())),
+        Some("race") => return Ok(Chore::Race(args.collect())),
+        Some("bench") => Chore::Bench(Vec::new()),
         Some("test") => Chore::Test { real: false, filter: None },
         Some("install") => Chore::Install { prefix: None, all: false },
         Some("dist") => Chore::Dist { all: false },
@@ -66,6 +75,10 @@ fn parse(mut args: impl Iterator<Item = OsString>) -> Result<Chore> {
             (Chore::Test { real, .. }, "--real", None) => *real = true,
             (Chore::Test { filter: filter @ None, .. }, ..) if !flag.starts_with('-') => {
                 *filter = Some(arg);
+            }
+            (Chore::Bench(names), ..) if BENCHMARKS.contains(&text) => names.push(text.into()),
+            (Chore::Bench(_), ..) => {
+                return Err(format!("`bench` takes only these: {}", BENCHMARKS.join(", ")));
             }
             (Chore::Install { all, .. } | Chore::Dist { all }, "--all", None) => *all = true,
             (Chore::Install { prefix, .. }, "--prefix", _) => {
@@ -91,6 +104,8 @@ fn perform(chore: Chore) -> Result<()> {
         Chore::Test { real, filter } => test(&Workspace::load()?, real, filter),
         Chore::Install { prefix, all } => ship::install(&Workspace::load()?, prefix, all),
         Chore::Dist { all } => ship::dist(&Workspace::load()?, all),
+        Chore::Bench(names) => measure::bench(&Workspace::load()?, &names),
+        Chore::Race(args) => measure::race(&Workspace::load()?, &args),
         Chore::Reference => reference::write(&Workspace::load()?),
     }
 }

@@ -1,6 +1,7 @@
 //! Starts other programs.
 
 use std::ffi::OsStr;
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use crate::Result;
@@ -16,6 +17,25 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
         }
     }
     command
+}
+
+/// The compiler that cargo uses.
+pub fn rustc() -> Command {
+    let mut rustc = command(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
+    rustc.stdin(Stdio::null());
+    rustc
+}
+
+/// Tries a flag on an empty program in `folder`, so that a toolchain which lacks it shows the user
+/// no linker error.
+pub fn links_and_runs(folder: &Path, flag: &str) -> bool {
+    let program = folder.join("link-trial");
+    let source = program.with_extension("rs");
+    let succeeds = |command: &mut Command| command.output().is_ok_and(|it| it.status.success());
+    cfg!(target_os = "linux")
+        && std::fs::write(&source, "fn main() {}").is_ok()
+        && succeeds(rustc().arg(flag).arg(&source).arg("-o").arg(&program))
+        && succeeds(&mut Command::new(program))
 }
 
 /// Runs `command` to its end. It explains its own failure, which `failure` then sums up.

@@ -67,7 +67,8 @@ pub async fn run(host: &Supervisor, assembly: &Assembly, id: &str, as_json: bool
 fn to_json(manifest: &Manifest, source: &str, entries: &Result<Vec<Entry>>) -> Value {
     let mut all = json!({
         "name": "", "version": "", "description": "", "provides": [], "needs": [], "uses": [],
-        "exclusive": false, "lazy": false, "config": null, "source": source, "registered": null,
+        "exclusive": false, "lazy": false, "declarative": false, "config": null, "source": source,
+        "registered": null,
     });
     for (key, value) in json!(manifest).as_object().into_iter().flatten() {
         all[key] = value.clone();
@@ -98,6 +99,10 @@ fn to_text(manifest: &Manifest, source: &str, entries: &Result<Vec<Entry>>) -> S
     }
     let manner = [
         (manifest.lazy, "lazy: it loads when it is first called"),
+        (
+            manifest.declarative,
+            "declarative: once it has started, later runs load it when it is called",
+        ),
         (manifest.exclusive, "exclusive: it stops before its replacement starts"),
     ];
     let manner = manner.iter().filter(|(holds, _)| *holds).map(|(_, words)| *words);

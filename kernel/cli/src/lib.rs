@@ -80,7 +80,7 @@ fn run(
         Assembly::new(composition, &loader)
     });
     let profile = layers.profile.clone();
-    let recipe = Recipe::new(STOCK, &folders.config, std::mem::take(layers), loader);
+    let recipe = Recipe::new(shelf, std::mem::take(layers), loader);
     let recipe = recipe.program(program).trust(trust);
     // After the config is read, so that paths on the command line mean what the user saw.
     std::env::set_current_dir(workspace).map_err(|error| {

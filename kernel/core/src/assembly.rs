@@ -1,5 +1,6 @@
 //! Joins composed rows to their plugins, checks their config, and boots them.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use harness_schema::{Kind, Options, Problem, Step};
@@ -11,6 +12,9 @@ use crate::compose::{Composition, ROW_KEYS, RowSpec};
 use crate::load::{Loaded, Loader, Source};
 use crate::runtime::first_problem;
 use crate::{Kernel, Row, State};
+
+/// The system loads one library at a time, so more threads would only wait.
+const MOST_LOADERS: usize = 4;
 
 /// The rows of a composition, each loaded when it is first looked at.
 #[derive(Clone)]
@@ -151,8 +155,8 @@ impl Assembly {
         let parts = self.chosen(only)?;
         greet_together(&parts).await;
         let mut rows = Vec::new();
-        for part in &parts {
-            match part.row() {
+        for (part, row) in std::iter::zip(&parts, rows_together(&parts)) {
+            match row {
                 Ok(row) => rows.push(row),
                 Err(error) if part.spec.optional.is_some() => warn_skipped(&part.spec, &error),
                 Err(error) => return Err(error),
@@ -253,6 +257,27 @@ async fn greet_together(parts: &[&Arc<Part>]) {
         tokio::task::spawn_blocking(move || drop(part.loaded()))
     });
     futures::future::join_all(greetings).await;
+}
+
+/// Loads and checks on several cores. This thread takes its share, and all if no other can start.
+fn rows_together(parts: &[&Arc<Part>]) -> Vec<Result<Row>> {
+    let (rows, next) = (Vec::from_iter(parts.iter().map(|_| OnceLock::new())), AtomicUsize::new(0));
+    let work = || {
+        let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        for (part, row) in turns.map_while(|at| parts.get(at).zip(rows.get(at))) {
+            row.get_or_init(|| part.row());
+        }
+    };
+    let workers = tokio::runtime::Handle::try_current().map_or(1, |it| it.metrics().num_workers());
+    std::thread::scope(|threads| {
+        for _ in 1..workers.min(MOST_LOADERS).min(parts.len() / 4) {
+            let _ = std::thread::Builder::new().name("loader".into()).spawn_scoped(threads, work);
+        }
+        work();
+    });
+    std::iter::zip(parts, rows)
+        .map(|(part, row)| row.into_inner().unwrap_or_else(|| part.row()))
+        .collect()
 }
 
 fn warn_skipped(spec: &RowSpec, error: &Error) {

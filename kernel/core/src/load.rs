@@ -4,6 +4,7 @@ mod cache;
 mod inspect;
 mod library;
 mod process;
+mod standby;
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::fmt;
@@ -16,6 +17,7 @@ use harness_sdk::protocol::{Folders, Manifest};
 use harness_sdk::{Error, Result};
 
 use crate::compose::RowSpec;
+use cache::Known;
 use process::{Form, PATIENCE};
 
 pub use harness_abi::abi_stable::library::LibHeader;
@@ -72,9 +74,11 @@ impl fmt::Display for Source {
 #[derive(Clone)]
 pub struct Loaded {
     /// What it says of itself.
-    pub manifest: Manifest,
-    pub(crate) open: Arc<dyn Fn() -> Result<Plugin> + Send + Sync>,
+    pub manifest: Arc<Manifest>,
+    pub(crate) open: Open,
 }
+
+pub(crate) type Open = Arc<dyn Fn() -> Result<Plugin> + Send + Sync>;
 
 /// Searches `$HARNESS_PLUGIN_PATH`, the user's `plugins/`, the install folder, and then the
 /// linked-in set.
@@ -154,7 +158,7 @@ impl Loader {
     }
 
     /// Reads a plugin's manifest. That starts its process, or loads its library unless it is lazy
-    /// and was seen before.
+    /// or declarative, and was seen before.
     pub fn load(&self, source: &Source) -> Result<Loaded> {
         let path = match source {
             Source::Linked(header) => return Loaded::of(open_linked(header)?),
@@ -165,15 +169,23 @@ impl Loader {
             self.install.as_deref().is_some_and(|install| path.parent() == Some(install));
         let copy_to = (!is_installed).then(|| self.cache.clone());
         let entry = cache::Entry::new(&self.cache, &path);
-        let open = move || library::open(&path, copy_to.as_deref());
-        if let Some(manifest) = entry.as_ref().and_then(cache::Entry::read) {
-            return Ok(Loaded { manifest, open: Arc::new(open) });
+        let open: Open = Arc::new(move || library::open(&path, copy_to.as_deref()));
+        let Some(entry) = entry else { return Loaded::of(open()?) };
+        let (Loaded { manifest, open }, recordings) = match entry.read() {
+            Some(Known { manifest, recordings }) => (Loaded { manifest, open }, recordings),
+            None => {
+                let loaded = Loaded::of(open()?)?;
+                if loaded.manifest.lazy {
+                    entry.write(&Known { manifest: loaded.manifest.clone(), recordings: vec![] });
+                }
+                (loaded, Vec::new())
+            }
+        };
+        if !manifest.declarative {
+            return Ok(Loaded { manifest, open });
         }
-        let loaded = Loaded::of(open()?)?;
-        if let Some(entry) = entry.filter(|_| loaded.manifest.lazy) {
-            entry.write(&loaded.manifest);
-        }
-        Ok(loaded)
+        let plugin = standby::plugin(open, entry, Known { manifest: manifest.clone(), recordings });
+        Ok(Loaded { manifest, open: Arc::new(move || Ok(plugin.clone())) })
     }
 
     fn isolated(&self, plugin: &str) -> Result<Form> {

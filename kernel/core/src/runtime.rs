@@ -8,6 +8,7 @@ mod kernel;
 mod plan;
 mod registered;
 mod registry;
+mod relay;
 mod row;
 mod slot;
 

@@ -27,7 +27,9 @@ impl Blob {
 
     /// Reads the contents as JSON.
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
-        serde_json::from_slice(self).map_err(misfit)
+        // As text, so that a library has the code of one parser and not of two.
+        let text = std::str::from_utf8(self).map_err(serde::de::Error::custom).map_err(misfit)?;
+        serde_json::from_str(text).map_err(misfit)
     }
 
     /// The id that this blob shares with its clones, and with no other while the process lives.

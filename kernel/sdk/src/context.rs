@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicU64;
 
 use futures::future::{Either, select};
 use harness_abi::{self as abi, Envelope, FfiFuture, Reply};
+use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::codec::{encode, misfit};
@@ -12,6 +13,8 @@ use crate::guard::Guard;
 use crate::handler::receive;
 use crate::protocol::Folders;
 use crate::{Error, Payload, Result, Scope};
+
+const SCOPES_KEPT: usize = 8;
 
 /// A running plugin, and the call that it is serving. Cheap to clone.
 ///
@@ -30,6 +33,8 @@ pub(crate) struct Running {
     pub row: String,
     pub folders: Folders,
     pub next_id: AtomicU64,
+    /// The last that were read, newest first. A step asks for the same few many times.
+    pub scopes: Mutex<Vec<(abi::BlobId, Arc<Scope>)>>,
 }
 
 /// Cancels the context that it was made with.
@@ -55,9 +60,23 @@ impl Context {
     }
 
     /// The scope of this call.
-    pub fn scope(&self) -> Scope {
+    pub fn scope(&self) -> Arc<Scope> {
+        let json = self.call.scope();
+        if let Some((_, known)) = self.plugin.scopes.lock().iter().find(|it| it.0 == json.id()) {
+            return known.clone();
+        }
         // An unreadable scope grants nothing.
-        serde_json::from_slice(self.call.scope().bytes()).unwrap_or_default()
+        let text = std::str::from_utf8(json.bytes()).unwrap_or_default();
+        let scope = Arc::new(serde_json::from_str(text).unwrap_or_default());
+        let mut kept = self.plugin.scopes.lock();
+        kept.truncate(SCOPES_KEPT - 1);
+        kept.insert(0, (json.id(), Arc::clone(&scope)));
+        scope
+    }
+
+    /// One label of that scope.
+    pub fn label(&self, key: &str) -> Option<String> {
+        self.scope().labels.get(key).cloned()
     }
 
     /// A context with the keys of `change` set. Fails if that would widen the scope.

@@ -1,7 +1,6 @@
 //! Declaring a plugin, and starting it.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -30,6 +29,7 @@ use crate::{Context, Error, Result, Service};
 /// | `runtime` | `tokio`, if its code calls tokio or a crate built on it |
 /// | `exclusive` | `true`, if it must stop before its replacement can start |
 /// | `lazy` | `true`, if it only provides services, and may load when one is first called |
+/// | `declarative` | `true`, if its start only registers, and one config always gives the same registrations |
 /// | `adds` | things that register themselves, such as a [`Listener`](crate::hook::Listener) or a [`Provision`](crate::Provision) |
 /// | `start` | an `async fn(Context, Arc<Config>) -> Result<()>` |
 ///
@@ -68,6 +68,9 @@ macro_rules! __plugin {
     ($name:tt $config:tt $calls:tt lazy: $lazy:literal $(, $($rest:tt)*)?) => {
         $crate::__plugin! { @then [.lazy($lazy)] $name $config $calls $($($rest)*)? }
     };
+    ($name:tt $config:tt $calls:tt declarative: $it:literal $(, $($rest:tt)*)?) => {
+        $crate::__plugin! { @then [.declarative($it)] $name $config $calls $($($rest)*)? }
+    };
     ($name:tt $config:tt $calls:tt adds: [$($each:expr),* $(,)?] $(, $($rest:tt)*)?) => {
         $crate::__plugin! { @then [$(.adds(|| $each))*] $name $config $calls $($($rest)*)? }
     };
@@ -83,7 +86,7 @@ macro_rules! __plugin {
             "its entries, with commas between them, are:\n",
             "  name: \"my-plugin\", config: Type,\n",
             "  provides: [Service], needs: [Service], uses: [Service],\n",
-            "  runtime: tokio, exclusive: true, lazy: true,\n",
+            "  runtime: tokio, exclusive: true, lazy: true, declarative: true,\n",
             "  adds: [addition], start: function",
         ));
     };
@@ -207,6 +210,13 @@ impl<C: DeserializeOwned + JsonSchema + Send + Sync + 'static> Definition<C> {
         self
     }
 
+    /// Whether what it registered may stand in for it, until some of that is called.
+    #[must_use]
+    pub fn declarative(mut self, declarative: bool) -> Self {
+        self.manifest.declarative = declarative;
+        self
+    }
+
     /// Registers what `make` returns, at each start.
     #[must_use]
     pub fn adds<A: Addition<C>>(self, make: impl Fn() -> A + Send + Sync + 'static) -> Self {
@@ -246,8 +256,8 @@ impl<C: DeserializeOwned + JsonSchema + Send + Sync + 'static> Definition<C> {
         let runtime = self.runtime.map(|start| start(name)).transpose()?;
         let (enter, stop) = runtime.map(|runtime| (runtime.enter, runtime.stop)).unzip();
         let guard = Guard::new(name, enter);
-        let running =
-            Running { host, guard: guard.clone(), row, folders, next_id: AtomicU64::new(0) };
+        let (next_id, scopes) = Default::default();
+        let running = Running { host, guard: guard.clone(), row, folders, next_id, scopes };
         let cx = Context { plugin: Arc::new(running), call };
         if let Some(stop) = stop {
             // Registered first, so that it is undone last.

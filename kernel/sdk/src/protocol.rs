@@ -17,6 +17,8 @@ pub mod target {
     pub const EMIT: &str = "@emit";
     /// Answers with a stream of the contributions that the caller's scope can see.
     pub const LIST: &str = "@list";
+    /// Answers whether the service that the method names has a provider, and wakes none.
+    pub const PROVIDED: &str = "@provided";
 }
 
 /// What can be registered. Each takes an [`Entry`]; all but a contribution take one handler.
@@ -56,6 +58,9 @@ record! {
         exclusive: bool,
         /// It registers nothing but services, so it need not load until one is called.
         lazy: bool,
+        /// Its start only registers, and one config always gives the same registrations. So they
+        /// may be cached, and it need not load until one of them is called.
+        declarative: bool,
         /// The JSON Schema of its config.
         config: Value,
     }

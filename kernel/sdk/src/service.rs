@@ -7,7 +7,7 @@ use futures::future::BoxFuture;
 use harness_abi::Envelope;
 
 use crate::codec::{decode, encode};
-use crate::protocol::{Contract, Entry, kind};
+use crate::protocol::{Contract, Entry, kind, target};
 use crate::{Addition, Context, Error, Payload, Result, code};
 
 /// A reply on its way.
@@ -40,6 +40,11 @@ impl Context {
     /// fails with [`code::UNAVAILABLE`] if there is none.
     pub fn service<S: Service>(&self) -> S {
         S::client(self.clone())
+    }
+
+    /// Whether anything provides the service of this name now.
+    pub fn is_provided(&self, service: &str) -> impl Future<Output = Result<bool>> + Send + use<> {
+        self.call(target::PROVIDED, service, &())
     }
 
     /// Serves `S`, which the manifest must list in `provides`.

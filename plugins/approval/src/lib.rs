@@ -29,18 +29,18 @@ impl ApprovalProvider for Owner {
     }
 
     async fn attend(&self, cx: Context, (): ()) -> Result<Stream<Vec<Pending>>> {
-        let attendant = self.0.attend(View::of(cx.scope()));
+        let attendant = self.0.attend(View::of(&cx.scope()));
         Ok(cx.stream(futures::stream::unfold(attendant, async |mut attendant| {
             Some((Ok(attendant.next().await?), attendant))
         })))
     }
 
     async fn pending(&self, cx: Context, (): ()) -> Result<Vec<Pending>> {
-        Ok(self.0.pending(&View::of(cx.scope())))
+        Ok(self.0.pending(&View::of(&cx.scope())))
     }
 
     async fn decide(&self, cx: Context, submission: Submission) -> Result<Receipt> {
-        self.0.decide(&View::of(cx.scope()), submission)?.await.map_err(|_| unloaded())?
+        self.0.decide(&View::of(&cx.scope()), submission)?.await.map_err(|_| unloaded())?
     }
 
     async fn recover(&self, cx: Context, after: u64) -> Result<()> {

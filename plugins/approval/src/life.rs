@@ -38,7 +38,7 @@ impl Life {
             .running(question.running)
             .diff(question.diff);
         board.set_live(&pending.id, true);
-        let (cx, origin, covered) = (cx.clone(), Origin::of(scope), question.covered);
+        let (cx, origin, covered) = (cx.clone(), Origin::of(&scope), question.covered);
         Ok(Self { board: board.clone(), asked: Arc::new(Asked { cx, origin, pending, covered }) })
     }
 

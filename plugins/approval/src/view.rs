@@ -17,9 +17,9 @@ pub struct Origin {
 }
 
 impl Origin {
-    pub fn of(scope: Scope) -> Self {
-        let sessions = lineage(&scope).split_whitespace().map(Into::into).collect();
-        Self { identity: scope.identity, sessions }
+    pub fn of(scope: &Scope) -> Self {
+        let sessions = lineage(scope).split_whitespace().map(Into::into).collect();
+        Self { identity: scope.identity.clone(), sessions }
     }
 
     pub fn is_same_person(&self, other: &Self) -> bool {
@@ -35,8 +35,8 @@ pub struct View {
 }
 
 impl View {
-    pub fn of(mut scope: Scope) -> Self {
-        Self { session: scope.labels.remove(SESSION), identity: scope.identity }
+    pub fn of(scope: &Scope) -> Self {
+        Self { session: scope.labels.get(SESSION).cloned(), identity: scope.identity.clone() }
     }
 
     /// A key that the viewer lacks hides nothing, since it could narrow its scope to any value.

@@ -36,7 +36,7 @@ impl Gauge {
         let session = cx.service::<Session>();
         let history = session.history(()).await?;
         let fixed: u64 = [&header.system, &header.tools]
-            .map(|blob| estimate_tokens(&String::from_utf8_lossy(blob)))
+            .map(|blob| str::from_utf8(blob).map_or(blob.len() as u64, estimate_tokens))
             .iter()
             .sum();
         let estimate = fixed + history.tokens;

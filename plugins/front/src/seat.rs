@@ -76,7 +76,7 @@ impl Seat {
 }
 
 fn place(cx: &Context) -> Result<Place> {
-    let mut scope = cx.scope();
+    let mut scope = Scope::clone(&cx.scope());
     Ok((scope.workspace()?.into(), scope.labels.remove(WORLD)))
 }
 

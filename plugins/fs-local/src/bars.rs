@@ -1,5 +1,6 @@
 //! What a scope bars, whatever it grants.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -104,17 +105,27 @@ fn matches_at_or_above(globs: &GlobSet, path: &Path) -> bool {
 
 fn with_real_paths(entries: &[String]) -> Vec<PathBuf> {
     let home = std::env::home_dir();
-    let mut paths = Vec::new();
+    let (mut paths, mut folders) = (Vec::new(), HashMap::new());
     for entry in entries {
         let path = match entry.strip_prefix("~/") {
             Some(rest) => home.as_ref().map(|home| home.join(rest)),
             None => Some(PathBuf::from(entry)),
         };
         let Some(path) = path.filter(|path| path.is_absolute()) else { continue };
-        paths.extend(entry_and_target(&path));
-        paths.dedup();
+        let Some(entry) = real_entry_among(&path, &mut folders) else { continue };
+        let target = entry.is_symlink().then(|| real_path(&entry).ok()).flatten();
+        paths.extend([entry].into_iter().chain(target));
     }
     paths
+}
+
+/// As [`real_entry`]. Most bars lie in a few folders, which `known` has resolved only once.
+fn real_entry_among(path: &Path, known: &mut HashMap<PathBuf, Option<PathBuf>>) -> Option<PathBuf> {
+    let Some((folder, name)) = path.parent().zip(path.file_name()) else {
+        return real_path(path).ok();
+    };
+    let real = known.entry(folder.into()).or_insert_with(|| real_path(folder).ok());
+    Some(real.as_ref()?.join(name))
 }
 
 /// The path as an entry of its real folder, and where it leads if it is a link.

@@ -69,7 +69,7 @@ impl Files {
     pub fn shown(&self, path: &str) -> String {
         let (base, mark) = match self.side {
             Side::User => (std::env::home_dir(), "~/"),
-            Side::Workspace => (self.cx.scope().labels.remove(WORKSPACE).map(Into::into), ""),
+            Side::Workspace => (self.cx.label(WORKSPACE).map(Into::into), ""),
         };
         let below = base.and_then(|base| Path::new(path).strip_prefix(base).ok());
         below.map_or_else(|| path.into(), |below| format!("{mark}{}", below.display()))

@@ -62,7 +62,7 @@ impl Input {
     }
 
     fn new(cx: &Context, event: &str, mut fields: Value, file: Option<String>) -> Self {
-        let labels = cx.scope().labels;
+        let labels = &cx.scope().labels;
         fields["version"] = VERSION.into();
         fields["hook_event_name"] = event.into();
         fields["session_id"] = json!(labels.get(SESSION));

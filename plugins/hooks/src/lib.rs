@@ -39,6 +39,7 @@ plugin! {
     name: "hooks",
     config: Config,
     uses: [Fs, Secrets, Session, Shell],
+    declarative: true,
     start: start,
 }
 

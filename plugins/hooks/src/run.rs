@@ -55,7 +55,7 @@ impl Hooks {
             // The user's config grants this, not the turn, so it does not start from the turn's scope.
             true => self
                 .root
-                .narrow(&cx.scope().grant(SANDBOX, Sandbox::Off.grant()))?
+                .narrow(&Scope::clone(&cx.scope()).grant(SANDBOX, Sandbox::Off.grant()))?
                 .service::<Shell>(),
             false => cx.service::<Shell>(),
         };

@@ -89,7 +89,7 @@ impl Scripts {
 }
 
 fn key(cx: &Context, path: &str) -> Key {
-    (cx.scope().labels.remove(WORLD), path.into())
+    (cx.label(WORLD), path.into())
 }
 
 fn is_exposed(cx: &Context, path: &str) -> bool {

@@ -139,5 +139,5 @@ async fn notify(cx: &Context, text: &str) {
 }
 
 fn session(cx: &Context) -> String {
-    cx.scope().labels.remove(SESSION).unwrap_or_default()
+    cx.label(SESSION).unwrap_or_default()
 }

@@ -26,7 +26,7 @@ pub struct Address {
 impl Address {
     pub fn of(cx: &Context) -> Result<Self> {
         let scope = cx.scope();
-        Ok(Self { session: scope.session()?.into(), identity: scope.identity })
+        Ok(Self { session: scope.session()?.into(), identity: scope.identity.clone() })
     }
 
     fn scope(&self) -> Scope {

@@ -16,5 +16,6 @@ async fn start(cx: Context, _: Arc<harness_sdk::NoConfig>) -> Result<()> {
 plugin! {
     name: "llm-anthropic",
     needs: [Http],
+    declarative: true,
     start: start,
 }

@@ -18,5 +18,6 @@ async fn start(cx: Context, _: Arc<harness_sdk::NoConfig>) -> Result<()> {
 plugin! {
     name: "llm-responses",
     needs: [Http],
+    declarative: true,
     start: start,
 }

@@ -1,6 +1,7 @@
 //! Warms servers up as files are read, and tells the model of the errors that its edits cause.
 
 use std::collections::BTreeMap;
+use std::sync::Once;
 
 use futures::future::join_all;
 use harness_sdk::prelude::*;
@@ -27,18 +28,24 @@ struct Hooks {
     pool: Arc<Pool>,
     /// By session, and the first kind of server for the language.
     watches: Mutex<BTreeMap<(String, String), Arc<Watch>>>,
+    reporting: Once,
 }
 
 pub fn listen(cx: &Context, pool: &Arc<Pool>) -> Result<()> {
-    let hooks = Arc::new(Hooks { pool: pool.clone(), watches: Mutex::default() });
-    let (calls, steps) = (hooks.clone(), hooks.clone());
-    cx.wrap(INNER, move |cx, call, next| calls.clone().execute(cx, call, next))?;
-    cx.wrap(0, move |cx, step, next| steps.clone().before_step(cx, step, next))?;
-    cx.answer::<TurnStopping, _>(BEFORE_INBOX, move |cx, _| hooks.clone().before_stop(cx))?;
-    Ok(())
+    let (watches, reporting) = (Mutex::default(), Once::new());
+    let hooks = Arc::new(Hooks { pool: pool.clone(), watches, reporting });
+    cx.wrap(INNER, move |cx, call, next| hooks.clone().execute(cx, call, next)).map(drop)
 }
 
 impl Hooks {
+    /// Until something is changed there is nothing to report.
+    fn listen_for_steps(self: &Arc<Self>) -> Result<()> {
+        let (cx, steps, stops) = (&self.pool.cx, self.clone(), self.clone());
+        cx.wrap(0, move |cx, step, next| steps.clone().before_step(cx, step, next))?;
+        cx.answer::<TurnStopping, _>(BEFORE_INBOX, move |cx, _| stops.clone().before_stop(cx))?;
+        Ok(())
+    }
+
     async fn execute(
         self: Arc<Self>,
         cx: Context,
@@ -56,6 +63,8 @@ impl Hooks {
             }
             return Ok(output);
         }
+        // It fails only while the plugin unloads.
+        self.reporting.call_once(|| drop(self.listen_for_steps()));
         let mut edits = Edits::new();
         for path in paths {
             match text::read(&cx, &path).await {
@@ -98,7 +107,7 @@ impl Hooks {
 
     /// A context with the call's scope that is not cancelled with it.
     fn detach(&self, cx: &Context) -> Result<Context> {
-        let mut scope = cx.scope();
+        let mut scope = Scope::clone(&cx.scope());
         scope.labels.remove(PERMITS);
         self.pool.cx.narrow(&scope)
     }
@@ -155,7 +164,7 @@ impl Hooks {
             let all = self.watches.lock();
             let mut news = all.iter().filter(|(_, watch)| watch.has_news()).peekable();
             news.peek()?;
-            let session = cx.scope().labels.remove(SESSION)?;
+            let session = cx.label(SESSION)?;
             Vec::from_iter(news.filter(|(key, _)| key.0 == session).map(|(_, it)| it.clone()))
         };
         let errors = self.report(cx, watches).await?;

@@ -34,6 +34,7 @@ plugin! {
     config: Config,
     needs: [Fs, Shell, Tools],
     uses: [Host, Inbox, Workspace],
+    declarative: true,
     start: start,
 }
 

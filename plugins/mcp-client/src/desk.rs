@@ -83,7 +83,7 @@ impl Desk {
     /// The errand is open until the receiver is dropped.
     pub fn begin(&self, cx: &Context, request: &Request) -> (Arc<Errand>, mpsc::Receiver<Note>) {
         let (notes, receiver) = mpsc::channel(BACKLOG);
-        let session = |_| cx.scope().labels.remove(SESSION).unwrap_or_default();
+        let session = |_| cx.label(SESSION).unwrap_or_default();
         let errand = Arc::new(Errand {
             number: self.count.fetch_add(1, Ordering::Relaxed) + 1,
             method: request.method.clone(),

@@ -20,7 +20,7 @@ impl Target {
         let url = Url::parse(&url)
             .map_err(|cause| Error::config(format!("the `url` of `{name}` is not one: {cause}")))?;
         settings.client_id = settings.client_id.filter(|id| !id.is_empty());
-        let identity = cx.scope().identity;
+        let identity = &cx.scope().identity;
         let mut owner = vec![json!(url.as_str()), json!(settings.client_id)];
         owner.extend([TENANT, USER].map(|key| json!(identity.get(key))));
         if settings.grant != Grant::AuthorizationCode {

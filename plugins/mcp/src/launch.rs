@@ -46,7 +46,7 @@ pub fn schedule(cx: &Context, pool: &Arc<Pool>, servers: Vec<Arc<Server>>) {
         // They still start when a tool is called.
         waiting.clear();
     }
-    waiting.insert(cx.scope().labels.remove(SESSION), servers);
+    waiting.insert(cx.label(SESSION), servers);
 }
 
 fn listen(pool: &Arc<Pool>) -> Result<()> {
@@ -73,7 +73,7 @@ fn launch(cx: &Context, pool: &Pool) {
     if pool.launcher.waiting.lock().is_empty() {
         return;
     }
-    let session = cx.scope().labels.remove(SESSION);
+    let session = cx.label(SESSION);
     let Some(servers) = pool.launcher.waiting.lock().remove(&session) else { return };
     let head_start = pool.cx.sleep(HEAD_START);
     pool.cx.spawn(async move {

@@ -41,24 +41,37 @@ plugin! {
     provides: [Mcp],
     needs: [McpClient],
     uses: [Artifacts, McpAuth, Preparer, Session, Workspace],
+    declarative: true,
     start: start,
 }
 
 async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
-    let pool = Arc::new(Pool::new(cx.clone(), config));
-    cx.contribute::<harness_seams::tools::Sources>(&bind(&pool, tools::sets))?;
-    cx.contribute::<slash::Sources>(&bind(&pool, prompts::commands))?;
-    cx.contribute::<Badges>(&bind(&pool, status::badge))?;
-    cx.contribute::<Known>(&Holder::new(bind(&pool, credentials)))?;
-    let own = pool.clone();
-    cx.contribute::<Openers>(&cx.handler(move |cx, _| {
-        let started = own.of(&cx).map(|servers| servers.iter().for_each(|server| server.start()));
-        std::future::ready(started.map(|()| Reply::new()))
-    }))?;
+    let pool = Pool::new(cx.clone(), config);
+    if !pool.config.servers.is_empty() {
+        offer(&pool)?;
+    }
     command::slash().add(&cx, &pool)?;
     let own = pool.clone();
     cx.diagnose(move |cx| status::doctor(cx, own.clone()))?;
     cx.provide::<Mcp>(pool)
+}
+
+/// Done once there is a server, so that a run without any never loads this library.
+fn offer(pool: &Arc<Pool>) -> Result<()> {
+    let mut is_offered = pool.is_offered.lock();
+    if std::mem::replace(&mut *is_offered, true) {
+        return Ok(());
+    }
+    let (cx, own) = (&pool.cx, pool.clone());
+    cx.contribute::<harness_seams::tools::Sources>(&bind(pool, tools::sets))?;
+    cx.contribute::<slash::Sources>(&bind(pool, prompts::commands))?;
+    cx.contribute::<Badges>(&bind(pool, status::badge))?;
+    cx.contribute::<Known>(&Holder::new(bind(pool, credentials)))?;
+    let open = cx.handler(move |cx, _| {
+        let started = own.of(&cx).map(|servers| servers.iter().for_each(|server| server.start()));
+        std::future::ready(started.map(|()| Reply::new()))
+    });
+    cx.contribute::<Openers>(&open).map(drop)
 }
 
 async fn credentials(cx: Context, pool: Arc<Pool>) -> Result<Vec<Secret>> {

@@ -1,6 +1,7 @@
 //! Which servers a scope has.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Weak;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -21,6 +22,8 @@ pub struct Pool {
     pub cx: Context,
     pub config: Arc<Config>,
     pub launcher: Launcher,
+    pub is_offered: Mutex<bool>,
+    itself: Weak<Self>,
     /// By [`sharing`].
     configured: Mutex<HashMap<String, Arc<Server>>>,
     /// By [`session`].
@@ -28,9 +31,12 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub fn new(cx: Context, config: Arc<Config>) -> Self {
-        let (launcher, configured, attached) = Default::default();
-        Self { cx, config, launcher, configured, attached }
+    pub fn new(cx: Context, config: Arc<Config>) -> Arc<Self> {
+        let (launcher, is_offered, configured, attached) = Default::default();
+        Arc::new_cyclic(|itself| {
+            let itself = itself.clone();
+            Self { cx, config, launcher, is_offered, itself, configured, attached }
+        })
     }
 
     /// The servers of this call's scope, by name. It starts none.
@@ -88,6 +94,9 @@ impl McpProvider for Pool {
     async fn attach(&self, cx: Context, attached: Attached) -> Result<()> {
         let scope = cx.scope();
         scope.session()?;
+        if let Some(pool) = self.itself.upgrade().filter(|_| !attached.servers.is_empty()) {
+            crate::offer(&pool)?;
+        }
         {
             let mut sessions = self.attached.lock();
             let mut old = sessions.get(&session(&scope)).cloned().unwrap_or_default();

@@ -47,7 +47,7 @@ impl Notes {
     /// Each note under its name. With no notes, this is one call.
     async fn read(&self, cx: &Context) -> (String, Report) {
         let (mut text, mut report) = (String::new(), Report::default());
-        let Some(folder) = cx.scope().labels.remove(DATA) else { return (text, report) };
+        let Some(folder) = cx.label(DATA) else { return (text, report) };
         // So that no link leads out of the folder. A scope that lacks it has no notes.
         let Ok(cx) = cx.narrow(&Scope::default().grant(READABLE, [&folder])) else {
             return (text, report);

@@ -30,6 +30,7 @@ plugin! {
     name: "output-schema",
     config: Config,
     uses: [Session],
+    declarative: true,
     start: start,
 }
 

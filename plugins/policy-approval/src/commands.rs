@@ -87,7 +87,7 @@ async fn call(cx: &Context, kind: &str, subject: &str) -> Result<ToolUse> {
                 .remedy("write command, unsandboxed, read, write, delete or url"));
         }
     };
-    if claim.beyond && !harness_seams::scope::ScopeExt::is_askable(&cx.scope(), &claim) {
+    if claim.beyond && !harness_seams::scope::ScopeExt::is_askable(&*cx.scope(), &claim) {
         return Err(Error::new(code::DENIED, "nobody may allow that in this sandbox mode"));
     }
     Ok(ToolUse::new("", name, json!({})).effect(effect).claims([claim]))

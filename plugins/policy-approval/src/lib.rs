@@ -133,5 +133,6 @@ plugin! {
     config: Config,
     provides: [Rules],
     uses: [Fs, Session, Shell, Workspace],
+    declarative: true,
     start: start,
 }

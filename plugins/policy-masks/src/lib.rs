@@ -16,6 +16,7 @@ const PRIORITY: i32 = -2000;
 plugin! {
     name: "policy-masks",
     config: Config,
+    declarative: true,
     start: start,
 }
 

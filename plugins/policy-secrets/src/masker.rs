@@ -51,7 +51,7 @@ impl Masker {
     }
 
     pub async fn pass(self: &Arc<Self>, cx: &Context) -> Result<Pass> {
-        let (own, mut scope) = (known(cx).await?, cx.scope());
+        let (own, mut scope) = (known(cx).await?, Scope::clone(&cx.scope()));
         let memory = self.memory(scope.labels.remove(SESSION).unwrap_or_default());
         own.iter().for_each(|value| memory.lock().values.add(value.expose()));
         Ok(Pass { masker: self.clone(), memory, anchors: Anchors::of(&scope), own })

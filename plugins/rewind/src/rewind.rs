@@ -134,5 +134,5 @@ impl<'a> Rewind<'a> {
 }
 
 fn world(cx: &Context) -> Option<String> {
-    cx.scope().labels.remove(WORLD)
+    cx.label(WORLD)
 }

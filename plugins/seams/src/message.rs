@@ -8,6 +8,9 @@ const USUAL_MEDIA_TOKENS: u64 = 1600;
 
 /// Four ASCII characters are a token, as are two of another alphabet, and one CJK character.
 pub fn estimate_tokens(text: &str) -> u64 {
+    if text.is_ascii() {
+        return (text.len() as u64).div_ceil(4);
+    }
     let quarters = |byte: u8| match byte {
         0x00..=0x7f => 1,
         0x80..=0xbf => 0,

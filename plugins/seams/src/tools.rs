@@ -219,6 +219,18 @@ record! {
         parameters: Value,
     }
 
+    /// A tool is hidden while nothing provides this service, or while this list is empty.
+    #[derive(Clone, PartialEq)]
+    pub struct Want {
+        /// Why it is hidden then.
+        reason: String,
+    } optional {
+        /// The service's name.
+        service: String,
+        /// The list's name.
+        list: String,
+    }
+
     /// A registered tool.
     #[derive(Clone)]
     pub struct ToolEntry {
@@ -235,6 +247,8 @@ record! {
         claims: Option<Handler<ToolUse, Vec<Claim>>>,
         /// Tools without which it is of no use. It is hidden whenever one of them is.
         requires: Vec<String>,
+        /// What else it is of no use without. The registry looks, so the plugin need not load.
+        wants: Vec<Want>,
         /// Asked for each snapshot: answers with the reason to hide it, or with `None`.
         hide: Option<Handler<(), Option<String>>>,
         /// How many seconds a call may run, in place of the registry's limit. 0 means no limit.

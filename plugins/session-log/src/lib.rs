@@ -110,7 +110,7 @@ impl SessionProvider for Sessions {
         for line in &lines {
             cx.emit::<Appended>(&line.json).await?;
         }
-        if request.sync {
+        if request.sync && !log.is_synced() {
             cx.blocking(move || log.sync()).await?;
         }
         Ok(seq)

@@ -38,6 +38,8 @@ struct State {
     subscribers: Option<broadcast::Sender<Line>>,
     /// The file is new, and its folder has not been synced.
     is_new: bool,
+    /// How many of its bytes are known to be on disk.
+    synced: u64,
 }
 
 enum Storage {
@@ -71,7 +73,8 @@ impl Log {
     fn new(Found { id, path }: Found, storage: Storage, projection: Projection) -> Self {
         let is_new = matches!(storage, Storage::Unborn | Storage::Deferred);
         let kept = matches!(storage, Storage::Memory | Storage::Deferred).then(Vec::new);
-        let state = State { storage, projection, preface: None, kept, subscribers: None, is_new };
+        let (preface, subscribers, synced) = Default::default();
+        let state = State { storage, projection, preface, kept, subscribers, is_new, synced };
         Self { id, path, writer: uuid::Uuid::new_v4().to_string(), state: Mutex::new(state) }
     }
 
@@ -167,10 +170,17 @@ impl Log {
         Ok(())
     }
 
+    pub fn is_synced(&self) -> bool {
+        let state = self.state.lock();
+        matches!(state.storage, Storage::File(_, length) if length == state.synced)
+    }
+
     /// Blocks until all that was appended is on disk.
     pub fn sync(&self) -> Result<()> {
-        let (file, is_new) = match &*self.state.lock() {
-            State { storage: Storage::File(file, _), is_new, .. } => (file.clone(), *is_new),
+        let (file, length, is_new) = match &*self.state.lock() {
+            State { storage: Storage::File(file, length), is_new, .. } => {
+                (file.clone(), *length, *is_new)
+            }
             State { storage: Storage::Closed(why), .. } => return Err(why.clone()),
             _ => return Ok(()),
         };
@@ -179,7 +189,7 @@ impl Log {
             .sync_data()
             .and_then(|()| folder.map_or(Ok(()), |folder| File::open(folder)?.sync_all()));
         let mut state = self.state.lock();
-        state.is_new = false;
+        (state.is_new, state.synced) = (false, state.synced.max(length));
         // After a failed sync the system may have dropped the pages, and a later one would lie.
         synced
             .map_err(|error| self.unwritable(&error))

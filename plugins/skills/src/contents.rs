@@ -137,7 +137,7 @@ async fn copy(
         return Err(Error::failed(format!("it has over {MOST_FILES} files or {megabytes} MiB")));
     }
     let read_only = || Error::failed("nothing may be written");
-    let data = cx.scope().labels.remove(DATA).ok_or_else(read_only)?;
+    let data = cx.label(DATA).ok_or_else(read_only)?;
     // So that no link in the old copy leads a write out of the agent's folder.
     let cx = cx.narrow(&Scope::default().grant(WRITABLE, [&data])).map_err(|_| read_only())?;
     let (fs, target) = (&cx.service::<Fs>(), &format!("{data}/skills/{name}"));

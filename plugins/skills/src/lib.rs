@@ -111,7 +111,7 @@ impl Shelf {
 }
 
 fn key(cx: &Context) -> Key {
-    let mut labels = cx.scope().labels;
+    let mut labels = cx.scope().labels.clone();
     [SESSION, WORLD, WORKSPACE].map(|key| labels.remove(key))
 }
 

@@ -52,5 +52,6 @@ async fn start(cx: Context, _: Arc<NoConfig>) -> Result<()> {
 plugin! {
     name: "slash-model",
     uses: [Accounts, Llm, Session],
+    declarative: true,
     start: start,
 }

@@ -31,6 +31,7 @@ fn afresh() -> Reply {
 plugin! {
     name: "slash-session",
     uses: [Host, Llm, Prompt, Session, Tools],
+    declarative: true,
     adds: [
         Slash::new("help", "List the commands", inventory::help).anytime(),
         Slash::new("tools", "List the agent's tools, and which ones ask first", inventory::tools)

@@ -3,7 +3,7 @@
 mod order;
 
 use harness_sdk::prelude::*;
-use harness_seams::questions::{Answer, Choice, Question, is_attended};
+use harness_seams::questions::{Answer, Answerers, Choice, Question};
 use harness_seams::session::Session;
 use harness_seams::tools::{Call, Output, Tool, Tools};
 
@@ -14,9 +14,14 @@ const MAX_QUESTION_CHARACTERS: usize = 4000;
 plugin! {
     name: "tool-ask",
     needs: [Session, Tools],
-    adds: [Tool::new("ask_user", ask).read_only().subject("question").timeout_s(0).hide(
-        async |cx: Context, _| Ok((!is_attended(&cx).await?).then(|| "nobody is there to answer".into()))
-    )],
+    declarative: true,
+    adds: [
+        Tool::new("ask_user", ask)
+            .read_only()
+            .subject("question")
+            .timeout_s(0)
+            .wants_item::<Answerers>("nobody is there to answer"),
+    ],
 }
 
 /// Ask the user and wait. Only for what you can't find out or sensibly decide yourself.

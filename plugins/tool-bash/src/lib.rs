@@ -149,7 +149,7 @@ impl Args {
 
 /// `script`, with the variables that every command gets.
 fn command(cx: &Context, script: &str) -> Run {
-    let data = cx.scope().labels.remove(DATA).map(|folder| (DATA_VARIABLE.to_owned(), folder));
+    let data = cx.label(DATA).map(|folder| (DATA_VARIABLE.to_owned(), folder));
     Run::new(script).env(BTreeMap::from_iter(data))
 }
 

@@ -12,6 +12,7 @@ plugin! {
     name: "tool-basics",
     needs: [Tools],
     uses: [Shell],
+    declarative: true,
     adds: [
         Tool::new("current_time", current_time).read_only(),
         Tool::new("system_info", system_info).read_only(),
@@ -37,7 +38,7 @@ struct SystemInfo {}
 
 async fn system_info(call: Call, _: SystemInfo) -> Result<String> {
     let info = match call.service::<Shell>().info(()).await {
-        Err(error) if error.is(code::UNAVAILABLE) => match call.scope().labels.remove(WORLD) {
+        Err(error) if error.is(code::UNAVAILABLE) => match call.label(WORLD) {
             // This machine's facts would mislead.
             Some(world) => Info::new(world, "", "", ""),
             None => without_a_shell(),

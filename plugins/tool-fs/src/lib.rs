@@ -26,6 +26,7 @@ plugin! {
     config: Config,
     needs: [Fs, Tools],
     uses: [Artifacts, Preparer, Secrets, Session],
+    declarative: true,
     start: start,
 }
 

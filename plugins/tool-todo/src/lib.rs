@@ -14,6 +14,7 @@ const MAX_CHARACTERS: usize = 300;
 plugin! {
     name: "tool-todo",
     needs: [Session, Tools],
+    declarative: true,
     adds: [
         Tool::new("todo", replace).read_only(),
         Slash::new("todos", "Show the agent's todo list", show).anytime(),

@@ -65,6 +65,7 @@ plugin! {
     config: Config,
     needs: [Http, Tools],
     uses: [Preparer, WebSearch],
+    declarative: true,
     start: start,
 }
 
@@ -78,5 +79,5 @@ async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
     let fetch = Tool::new("web_fetch", fetch::run).subject("url").claims(fetch::claims);
     let search = Tool::new("web_search", search::run).subject("query").hide(search::hide);
     fetch.read_only().add(&cx, &web)?;
-    search.read_only().add(&cx, &web)
+    search.read_only().wants_service::<WebSearch>(search::NO_ENGINE).add(&cx, &web)
 }

@@ -10,7 +10,7 @@ use crate::{Call, Web};
 const USUAL_HITS: usize = 8;
 const MAX_HITS: usize = 20;
 const MAX_QUERY_CHARS: usize = 1000;
-const NO_ENGINE: &str = "no search engine is set up: under `[plugins.web-search]`, write \
+pub(crate) const NO_ENGINE: &str = "no search engine is set up: under `[plugins.web-search]`, write \
     `use = \"search-searxng\"` with `config.url`, or `use = \"search-brave\"` with `config.api_key`";
 
 /// Search the web.
@@ -23,7 +23,6 @@ pub(crate) struct Args {
 
 pub(crate) async fn hide(cx: Context, _: Arc<Web>) -> Result<Option<String>> {
     Ok(cx.service::<WebSearch>().engine(()).await.err().map(|error| match &error.remedy {
-        _ if error.is(code::UNAVAILABLE) => NO_ENGINE.into(),
         Some(remedy) => format!("{}: {remedy}", error.message),
         None => error.message.clone(),
     }))

@@ -3,7 +3,8 @@
 use futures::future::{join, join_all};
 use harness_sdk::Listed;
 use harness_sdk::prelude::*;
-use harness_seams::tools::{Catalog, Filters, Offered, ToolEntry};
+use harness_sdk::protocol::target;
+use harness_seams::tools::{Catalog, Filters, Offered, ToolEntry, Want};
 
 use crate::config::Config;
 use crate::deferred::{self, Placement};
@@ -60,9 +61,24 @@ pub async fn read(cx: &Context, config: &Config, sourced: &Sourced) -> Result<Ve
     for each in tools.iter_mut().filter(|each| !each.tool.is_granted(&scope)) {
         each.hidden.get_or_insert_with(|| "this scope is not granted it".into());
     }
+    for each in &mut tools {
+        for want in &each.tool.wants {
+            if each.hidden.is_none() && !is_met(cx, want).await? {
+                each.hidden = Some(want.reason.clone());
+            }
+        }
+    }
     ask_predicates(cx, config, &mut tools).await?;
     requires::propagate(&mut tools);
     Ok(tools)
+}
+
+async fn is_met(cx: &Context, Want { service, list, .. }: &Want) -> Result<bool> {
+    if !list.is_empty() {
+        let mut items: Stream<Value> = cx.call(target::LIST, list, &()).await?;
+        return Ok(items.try_next().await?.is_some());
+    }
+    cx.is_provided(service).await
 }
 
 /// All at once, so that those which hang cost one time limit between them.

@@ -74,7 +74,7 @@ impl Deadlines {
 }
 
 fn key(cx: &Context, call: &ToolUse) -> Key {
-    (cx.scope().labels.remove(SESSION), call.id.clone())
+    (cx.label(SESSION), call.id.clone())
 }
 
 impl Drop for Pause {

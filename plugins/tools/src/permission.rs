@@ -36,8 +36,8 @@ pub struct Checks {
 }
 
 impl Checks {
-    pub fn new(cx: Context, scope: Scope, config: Arc<Config>) -> Self {
-        Self { cx, scope: Arc::new(scope), config, awaited: Arc::default() }
+    pub fn new(cx: Context, scope: Arc<Scope>, config: Arc<Config>) -> Self {
+        Self { cx, scope, config, awaited: Arc::default() }
     }
 
     /// For a call that has yet to run. The tool's own word that the call is wrong keeps its code.

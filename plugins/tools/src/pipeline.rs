@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use futures::future::{OptionFuture, join};
 use harness_sdk::prelude::*;
 use harness_seams::approval::{LINEAGE, lineage};
 use harness_seams::message::ToolCall;
@@ -29,7 +30,7 @@ impl Pipeline {
         Ok(bounded(output, self.config.max_result_bytes))
     }
 
-    async fn check_and_run(&self, cx: &Context, scope: Scope, call: ToolCall) -> Output {
+    async fn check_and_run(&self, cx: &Context, scope: Arc<Scope>, call: ToolCall) -> Output {
         let invalid = |explanation| Output::new(explanation).status(Status::Invalid);
         let (registered, call) = match self.roster.find(call) {
             Ok(found) => found,
@@ -57,7 +58,9 @@ impl Pipeline {
         };
         let lineage = lineage(&scope);
         let checks = Checks::new(cx.clone(), scope, self.config.clone());
-        let cleared = match checks.clear(call, tool).await {
+        // The disk works meanwhile. `announce` waits for whatever is logged later, and reports a failure.
+        let syncing = OptionFuture::from((call.effect != Effect::Read).then(|| sync(cx)));
+        let cleared = match join(syncing, checks.clear(call, tool)).await.1 {
             Ok(cleared) => cleared,
             Err(_) if cx.is_cancelled() => return never_ran(),
             Err(error) if error.is(code::DENIED) => return refusal(&error),
@@ -91,9 +94,13 @@ async fn announce(cx: &Context, Cleared { call, ticket }: &Cleared) -> Result<()
         ticket.execute.call(cx, &()).await.map_err(unlogged)?;
     }
     if call.effect != Effect::Read {
-        cx.service::<Session>().append(Append::new([]).sync(true)).await.map_err(unlogged)?;
+        sync(cx).await.map_err(unlogged)?;
     }
     Ok(())
+}
+
+async fn sync(cx: &Context) -> Result<()> {
+    cx.service::<Session>().append(Append::new([]).sync(true)).await.map(drop)
 }
 
 async fn inspect(cx: &Context, call: &ToolUse, ran: Result<Output>) -> Output {

@@ -3,7 +3,7 @@
 use harness_sdk::prelude::*;
 use harness_seams::claim::Claim;
 use harness_seams::scope::TOOLS;
-use harness_seams::tools::{Deferral, Offered, Output, ToolEntry, ToolUse};
+use harness_seams::tools::{Deferral, Offered, Output, ToolEntry, ToolUse, Want};
 
 use crate::described::Described;
 
@@ -24,6 +24,7 @@ pub struct Tool {
     /// What was changed to make it legal.
     pub notes: Vec<String>,
     pub requires: Vec<String>,
+    pub wants: Vec<Want>,
     pub claims: Option<Handler<ToolUse, Vec<Claim>>>,
     pub hide: Option<Handler<(), Option<String>>>,
     pub preview: Option<Handler<ToolUse, String>>,
@@ -60,6 +61,7 @@ impl Tool {
             withheld: None,
             notes: Vec::new(),
             requires: Vec::new(),
+            wants: Vec::new(),
             claims: None,
             hide: None,
             preview: None,
@@ -73,7 +75,19 @@ impl Tool {
         let described = Described::native(spec.name, spec.description, spec.parameters);
         let tool =
             Self::new(namespace.into(), offered.always_asks(entry.always_asks), described.into());
-        (Self { deferral, timeout_s, requires, claims, hide, preview, ..tool }, entry.run)
+        (
+            Self {
+                deferral,
+                timeout_s,
+                requires,
+                wants: entry.wants,
+                claims,
+                hide,
+                preview,
+                ..tool
+            },
+            entry.run,
+        )
     }
 
     pub fn name(&self) -> &str {

@@ -140,7 +140,7 @@ impl Conversation {
         let (outlet, wishes) = folder.admit(seat.id());
         Ok(Self {
             cx: seat.enter(&cx)?,
-            transcript: Transcript::new(outlet.clone(), cx.scope()),
+            transcript: Transcript::new(outlet.clone(), Scope::clone(&cx.scope())),
             folder,
             seat,
             generation: shift.generation,

@@ -112,7 +112,7 @@ impl Driver {
     }
 
     pub fn scope(&self) -> Scope {
-        self.cx.scope()
+        Scope::clone(&self.cx.scope())
     }
 
     pub async fn run(mut self) -> Result<()> {

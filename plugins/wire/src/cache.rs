@@ -3,8 +3,7 @@
 //! There are two generations. What is used joins the young one; when that is full, it becomes
 //! the old one, and whatever went unused for a whole generation is dropped.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use harness_sdk::BlobId;
 use harness_sdk::prelude::*;
 use parking_lot::{Mutex, MutexGuard};

@@ -34,7 +34,7 @@ pub async fn agreed(cx: &Context) -> Result<String> {
 
 /// Refuses a scope whose paths were meant for another machine, as after a reload.
 pub async fn admit(cx: &Context) -> Result<()> {
-    let (world, labels) = (agreed(cx).await?, cx.scope().labels);
+    let (world, labels) = (agreed(cx).await?, &cx.scope().labels);
     let meant = labels.get(WORLD).map_or(LOCAL, String::as_str);
     if meant != world && labels.contains_key(WORKSPACE) {
         let cause = format!("this turn's workspace is on `{meant}`, but `fs` acts on `{world}`");

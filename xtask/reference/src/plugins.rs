@@ -97,6 +97,10 @@ impl Plugin {
         line("Adds to", lists.collect::<Result<_>>()?);
         let notes = [
             (facts["lazy"] == true, "- Lazy: it loads when it is first called"),
+            (
+                facts["declarative"] == true,
+                "- Declarative: after one start, it loads when it is called",
+            ),
             (facts["exclusive"] == true, "- Exclusive: it stops before its replacement starts"),
             (facts["registered"].is_null(), "- It needs config, or another row, to start"),
         ];

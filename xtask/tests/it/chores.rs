@@ -83,8 +83,11 @@ fn install_replaces_a_running_copy_and_removes_only_its_own() {
 #[test]
 fn dist_prints_the_path_of_its_archive() {
     let toy = Toy::new();
-    succeed(&mut toy.xtask(&["dist", "--all"]));
-    let archive = succeed(&mut toy.xtask(&["dist"])).stdout;
+    let dist = |args| succeed(toy.xtask(args).env_remove("CARGO_PROFILE_RELEASE_LTO"));
+    assert!(dist(&["dist", "--all"]).stderr.contains("Linking harness_one"));
+    let again = dist(&["dist"]);
+    assert!(!again.stderr.contains("Linking"), "{}", again.stderr);
+    let archive = again.stdout;
     succeed(command("tar").current_dir(&toy.root).args(["-xzf", archive.trim_end()]));
     let unpacked = toy.root.join(format!("harness-1.2.3-{ARCH}-{OS}"));
     assert_eq!(names_in(&unpacked), ["LICENSE", "README.md", "bin", "lib"]);
@@ -101,6 +104,7 @@ fn a_mistake_is_explained() {
     };
     check(2, &["instal"], "there is no command `instal`");
     check(2, &["dist", "--real"], "`dist` does not take `--real`");
+    check(2, &["bench", "step"], "kernel, steps, search");
     check(2, &["install", "--prefix"], "`--prefix` needs a folder");
     check(2, &["install", "--prefix", "--all"], "`--prefix` needs a folder");
     check(1, &["install", "--prefix", "../LICENSE"], "choose a folder that you can write");

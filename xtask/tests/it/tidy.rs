@@ -199,7 +199,7 @@ fn each_broken_rule_is_caught() {
     toy.append("kernel/core/src/deep/down.rs", "struct LLMRouter;\nfn runTools()\nSESSION_ID");
     toy.package("plugins/odd", "harness-strange", "");
     toy.append("plugins/odd/src/lib.rs", "plugin! {}");
-    toy.append("Cargo.toml", "[profile.release]\npanic = 'abort'\n");
+    toy.append("Cargo.toml", "[profile.dev]\npanic = 'abort'\n");
     let mut faults = faults(&toy.root);
     faults.sort();
     let expected = [

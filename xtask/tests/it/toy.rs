@@ -64,6 +64,7 @@ impl Toy {
         let toy = Self { root: folder.path().canonicalize().unwrap(), _folder: folder };
         let members = r#"members = ["kernel/*", "kernel/testkit/fixtures/*", "plugins/*"]"#;
         toy.append("Cargo.toml", &format!("[workspace]\nresolver = \"3\"\n{members}\n"));
+        toy.append("Cargo.toml", "[profile.release]\nlto = \"thin\"\n");
         toy.append("LICENSE", "");
         toy.append("README.md", "");
         toy.package("kernel/cli", "harness", LAUNCHER);

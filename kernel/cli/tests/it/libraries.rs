@@ -116,21 +116,6 @@ fn writing_over_a_loaded_library_does_not_harm_the_run() {
     assert_eq!(typed, "1 true");
 }
 
-#[cfg(target_os = "linux")]
-#[test]
-fn a_lazy_plugin_is_loaded_at_its_first_use() {
-    let project = Project::new();
-    project.write("a.txt", "a");
-    project.call_tools([]);
-    let server =
-        ModelServer::start([Reply::call("read_file", json!({ "path": "a.txt" })), Reply::hang()]);
-    let mut run = project.harness(&server).arg("go").start();
-    server.wait_for(2);
-    let loaded = fs::read_to_string(format!("/proc/{}/maps", run.child().id())).unwrap();
-    assert_has(&loaded, &["libharness_fs_local.so", "libharness_tool_bash.so"]);
-    assert!(!loaded.contains("libharness_media.so"));
-}
-
 #[test]
 fn plugins_list_shows_every_state() {
     let project = Project::new();

@@ -26,6 +26,8 @@ mod inspect;
 mod jobs;
 mod libraries;
 #[cfg(target_os = "linux")]
+mod loading;
+#[cfg(target_os = "linux")]
 mod lsp;
 mod manual;
 mod mcp;

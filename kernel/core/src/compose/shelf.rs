@@ -24,8 +24,8 @@ pub struct Stock {
 
 /// The profiles and bundles that can be named. Each is read once.
 pub struct Shelf {
-    stock: Stock,
-    folder: PathBuf,
+    pub(crate) stock: Stock,
+    pub(crate) folder: PathBuf,
     read: Mutex<HashMap<(&'static str, PathBuf), Arc<Document>>>,
 }
 

@@ -118,7 +118,7 @@ impl Program {
             let started = supervise::start(plan, spare.lock().take(), host, context, setup);
             FfiFuture::new(started.map(Error::to_reply))
         });
-        Ok(Loaded { manifest, open: Arc::new(move || Ok(plugin.clone())) })
+        Ok(Loaded { manifest: manifest.into(), open: Arc::new(move || Ok(plugin.clone())) })
     }
 }
 

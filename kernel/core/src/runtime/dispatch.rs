@@ -28,6 +28,9 @@ pub fn call(
     method: &str,
     request: Envelope,
 ) -> FfiFuture<Reply> {
+    if target == target::PROVIDED {
+        return now(Envelope::new(core.registry.read().provides(method).to_string()));
+    }
     let found = match look_up(core, target, method) {
         Lookup::Found(found) => found,
         Lookup::NotYet(obstacle) => {
@@ -180,7 +183,13 @@ fn emit(found: Found, context: &CallContext, event: &Envelope) -> Result<Envelop
 }
 
 fn list(core: &Arc<Core>, found: &Found, context: &CallContext) -> Result<Envelope> {
-    let scope: Scope = serde_json::from_slice(context.scope().bytes())?;
+    let is_filtered = |(entry, _): &(Arc<Registered>, Busy)| {
+        matches!(entry.what, What::Contribution { filter: Some(_), .. })
+    };
+    let scope = match found.iter().any(is_filtered) {
+        true => serde_json::from_slice(context.scope().bytes())?,
+        false => Scope::default(),
+    };
     let mut items = Vec::new();
     for (entry, _) in found {
         if let What::Contribution { filter, listed } = &entry.what

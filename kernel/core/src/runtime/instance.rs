@@ -1,8 +1,10 @@
 //! One started plugin: the calls into it, and the undoing of what it registered.
 
 use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Poll, ready};
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt};
@@ -15,6 +17,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::registered::{Registered, What};
+use super::relay::Relay;
 use super::{Row, root_context};
 
 /// How long a cancelled call may go on. Each level of nesting gets one step less, so that a
@@ -100,13 +103,19 @@ impl Instance {
         let (this, context) = (self.clone(), context.deeper(1));
         let running = (!self.is_killed()).then(|| handler.call(context.clone(), method, request));
         async move {
-            let Some(running) = running else { return this.unloaded() };
-            tokio::select! {
-                biased;
-                reply = running => reply.map(|reply| this.track_streams(reply, &busy)),
-                () = this.killed.cancelled() => this.unloaded(),
-                () = this.grace_expired(&context) => Error::to_reply(Err(Error::cancelled())),
-            }
+            let Some(mut running) = running else { return this.unloaded() };
+            let mut cut_short = pin!(async {
+                tokio::select! {
+                    biased;
+                    () = this.killed.cancelled() => this.unloaded(),
+                    () = this.grace_expired(&context) => Error::to_reply(Err(Error::cancelled())),
+                }
+            });
+            let mut relay = Relay::default();
+            let reply = poll_fn(|task| {
+                relay.poll(task, |it| running.poll_unpin(it), |it| cut_short.poll_unpin(it))
+            });
+            reply.await.map(|reply| this.track_streams(reply, &busy))
         }
     }
 
@@ -134,18 +143,21 @@ impl Instance {
     fn track(self: &Arc<Self>, stream: Stream, busy: &Busy) -> Stream {
         let this = self.clone();
         let mut killed = Box::pin(self.killed.clone().cancelled_owned());
-        let mut open = Some((stream, busy.clone()));
+        let (mut open, mut relay) = (Some((stream, busy.clone())), Relay::default());
         Stream::new(futures::stream::poll_fn(move |task| {
             let Some((stream, _)) = &mut open else { return Poll::Ready(None) };
-            let polled =
-                if this.is_killed() { Poll::Pending } else { stream.poll_next_unpin(task) };
-            let last = match polled {
-                Poll::Ready(None) => None,
-                Poll::Pending if killed.poll_unpin(task).is_ready() => Some(this.unloaded()),
-                other => return other,
+            let item = match this.is_killed() {
+                true => Err(()),
+                false => ready!(relay.poll(
+                    task,
+                    |it| stream.poll_next_unpin(it).map(Ok),
+                    |it| killed.poll_unpin(it).map(Err),
+                )),
             };
-            open = None;
-            Poll::Ready(last)
+            if !matches!(item, Ok(Some(_))) {
+                open = None;
+            }
+            Poll::Ready(item.unwrap_or_else(|()| Some(this.unloaded())))
         }))
     }
 

@@ -27,6 +27,13 @@ pub struct Registry {
 }
 
 impl Registry {
+    /// Also if the provider is dormant, or is being swapped.
+    pub fn provides(&self, service: &str) -> bool {
+        self.services.get(service).is_some_and(|entries| !entries.is_empty())
+            || self.dormant.contains_key(service)
+            || self.paused.contains_key(service)
+    }
+
     pub fn insert(&mut self, entry: &Arc<Registered>) {
         let table = match entry.what {
             What::Service(_) => {

@@ -7,7 +7,7 @@ use harness_sdk::protocol::Manifest;
 use harness_sdk::{Error, Result};
 use serde_json::Value;
 
-use crate::load::Loaded;
+use crate::load::{Loaded, Open};
 
 /// One thing for the [`Kernel`](crate::Kernel) to run.
 #[derive(Clone)]
@@ -21,8 +21,8 @@ pub struct Row {
     /// Where it was declared, for errors.
     pub origin: Option<String>,
     /// What its plugin says of itself.
-    pub manifest: Manifest,
-    pub(crate) open: Arc<dyn Fn() -> Result<Plugin> + Send + Sync>,
+    pub manifest: Arc<Manifest>,
+    pub(crate) open: Open,
 }
 
 impl Row {

@@ -22,16 +22,16 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    /// `shelf` is the folder of [`Shelf::new`]. Relative paths are taken from the process's present
-    /// folder, and go on meaning the same if that changes.
-    pub fn new(stock: Stock, shelf: &Path, mut layers: Layers, loader: Loader) -> Self {
+    /// Relative paths are taken from the process's present folder, and go on meaning the same if
+    /// that changes.
+    pub fn new(shelf: &Shelf, mut layers: Layers, loader: Loader) -> Self {
         let anchored = |path: &Path| absolute(path).unwrap_or_else(|_| path.into());
         if Shelf::is_path(&layers.profile) {
             layers.profile = anchored(layers.profile.as_ref()).display().to_string();
         }
         layers.files.iter_mut().for_each(|file| *file = anchored(file));
-        let shelf = anchored(shelf);
-        let chain = Shelf::new(stock, &shelf).files(&layers.profile);
+        let chain = shelf.files(&layers.profile).iter().map(|file| anchored(file)).collect();
+        let (stock, shelf) = (shelf.stock, anchored(&shelf.folder));
         Self { stock, shelf, chain, layers, loader, program: None, trust: None }
     }
 

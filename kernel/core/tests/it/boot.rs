@@ -71,7 +71,7 @@ async fn a_boot_that_cannot_work_says_why_and_starts_nothing() {
 #[tokio::test]
 async fn another_version_of_a_service_does_not_satisfy_a_need() {
     let mut user = row("user", plugin("user").needs::<Alpha>());
-    user.manifest.needs[0].version = 2;
+    std::sync::Arc::make_mut(&mut user.manifest).needs[0].version = 2;
     let error = kernel().await.boot(vec![user, row("old", alpha("old"))]).await.unwrap_err();
     assert_eq!(
         error.message,

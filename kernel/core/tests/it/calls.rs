@@ -147,7 +147,7 @@ async fn the_scope_reaches_nested_calls_and_can_only_narrow() {
     assert_eq!(cx.service::<Alpha>().ask("outer".into()).await.unwrap(), "ada");
 
     let narrower = scope().grant("paths", ["/w/sub"]).limit("money", 1.0).label("place", "b");
-    assert_eq!(cx.narrow(&narrower).unwrap().scope(), narrower.identity("user", "ada"));
+    assert_eq!(*cx.narrow(&narrower).unwrap().scope(), narrower.identity("user", "ada"));
     let wider = ["/", "/w2", "/w/../y"].map(|path| scope().grant("paths", [path]));
     for change in
         wider.into_iter().chain([scope().identity("user", "bob"), scope().limit("money", 3.0)])

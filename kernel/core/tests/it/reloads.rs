@@ -45,7 +45,7 @@ impl Rig {
         let layers = Layers { profile: profile.display().to_string(), ..Layers::default() };
         let composition = Composition::new(&Shelf::new(Stock::default(), path), &layers).unwrap();
         let assembly = Assembly::new(composition, &loader);
-        let recipe = Recipe::new(Stock::default(), path, layers, loader);
+        let recipe = Recipe::new(&Shelf::new(Stock::default(), path), layers, loader);
         let host = Supervisor::new(recipe, &assembly, folders).await.unwrap();
         Self { host, profile, _folder: folder }
     }

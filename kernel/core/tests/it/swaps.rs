@@ -99,7 +99,7 @@ fn row(loader: &Loader, library: &Path, round: u64) -> Row {
     let source =
         if round % 3 == 1 { Source::Linked(&PLUGIN) } else { Source::Library(library.into()) };
     let mut row = Row::of("churn", loader.load(&source).unwrap());
-    row.manifest.exclusive = round % 5 < 2;
+    std::sync::Arc::make_mut(&mut row.manifest).exclusive = round % 5 < 2;
     row
 }
 

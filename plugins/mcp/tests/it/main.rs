@@ -51,8 +51,8 @@ impl McpClientProvider for Client {
 }
 
 async fn answer(cx: Context, command: String, request: Request) -> Result<Value> {
-    while request.method == "tools/call" {
-        let progress = json!({"progress": 1, "total": 4, "message": "so\x1b far"});
+    let progress = json!({"progress": 1, "total": 4, "message": "so\x1b far"});
+    for progress in std::iter::repeat(progress).take_while(|_| request.method == "tools/call") {
         request.progress.as_ref().unwrap().call(&cx, &progress).await?;
         cx.sleep(std::time::Duration::from_millis(5)).await;
     }

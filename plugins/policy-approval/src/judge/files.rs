@@ -18,7 +18,7 @@ const MAX_FOLDERS: usize = 16;
 
 pub struct Files {
     fs: Fs,
-    pub scope: Scope,
+    pub scope: Arc<Scope>,
     home: Option<PathBuf>,
     outage: OnceLock<Error>,
 }

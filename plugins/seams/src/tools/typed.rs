@@ -9,7 +9,7 @@ use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use serde::de::DeserializeOwned;
 
-use super::{Catalog, Deferral, Effect, Output, ToolEntry, ToolSpec, ToolUse, Tools};
+use super::{Catalog, Deferral, Effect, Output, ToolEntry, ToolSpec, ToolUse, Tools, Want};
 use crate::claim::Claim;
 
 /// What a tool's function gets besides its arguments. It dereferences to the call's [`Context`].
@@ -81,6 +81,7 @@ pub struct Tool<C> {
     effect: Effect,
     subject: String,
     requires: Vec<String>,
+    wants: Vec<Want>,
     timeout_s: Option<u64>,
     deferral: Deferral,
     always_asks: bool,
@@ -107,6 +108,7 @@ impl<C: Send + Sync + 'static> Tool<C> {
             effect: Effect::default(),
             subject: String::new(),
             requires: Vec::new(),
+            wants: Vec::new(),
             timeout_s: None,
             deferral: Deferral::Never,
             always_asks: false,
@@ -193,6 +195,20 @@ impl<C: Send + Sync + 'static> Tool<C> {
         self
     }
 
+    /// Hides it, for this reason, while nothing provides `S`.
+    #[must_use]
+    pub fn wants_service<S: harness_sdk::Service>(mut self, reason: &str) -> Self {
+        self.wants.push(Want::new(reason).service(S::NAME));
+        self
+    }
+
+    /// Hides it, for this reason, from a scope for which `L` is empty.
+    #[must_use]
+    pub fn wants_item<L: harness_sdk::List>(mut self, reason: &str) -> Self {
+        self.wants.push(Want::new(reason).list(L::NAME));
+        self
+    }
+
     /// Hides it from each turn for which `hide` gives a reason, or fails.
     #[must_use]
     pub fn hide<R>(mut self, hide: impl Fn(Context, Arc<C>) -> R + Send + Sync + 'static) -> Self
@@ -210,7 +226,7 @@ impl<C> Addition<C> for Tool<C> {
         entry.claims = self.claims.map(|bind| bind(cx, shared.clone()));
         entry.preview = self.preview.map(|bind| bind(cx, shared.clone()));
         entry.hide = self.hide.map(|bind| bind(cx, shared.clone()));
-        entry.timeout_s = self.timeout_s;
+        (entry.timeout_s, entry.wants) = (self.timeout_s, self.wants);
         let entry = entry.deferral(self.deferral).always_asks(self.always_asks);
         let entry = entry.effect(self.effect).subject(self.subject).requires(self.requires);
         cx.contribute::<Catalog>(&entry).map(drop)

@@ -47,7 +47,7 @@ struct Owner {
 impl Owner {
     fn of(cx: &Context) -> Result<Self> {
         let scope = cx.scope();
-        Ok(Self { session: scope.session()?.into(), identity: scope.identity })
+        Ok(Self { session: scope.session()?.into(), identity: scope.identity.clone() })
     }
 }
 

@@ -99,7 +99,10 @@ fn filesystem_has_the_folders_that_it_was_given_or_else_the_workspace() {
         project.run_lines(&mut harness(&project, &model, &server), "go\n").expect(0);
         let requests = model.requests();
         // Its own `read_file` gives way to ours.
-        assert_has(&requests[0].tool_names().join(" "), &[" read_file ", "real__read_file"]);
+        assert_has(
+            &json!(requests[0].tool_names()).to_string(),
+            &["\"read_file", "real__read_file"],
+        );
         for (result, part) in std::iter::zip(requests[2].results(), expected) {
             assert_has(&result, &[part]);
         }

@@ -1,0 +1,101 @@
+//! Libraries that load only when they are first called.
+
+use std::fs;
+use std::path::PathBuf;
+
+use harness_testkit::{ModelServer, Reply};
+use serde_json::json;
+
+use crate::support::{CommandExt, Project, assert_has};
+
+/// What is mapped once the model has made these calls.
+fn mapped_after<const N: usize>(project: &Project, calls: [Reply; N]) -> String {
+    let server = ModelServer::start(calls.into_iter().chain([Reply::hang()]));
+    let mut run = project.harness(&server).arg("go").start();
+    server.wait_for(N + 1);
+    fs::read_to_string(format!("/proc/{}/maps", run.child().id())).unwrap()
+}
+
+fn cache_entry(project: &Project, plugin: &str) -> (PathBuf, String) {
+    let files = project.home.join("cache/manifests").read_dir().unwrap();
+    let mut entries = files.map(|it| it.unwrap().path()).map(|it| {
+        let text = fs::read_to_string(&it).unwrap();
+        (it, text)
+    });
+    entries.find(|(_, text)| text.contains(&format!(r#"{{"name":"{plugin}""#))).unwrap()
+}
+
+#[test]
+fn a_library_that_was_seen_before_waits_for_its_first_call() {
+    let project = Project::new();
+    project.write("a.txt", "a");
+    let request = || {
+        let server = ModelServer::start([Reply::text("done")]);
+        project.run(&server, &["go"]).expect(0);
+        server.requests().remove(0).raw
+    };
+    assert_eq!(request(), request());
+
+    let has = |maps: &str, name: &str| maps.contains(&format!("libharness_{name}.so"));
+    let idle = ["media", "hooks", "llm_anthropic", "mcp", "slash_session", "tool_ask", "tool_web"];
+    let for_a_read = ["tool_fs", "policy_approval", "policy_masks", "lsp"];
+    let maps = mapped_after(&project, []);
+    assert!(has(&maps, "llm_openai") && has(&maps, "fs_local"));
+    assert_eq!(idle.iter().chain(&for_a_read).find(|name| has(&maps, name)), None);
+    let maps = mapped_after(&project, [Reply::call("read_file", json!({"path": "a.txt"}))]);
+    assert_eq!(for_a_read.iter().find(|name| !has(&maps, name)), None);
+    assert_eq!(idle.iter().find(|name| has(&maps, name)), None);
+}
+
+#[test]
+fn each_config_has_its_own_recording_and_none_holds_the_config() {
+    let project = Project::new();
+    project.write("a.txt", "plain");
+    for _ in 0..2 {
+        for (rules, expected) in [("[]", "plain"), ("['read_file']", "not offered")] {
+            project.configure(format!(
+                "plugins.policy-approval.config.deny = {rules}\n\
+                 plugins.mcp.config.servers.s = {{ command = 'x', env.KEY = 'hunter2', enabled = false }}"
+            ));
+            let [told] = project.call_tools([("read_file", json!({"path": "a.txt"}))]);
+            assert_has(&told, &[expected]);
+        }
+    }
+    assert!(!cache_entry(&project, "mcp").1.contains("hunter2"));
+}
+
+#[test]
+fn a_wrong_or_damaged_recording_lets_no_call_through_and_is_replaced() {
+    let project = Project::new();
+    let write = || project.call_tools([("write_file", json!({"path": "a.txt", "content": "a"}))]);
+    project.call_tools([]);
+    let (file, right) = cache_entry(&project, "policy-masks");
+    let wrong =
+        right.replace(r#"\"name\":\"tools/pre-execute\""#, r#"\"name\": \"tools/pre-execute\""#);
+    assert_ne!(wrong, right);
+    fs::write(&file, wrong).unwrap();
+    assert_has(&write()[0], &["Denied", "no longer offers"]);
+    assert!(!project.path("a.txt").exists());
+    assert_eq!(fs::read_to_string(&file).unwrap(), right);
+
+    fs::write(&file, &right[..right.len() / 2]).unwrap();
+    write();
+    assert_eq!((project.read("a.txt"), fs::read_to_string(&file).unwrap()), (b"a".into(), right));
+}
+
+#[test]
+fn a_policy_whose_library_is_lost_before_its_first_call_denies() {
+    let project = Project::new();
+    project.run(&ModelServer::start([Reply::text("done")]), &["go"]).expect(0);
+    let library = project.library("policy-approval");
+    let server = ModelServer::with(move |request| match request.results().pop() {
+        Some(told) => Reply::text(&told),
+        None => {
+            fs::remove_file(&library).unwrap();
+            Reply::call("write_file", json!({"path": "a.txt", "content": "a"}))
+        }
+    });
+    let ran = project.run(&server, &["go"]);
+    assert_has(&ran.stdout, &["Denied", "`policy-approval` cannot start"]);
+    assert!(!project.path("a.txt").exists());
+}
