@@ -92,7 +92,7 @@ def main() -> None:
         tempfile.TemporaryDirectory() as folder,
         scripted.serve(lambda _: {"content": "done"}, seen.append) as flags,
     ):
-        shapes = [(0, 0), (1, 20), (1, 1000), (10, 1000), (50, 1000)]
+        shapes = [(0, 0), (1, 5), (1, 20), (1, 1000), (10, 1000), (50, 1000)]
         setups = {it: Setup(options.harness, Path(folder, str(it)), *it) for it in shapes}
         for setup in setups.values():
             setup.slow.touch()

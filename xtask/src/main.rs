@@ -24,7 +24,8 @@ const USAGE: &str = "\
 Usage: cargo xtask COMMAND
 
   run [ARGS]                      Build the launcher and plugin libraries, and run `harness ARGS`
-  test [--real] [FILTER]          Run the tests; --real adds those that install and start real servers
+  test [--real] [--skip FILTER]... [FILTER]
+                                  Run the tests; --real adds those that install and start real servers
   install [--prefix DIR] [--all]  Install a release build in DIR (default: ~/.local)
   dist [--all]                    Pack a release build as a relocatable archive, and print its path
   reference                       Write docs/reference from the plugins and their contracts
@@ -36,7 +37,7 @@ Usage: cargo xtask COMMAND
 enum Chore {
     Help,
     Run(Vec<OsString>),
-    Test { real: bool, filter: Option<OsString> },
+    Test { real: bool, filter: Option<OsString>, skipped: Vec<OsString> },
     Install { prefix: Option<PathBuf>, all: bool },
     Dist { all: bool },
     Reference,
@@ -61,7 +62,7 @@ fn parse(mut args: impl Iterator<Item = OsString>) -> Result<Chore> {
         Some("run") => return Ok(Chore::Run(args.collect())),
         Some("race") => return Ok(Chore::Race(args.collect())),
         Some("bench") => Chore::Bench(Vec::new()),
-        Some("test") => Chore::Test { real: false, filter: None },
+        Some("test") => Chore::Test { real: false, filter: None, skipped: Vec::new() },
         Some("install") => Chore::Install { prefix: None, all: false },
         Some("dist") => Chore::Dist { all: false },
         Some("reference") => Chore::Reference,
@@ -73,6 +74,10 @@ fn parse(mut args: impl Iterator<Item = OsString>) -> Result<Chore> {
         match (&mut chore, flag, value) {
             (_, "--help" | "-h", None) => return Ok(Chore::Help),
             (Chore::Test { real, .. }, "--real", None) => *real = true,
+            (Chore::Test { skipped, .. }, "--skip", _) => {
+                let name = value.map(OsString::from).or_else(|| args.next());
+                skipped.extend(["--skip".into(), name.ok_or("`--skip` needs a part of a name")?]);
+            }
             (Chore::Test { filter: filter @ None, .. }, ..) if !flag.starts_with('-') => {
                 *filter = Some(arg);
             }
@@ -101,7 +106,7 @@ fn perform(chore: Chore) -> Result<()> {
             Ok(())
         }
         Chore::Run(args) => run::run(&Workspace::load()?, &args),
-        Chore::Test { real, filter } => test(&Workspace::load()?, real, filter),
+        Chore::Test { real, filter, skipped } => test(&Workspace::load()?, real, filter, &skipped),
         Chore::Install { prefix, all } => ship::install(&Workspace::load()?, prefix, all),
         Chore::Dist { all } => ship::dist(&Workspace::load()?, all),
         Chore::Bench(names) => measure::bench(&Workspace::load()?, &names),
@@ -110,17 +115,25 @@ fn perform(chore: Chore) -> Result<()> {
     }
 }
 
-fn test(workspace: &Workspace, real: bool, filter: Option<OsString>) -> Result<()> {
+fn test(
+    workspace: &Workspace,
+    real: bool,
+    filter: Option<OsString>,
+    skipped: &[OsString],
+) -> Result<()> {
     let cargo_test = || {
         let mut command = workspace.cargo("test");
         command.args(["--workspace", "--no-fail-fast"]).args(&filter);
         command
     };
-    process::finish(&mut cargo_test(), "the tests failed")?;
+    process::finish(cargo_test().arg("--").args(skipped), "the tests failed")?;
     if real {
         // One at a time, since each can use every core. `--tests` leaves out ignored doc examples.
         let only_real = ["--tests", "--", "--ignored", "--test-threads=1"];
-        process::finish(cargo_test().args(only_real), "the tests against real servers failed")?;
+        process::finish(
+            cargo_test().args(only_real).args(skipped),
+            "the tests against real servers failed",
+        )?;
     }
     Ok(())
 }

@@ -8,6 +8,8 @@ use std::path::Path;
 
 use harness_masks::{Scrubber, Values};
 use harness_sdk::Secret;
+use harness_sdk::futures::FutureExt;
+use harness_sdk::futures::future::join;
 use harness_sdk::prelude::*;
 use harness_seams::artifacts::{Artifacts, ArtifactsProvider, Chunk, Read, Store, Stored};
 use harness_seams::gc::Gc;
@@ -48,10 +50,12 @@ impl ArtifactsProvider for Files {
         let _ = cx.service::<Gc>().nudge(()).await;
         let mut scrubber =
             Scrubber::new(Values::from_iter(known(&cx).await?.iter().map(Secret::expose)));
-        let mut draft = cx.blocking(move || folder.create(&name)).await?;
+        // Each piece is written while the next is awaited.
+        let mut writing = cx.blocking(move || folder.create(&name)).boxed();
         let (mut size, mut capped, mut has_ended) = (0, false, false);
         while !capped && !has_ended {
-            let piece = content.try_next().await?;
+            let (draft, piece) = join(writing, content.try_next()).await;
+            let (mut draft, piece) = (draft?, piece?);
             has_ended = piece.is_none();
             let bytes = scrubber.push(piece.as_deref());
             let room = usize::try_from(self.max_bytes - size).unwrap_or(usize::MAX);
@@ -61,8 +65,9 @@ impl ArtifactsProvider for Files {
                 Ok(()) => Ok(draft),
                 Err(error) => Err(folder::unwritable(draft.path(), error)),
             };
-            draft = cx.blocking(write).await?;
+            writing = cx.blocking(write).boxed();
         }
+        let draft = writing.await?;
         Ok(Stored::new(draft.keep().to_string_lossy(), size).capped(capped))
     }
 

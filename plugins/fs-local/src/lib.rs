@@ -22,7 +22,6 @@ use harness_seams::fs::{
 plugin! {
     name: "fs-local",
     provides: [Fs],
-    lazy: true,
     start: async |cx: Context, _| cx.provide::<Fs>(Arc::new(Local)),
 }
 

@@ -38,7 +38,7 @@ pub fn listen(cx: &Context, pool: &Arc<Pool>) -> Result<()> {
 }
 
 impl Hooks {
-    /// Until something is changed there is nothing to report.
+    /// Until a tool is called no server runs, so there is nothing to tell it or to report.
     fn listen_for_steps(self: &Arc<Self>) -> Result<()> {
         let (cx, steps, stops) = (&self.pool.cx, self.clone(), self.clone());
         cx.wrap(0, move |cx, step, next| steps.clone().before_step(cx, step, next))?;
@@ -52,6 +52,8 @@ impl Hooks {
         call: ToolUse,
         next: Next<Execute>,
     ) -> Result<Output> {
+        // It fails only while the plugin unloads.
+        self.reporting.call_once(|| drop(self.listen_for_steps()));
         let wanted = if call.effect == Effect::Read { Kind::Read } else { Kind::Write };
         let is_followed =
             matches!(call.effect, Effect::Read | Effect::Edit) && call.name != tool::NAME;
@@ -63,8 +65,6 @@ impl Hooks {
             }
             return Ok(output);
         }
-        // It fails only while the plugin unloads.
-        self.reporting.call_once(|| drop(self.listen_for_steps()));
         let mut edits = Edits::new();
         for path in paths {
             match text::read(&cx, &path).await {

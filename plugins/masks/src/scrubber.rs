@@ -20,8 +20,13 @@ impl Scrubber {
         self.held.extend_from_slice(piece.unwrap_or_default());
         let undecided = piece.map_or(0, |_| self.values.longest());
         let decided = self.held.len().saturating_sub(undecided);
+        let found = self.values.find_bytes(&self.held);
+        if found.is_empty() {
+            let rest = self.held.split_off(decided);
+            return std::mem::replace(&mut self.held, rest);
+        }
         let (mut clean, mut at) = (Vec::with_capacity(decided), 0);
-        for range in self.values.find_bytes(&self.held).iter().filter(|it| it.start < decided) {
+        for range in found.iter().filter(|it| it.start < decided) {
             clean.extend_from_slice(&self.held[at..range.start]);
             clean.extend_from_slice(ANONYMOUS.as_bytes());
             at = range.end;

@@ -41,7 +41,6 @@ plugin! {
     provides: [Mcp],
     needs: [McpClient],
     uses: [Artifacts, McpAuth, Preparer, Session, Workspace],
-    declarative: true,
     start: start,
 }
 
@@ -56,7 +55,7 @@ async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
     cx.provide::<Mcp>(pool)
 }
 
-/// Done once there is a server, so that a run without any never loads this library.
+/// Done once there is a server, so that a run without any never calls here.
 fn offer(pool: &Arc<Pool>) -> Result<()> {
     let mut is_offered = pool.is_offered.lock();
     if std::mem::replace(&mut *is_offered, true) {

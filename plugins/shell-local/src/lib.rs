@@ -36,7 +36,6 @@ plugin! {
     name: "shell-local",
     config: Config,
     provides: [Shell],
-    lazy: true,
     start: start,
 }
 

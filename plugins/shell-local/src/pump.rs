@@ -4,10 +4,12 @@
 
 use std::io::{self, PipeWriter};
 use std::os::fd::OwnedFd;
+use std::sync::Weak;
 use std::time::{Duration, Instant};
 
 use harness_sdk::prelude::*;
 use harness_seams::shell::Event;
+use parking_lot::Mutex;
 use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, ioctl_fionread, read, retry_on_intr};
@@ -27,6 +29,8 @@ const FLOOD: usize = 1 << 20;
 const FLOOD_PIPE: usize = 512 * 1024;
 /// Too short for a fast writer to fill the larger pipe.
 const FLOOD_PAUSE: Duration = Duration::from_micros(100);
+/// How many times a flood's pipe is emptied into one piece, since each piece wakes the whole turn.
+const FLOOD_READS: usize = 4;
 /// More than a terminal can hold, so that one piece after the exit has all that is left.
 const SCREEN_PIECE: usize = 128 * 1024;
 
@@ -38,22 +42,50 @@ pub struct Outlet {
     event: fn(Blob) -> Event,
     total: usize,
     enlarged: bool,
+    spares: Arc<Spares>,
+}
+
+/// A flood's buffers, for use again: fresh pages would cost more than the reading.
+type Spares = Mutex<Vec<Vec<u8>>>;
+
+struct Lent(Vec<u8>, Weak<Spares>);
+
+impl AsRef<[u8]> for Lent {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        if let Some(spares) = self.1.upgrade() {
+            self.0.clear();
+            spares.lock().push(std::mem::take(&mut self.0));
+        }
+    }
 }
 
 impl Outlet {
     pub fn new(event: fn(Blob) -> Event) -> io::Result<(Self, PipeWriter)> {
         let (pipe, writer) = io::pipe()?;
-        Ok((Self { pipe: pipe.into(), terminal: None, event, total: 0, enlarged: false }, writer))
+        Ok((Self::of(pipe.into(), None, event), writer))
     }
 
     pub fn screen(Terminal { ours, theirs }: Terminal) -> Self {
-        let event = |bytes| Event::Output { bytes };
-        Self { pipe: ours, terminal: Some(theirs), event, total: 0, enlarged: false }
+        Self::of(ours, Some(theirs), |bytes| Event::Output { bytes })
     }
 
-    /// Takes what it holds now, without waiting. `None` means that it has been closed.
-    fn take(&mut self) -> Option<Vec<u8>> {
-        if self.terminal.is_some() { self.take_from_screen() } else { self.take_from_pipe() }
+    fn of(pipe: OwnedFd, terminal: Option<OwnedFd>, event: fn(Blob) -> Event) -> Self {
+        Self { pipe, terminal, event, total: 0, enlarged: false, spares: Arc::default() }
+    }
+
+    /// Takes what it holds now, and waits only in a flood. `None` means that it has been closed.
+    fn take(&mut self) -> Option<Blob> {
+        match (&self.terminal, self.enlarged) {
+            (Some(_), _) => self.take_from_screen().map(Blob::from),
+            (None, false) => self.take_from_pipe().map(Blob::from),
+            (None, true) => self.take_from_flood(),
+        }
     }
 
     /// A terminal gives a few kilobytes at a time, and ^C may empty it after it was ready.
@@ -71,15 +103,36 @@ impl Outlet {
 
     /// One that is ready and empty has been closed.
     fn take_from_pipe(&mut self) -> Option<Vec<u8>> {
-        let held =
-            usize::try_from(ioctl_fionread(&self.pipe).ok()?).ok().filter(|held| *held > 0)?;
-        let mut bytes = Vec::with_capacity(held);
+        let mut bytes = Vec::with_capacity(self.held()?);
         retry_on_intr(|| read(&self.pipe, spare_capacity(&mut bytes))).ok()?;
         if self.total < FLOOD {
             self.total += bytes.len();
             self.enlarged = self.total >= FLOOD && self.enlarge();
         }
         Some(bytes)
+    }
+
+    /// The first read takes all that is there, so one after the command's exit loses nothing.
+    fn take_from_flood(&self) -> Option<Blob> {
+        let mut bytes = self.spares.lock().pop().unwrap_or_default();
+        bytes.reserve_exact(self.held()?.max(FLOOD_PIPE));
+        for left in (0..FLOOD_READS).rev() {
+            retry_on_intr(|| read(&self.pipe, spare_capacity(&mut bytes))).ok()?;
+            if left == 0 || bytes.len() > FLOOD_PIPE / 4 * 3 {
+                break;
+            }
+            std::thread::sleep(FLOOD_PAUSE);
+            if self.held().is_none() {
+                break;
+            }
+        }
+        // A trickle after a flood must not hold a large buffer for each few bytes.
+        let lent = Lent(bytes, Arc::downgrade(&self.spares));
+        Some(if lent.0.len() < FLOOD_PIPE / 8 { lent.0.clone().into() } else { Blob::new(lent) })
+    }
+
+    fn held(&self) -> Option<usize> {
+        usize::try_from(ioctl_fionread(&self.pipe).ok()?).ok().filter(|held| *held > 0)
     }
 
     fn enlarge(&self) -> bool {
@@ -154,7 +207,7 @@ impl Pump {
             }
             let Some(bytes) = outlet.take() else { return false };
             if let Some(events) = self.events.as_ref().filter(|_| !bytes.is_empty()) {
-                let _ = events.blocking_send(Ok((outlet.event)(bytes.into())));
+                let _ = events.blocking_send(Ok((outlet.event)(bytes)));
             }
             true
         });

@@ -10,11 +10,12 @@ use crate::markdown::{Page, code, join, link};
 use crate::source::{Body, Definition, Source, doc, last_name};
 
 /// The serde attributes whose effect is described.
-const UNDERSTOOD: [&str; 11] = [
+const UNDERSTOOD: [&str; 12] = [
     "default",
     "deny_unknown_fields",
     "flatten",
     "other",
+    "remote",
     "rename",
     "rename_all",
     "skip",
@@ -65,8 +66,10 @@ impl<'a> Shapes<'a> {
             ("BTreeMap" | "HashMap" | "Map", [_, value]) => format!("map of {value}"),
             ("Handler", [input, output]) => format!("handler({input} → {output})"),
             _ => {
-                let named =
-                    self.link(Source::area_of(&segments).as_deref().unwrap_or(area), &name)?;
+                // A plain library is one area, whatever its modules.
+                let is_own = area.starts_with("harness-") && segments[0] == "crate";
+                let other = Source::area_of(&segments).filter(|_| !is_own);
+                let named = self.link(other.as_deref().unwrap_or(area), &name)?;
                 if inner.is_empty() { named } else { format!("{named} of {}", inner.join(", ")) }
             }
         })

@@ -51,6 +51,7 @@ fn real_tests_run_only_when_asked_for() {
     toy.append("kernel/core/src/lib.rs", "#[test] #[ignore] fn slow() { panic!() }");
     succeed(&mut toy.xtask(&["test"]));
     succeed(&mut toy.xtask(&["test", "--real", "another"]));
+    succeed(&mut toy.xtask(&["test", "--real", "--skip", "slow"]));
     let said = exit_with(1, &mut toy.xtask(&["test", "--real"]));
     assert!(said.stdout.contains("slow ... FAILED"), "{}", said.stdout);
 }
@@ -83,7 +84,7 @@ fn install_replaces_a_running_copy_and_removes_only_its_own() {
 #[test]
 fn dist_prints_the_path_of_its_archive() {
     let toy = Toy::new();
-    let dist = |args| succeed(toy.xtask(args).env_remove("CARGO_PROFILE_RELEASE_LTO"));
+    let dist = |args| succeed(&mut toy.xtask(args));
     assert!(dist(&["dist", "--all"]).stderr.contains("Linking harness_one"));
     let again = dist(&["dist"]);
     assert!(!again.stderr.contains("Linking"), "{}", again.stderr);

@@ -84,7 +84,7 @@ fn assert_runs_on_its_own_libraries(prefix: &Path) {
 
 #[test]
 #[ignore = "makes a release build: run `cargo xtask test --real`"]
-fn an_installed_copy_runs_a_turn() {
+fn a_release_build_is_installed_and_runs_a_turn() {
     let prefix = TempDir::new().unwrap();
     succeed(xtask(checkout()).args(["install", "--prefix"]).arg(prefix.path()));
     assert_runs_on_its_own_libraries(prefix.path());
@@ -93,7 +93,7 @@ fn an_installed_copy_runs_a_turn() {
 
 #[test]
 #[ignore = "makes a release build: run `cargo xtask test --real`"]
-fn an_unpacked_and_moved_archive_runs_a_turn() {
+fn a_release_build_is_unpacked_and_moved_and_runs_a_turn() {
     let archive = succeed(xtask(checkout()).arg("dist")).stdout;
     let folder = TempDir::new().unwrap();
     succeed(command("tar").current_dir(&folder).args(["-xzf", archive.trim_end()]));

@@ -37,7 +37,7 @@ fn a_library_that_was_seen_before_waits_for_its_first_call() {
     assert_eq!(request(), request());
 
     let has = |maps: &str, name: &str| maps.contains(&format!("libharness_{name}.so"));
-    let idle = ["media", "hooks", "llm_anthropic", "mcp", "slash_session", "tool_ask", "tool_web"];
+    let idle = ["media", "hooks", "llm_anthropic", "slash_session", "tool_ask", "tool_web"];
     let for_a_read = ["tool_fs", "policy_approval", "policy_masks", "lsp"];
     let maps = mapped_after(&project, []);
     assert!(has(&maps, "llm_openai") && has(&maps, "fs_local"));
@@ -55,13 +55,13 @@ fn each_config_has_its_own_recording_and_none_holds_the_config() {
         for (rules, expected) in [("[]", "plain"), ("['read_file']", "not offered")] {
             project.configure(format!(
                 "plugins.policy-approval.config.deny = {rules}\n\
-                 plugins.mcp.config.servers.s = {{ command = 'x', env.KEY = 'hunter2', enabled = false }}"
+                 plugins.policy-approval.config.allow = ['bash(echo hunter2)']"
             ));
             let [told] = project.call_tools([("read_file", json!({"path": "a.txt"}))]);
             assert_has(&told, &[expected]);
         }
     }
-    assert!(!cache_entry(&project, "mcp").1.contains("hunter2"));
+    assert!(!cache_entry(&project, "policy-approval").1.contains("hunter2"));
 }
 
 #[test]

@@ -159,7 +159,7 @@ impl Conversation {
         let mut has_set = false;
         for event in lines.iter().filter_map(|line| line.parse::<Event>().ok()) {
             self.seat.shown = self.seat.shown.max(event.seq);
-            has_set |= event.kind == settings::MODE_EVENT;
+            has_set |= event.kind == settings::MODE_SWITCHED;
             self.transcript.event(&event);
         }
         has_set

@@ -17,7 +17,7 @@ use crate::failure::invalid;
 
 pub const MODE: &str = "mode";
 /// Logged when plan mode is turned on or off.
-pub const MODE_EVENT: &str = "plan/mode";
+pub const MODE_SWITCHED: &str = "plan/mode";
 const PLAN: &str = "plan";
 const PLAN_BADGE: &str = "plan mode";
 const MODES: [(&str, &str, &str); 2] = [
