@@ -182,10 +182,10 @@ impl Rule {
     }
 
     fn names_in_full(&self, tool: Named) -> bool {
-        match self.source.starts_with(FOREIGN_PREFIX) {
-            true => tool.foreign().iter().any(|name| self.name.matches(name)),
-            false => self.name.matches(tool.full_name),
-        }
+        // As an allow rule, `*_search` must not pass for all of `mcp__web_search`.
+        let may_be_foreign = self.restricts || self.source.starts_with(FOREIGN_PREFIX);
+        self.name.matches(tool.full_name)
+            || may_be_foreign && tool.foreign().iter().any(|name| self.name.matches(name))
     }
 
     /// The namespace that it is written for, whose tools may be absent for now.

@@ -84,18 +84,26 @@ fn a_wrong_or_damaged_recording_lets_no_call_through_and_is_replaced() {
 }
 
 #[test]
-fn a_policy_whose_library_is_lost_before_its_first_call_denies() {
+fn a_policy_whose_library_changes_before_its_first_call_denies_until_it_is_back() {
     let project = Project::new();
     project.run(&ModelServer::start([Reply::text("done")]), &["go"]).expect(0);
-    let library = project.library("policy-approval");
-    let server = ModelServer::with(move |request| match request.results().pop() {
-        Some(told) => Reply::text(&told),
-        None => {
-            fs::remove_file(&library).unwrap();
-            Reply::call("write_file", json!({"path": "a.txt", "content": "a"}))
+    let (_, recorded) = cache_entry(&project, "policy-masks");
+    let (library, other) = (project.library("policy-masks"), project.library("tool-basics"));
+    let aside = library.with_extension("aside");
+    let server = ModelServer::with(move |request| {
+        let step = request.results().len();
+        match step {
+            0 => fs::rename(&library, &aside).unwrap(),
+            1 => fs::hard_link(&other, &library).unwrap(),
+            3 => fs::rename(&aside, &library).unwrap(),
+            4 => return Reply::text("done"),
+            _ => {}
         }
+        Reply::call("write_file", json!({"path": format!("{step}.txt"), "content": "a"}))
     });
-    let ran = project.run(&server, &["go"]);
-    assert_has(&ran.stdout, &["Denied", "`policy-approval` cannot start"]);
-    assert!(!project.path("a.txt").exists());
+    project.run(&server, &["go"]).expect(0);
+    let written = [0, 1, 2, 3].map(|step| project.path(&format!("{step}.txt")).exists());
+    assert_eq!(written, [false, false, false, true]);
+    assert_has(&server.requests()[3].results()[2], &["Denied", "`policy-masks` cannot start"]);
+    assert_eq!(cache_entry(&project, "policy-masks").1, recorded);
 }

@@ -23,6 +23,7 @@ pub fn stamp(path: &Path) -> io::Result<Stamp> {
 /// One library's entry. Any trouble with it is a miss, since the library can always be read.
 pub struct Entry {
     file: PathBuf,
+    library: PathBuf,
     stamp: Stamp,
 }
 
@@ -39,7 +40,12 @@ impl Entry {
         // What passed another host's check has yet to pass ours.
         (library, harness_abi::VERSION).hash(&mut hasher);
         let file = cache.join(format!("manifests/{:016x}.json", hasher.finish()));
-        Some(Self { file, stamp: stamp(library).ok()? })
+        Some(Self { file, library: library.into(), stamp: stamp(library).ok()? })
+    }
+
+    /// Whether the library is still the file that this is about.
+    pub fn is_current(&self) -> bool {
+        stamp(&self.library).is_ok_and(|now| now == self.stamp)
     }
 
     pub fn read(&self) -> Option<Known> {

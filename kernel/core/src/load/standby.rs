@@ -5,7 +5,7 @@ mod tap;
 
 use std::collections::HashMap;
 use std::future::ready;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
@@ -57,6 +57,14 @@ struct Start {
     digest: String,
 }
 
+/// A start that is put off. If it goes wrong its stand-ins stay, and fail: one may be a check.
+struct Deferred {
+    library: Arc<Library>,
+    recorded: Vec<Recorded>,
+    start: Mutex<Option<Start>>,
+    waking: OnceLock<Waking>,
+}
+
 /// A plugin that behaves as the one which `open` gives.
 pub fn plugin(open: Open, entry: Entry, known: Known) -> Plugin {
     let library = Arc::new(Library { open, entry, known: Mutex::new(known) });
@@ -64,15 +72,35 @@ pub fn plugin(open: Open, entry: Entry, known: Known) -> Plugin {
         let digest = format!("{:x}", Sha256::digest(setup.head.as_bytes()));
         let recorded = library.recorded(&digest);
         let start = Start { library: library.clone(), host, context, setup, digest };
-        let started = match recorded {
-            Some(recorded) => ready(start.stand_in(recorded)).boxed(),
-            None => start.run(Vec::new()).map(|bound| bound.map(drop)).boxed(),
+        let started = async move {
+            match recorded {
+                Some(recorded) => start.defer(recorded),
+                None => {
+                    let plugin = (start.library.open)()?;
+                    start.run(plugin, None).await.map(drop)
+                }
+            }
         };
         FfiFuture::new(started.map(|it| Error::to_reply(it.map(|()| Envelope::new("null")))))
     })
 }
 
 impl Library {
+    /// Only the file that was recorded: another has passed none of a reload's checks.
+    fn open_unchanged(&self) -> Result<Plugin> {
+        let check = || match self.entry.is_current() {
+            true => Ok(()),
+            false => Err(Error::new(code::UNAVAILABLE, "its library was replaced or removed")
+                .remedy("a reload or a restart takes up the change")),
+        };
+        let plugin = check().and_then(|()| (self.open)())?;
+        check().map(|()| plugin)
+    }
+
+    fn cannot_start(&self, error: Error) -> Error {
+        error.context(format_args!("`{}` cannot start", self.known.lock().manifest.name))
+    }
+
     fn recorded(&self, setup: &str) -> Option<Vec<Recorded>> {
         let known = self.known.lock();
         let found = known.recordings.iter().find(|recording| recording.setup == setup)?;
@@ -91,43 +119,69 @@ impl Library {
 }
 
 impl Start {
-    fn stand_in(self, recorded: Vec<Recorded>) -> Result<()> {
-        let (host, name) = (self.host.clone(), self.library.known.lock().manifest.name.clone());
-        let cannot_start = move |error: Error| error.context(format_args!("`{name}` cannot start"));
-        let waking = self.run(recorded.clone()).map(|it| it.map(Arc::new).map_err(cannot_start));
-        let waking = waking.boxed().shared();
-        for Recorded { id, kind, head, handlers } in recorded {
-            let mut what = Envelope::new(head);
-            what.handlers = (0..handlers).map(|at| proxy(waking.clone(), id, at)).collect();
-            host.register(id, &kind, what).map_err(Error::from_failure)?;
+    fn defer(self, recorded: Vec<Recorded>) -> Result<()> {
+        let (host, library) = (self.host.clone(), self.library.clone());
+        let (start, waking) = (Mutex::new(Some(self)), OnceLock::new());
+        let deferred = Arc::new(Deferred { library, recorded, start, waking });
+        for Recorded { id, kind, head, handlers } in &deferred.recorded {
+            let mut what = Envelope::new(head.as_str());
+            what.handlers = (0..*handlers).map(|at| deferred.clone().stand_in(*id, at)).collect();
+            host.register(*id, kind, what).map_err(Error::from_failure)?;
         }
         Ok(())
     }
 
-    /// Starts the real plugin, with `standing` already registered for it.
-    async fn run(self, standing: Vec<Recorded>) -> Result<Bound> {
+    /// Starts the real plugin. `standing` is what has been registered for it already.
+    async fn run(self, plugin: Plugin, standing: Option<Vec<Recorded>>) -> Result<Bound> {
         let Self { library, host, context, setup, digest } = self;
-        let tap = Tap::new(host, standing);
-        let started = (library.open)()?.apply(Host::new(tap.clone()), context, setup).await;
+        let tap = Tap::new(host, standing.is_some());
+        let started = plugin.apply(Host::new(tap.clone()), context, setup).await;
         let (bound, made) = tap.finish();
         let made = made.filter(|_| started.is_ok());
-        let is_known = library.recorded(&digest) == made;
-        if !is_known {
-            library.record(digest, made);
+        if made != standing && library.entry.is_current() {
+            library.record(digest, made.clone());
         }
-        Error::from_reply(started).map(|_| bound)
+        Error::from_reply(started)?;
+        if standing.is_some() && made != standing {
+            return Err(Error::failed("it no longer offers what it did at its last start")
+                .remedy("restart; if this goes on, remove `declarative` from its `plugin!`"));
+        }
+        Ok(bound)
     }
 }
 
-fn proxy(waking: Waking, id: u64, at: usize) -> Handler {
-    Handler::new(move |context, method, request| match waking.peek() {
-        Some(bound) => forward(bound, (id, at), context, method, request),
-        None => {
+impl Deferred {
+    fn stand_in(self: Arc<Self>, id: u64, at: usize) -> Handler {
+        Handler::new(move |context, method, request| {
+            let waking = match self.wake() {
+                Ok(waking) => waking,
+                Err(error) => return forward(&Err(error), (id, at), context, method, request),
+            };
+            if let Some(bound) = waking.peek() {
+                return forward(bound, (id, at), context, method, request);
+            }
             let method = method.to_owned();
             let call = move |bound| forward(&bound, (id, at), context, &method, request);
             FfiFuture::new(waking.clone().then(call))
+        })
+    }
+
+    /// A library that would not load is tried again at the next call.
+    fn wake(&self) -> Result<&Waking> {
+        if let Some(waking) = self.waking.get() {
+            return Ok(waking);
         }
-    })
+        let plugin = self.library.open_unchanged().map_err(|it| self.library.cannot_start(it))?;
+        Ok(self.waking.get_or_init(|| {
+            let (start, recorded) = (self.start.lock().take(), self.recorded.clone());
+            let library = self.library.clone();
+            let waking = async move {
+                let bound = start.ok_or_else(Error::cancelled)?.run(plugin, Some(recorded)).await;
+                bound.map(Arc::new).map_err(|error| library.cannot_start(error))
+            };
+            waking.boxed().shared()
+        }))
+    }
 }
 
 fn forward(
@@ -137,13 +191,9 @@ fn forward(
     method: &str,
     request: Envelope,
 ) -> FfiFuture<Reply> {
-    let changed = || {
-        Error::new(code::UNAVAILABLE, "a plugin no longer offers what it did at its last start")
-            .remedy("try again; if this goes on, remove `declarative` from its `plugin!`")
-            .retryable()
-    };
+    let gone = || Error::new(code::UNAVAILABLE, "that handler is gone");
     let bound = bound.as_ref().map_err(Error::clone);
-    match bound.and_then(|bound| bound.get(&id).and_then(|all| all.get(at)).ok_or_else(changed)) {
+    match bound.and_then(|bound| bound.get(&id).and_then(|all| all.get(at)).ok_or_else(gone)) {
         Ok(handler) => handler.call(context, method, request),
         Err(error) => FfiFuture::new(ready(Error::to_reply(Err(error)))),
     }

@@ -215,7 +215,8 @@ fn read_env(path: &Path) -> Result<BTreeMap<String, Secret>> {
         std::fs::File::open(path)?.read_to_string(&mut text).map(|_| text)
     };
     let text = read().map_err(|error| unfit(error.to_string()).at(path.display()))?;
-    let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let lines = (1..).zip(text.split(['\n', '\r']).map(str::trim));
     let lines = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
     let entries = lines.map(|(number, line)| {
         let place = || format!("{}:{number}", path.display());

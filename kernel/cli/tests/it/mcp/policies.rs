@@ -152,7 +152,7 @@ fn no_spelling_of_a_name_or_an_argument_gets_round_a_rule() {
     project.configure(format!(
         "[plugins.policy-approval.config]
         allow = ['*e_search', 'files__*', 'reveal']
-        deny = ['1password__*', 'files__raed_file', 'absent__*', 'tool_search']
+        deny = ['*__1password__*', 'files__raed_file', 'absent__*', 'tool_search']
         ask = ['read_file']\n{}",
         String::from_iter(servers.iter().map(|(name, server)| server.toml(name))),
     ));

@@ -18,8 +18,8 @@ pub struct Tap {
 
 #[derive(Default)]
 struct Starting {
-    /// Stand-ins that the plugin has yet to register for itself.
-    standing: Vec<Recorded>,
+    /// Stand-ins are registered for it, so the host is not told again.
+    has_stand_ins: bool,
     bound: Bound,
     made: Vec<Recorded>,
     /// It did something that a recording can't repeat.
@@ -27,17 +27,15 @@ struct Starting {
 }
 
 impl Tap {
-    pub fn new(host: Host, standing: Vec<Recorded>) -> Self {
-        let starting = Starting { standing, ..Starting::default() };
+    pub fn new(host: Host, has_stand_ins: bool) -> Self {
+        let starting = Starting { has_stand_ins, ..Starting::default() };
         Self { host, starting: Arc::new(Mutex::new(Some(starting))) }
     }
 
-    /// Takes away the stand-ins that nothing stands behind. Gives the handlers for the others, and
-    /// a recording of the start if it only registered.
+    /// The handlers for the stand-ins, and a recording of the start if it only registered.
     pub fn finish(&self) -> (Bound, Option<Vec<Recorded>>) {
-        let Starting { standing, bound, made, is_spoilt } =
+        let Starting { bound, made, is_spoilt, .. } =
             self.starting.lock().take().unwrap_or_default();
-        standing.iter().for_each(|stale| self.host.unregister(stale.id));
         (bound, (!is_spoilt).then_some(made))
     }
 
@@ -50,23 +48,16 @@ impl Tap {
 
 impl HostApi for Tap {
     fn register(&self, id: u64, kind: &str, what: Envelope) -> Result<(), Failure> {
-        let mut guard = self.starting.lock();
-        let mut stale = None;
-        if let Some(starting) = &mut *guard {
+        // A plugin that never ran has nothing to undo.
+        if let Some(starting) = self.starting.lock().as_mut().filter(|_| kind != kind::UNDO) {
             let (head, handlers) = (what.head.to_string(), what.handlers.len());
-            let made = Recorded { id, kind: kind.into(), head, handlers };
+            starting.made.push(Recorded { id, kind: kind.into(), head, handlers });
             starting.is_spoilt |= !what.blobs.is_empty();
-            stale = starting.standing.extract_if(.., |it| it.id == id).next();
-            let is_standing = stale.as_ref() == Some(&made) && what.blobs.is_empty();
-            // A plugin that never ran has nothing to undo.
-            starting.made.extend((kind != kind::UNDO).then_some(made));
-            if is_standing {
+            if starting.has_stand_ins {
                 starting.bound.insert(id, what.handlers.into_vec());
                 return Ok(());
             }
         }
-        drop(guard);
-        stale.inspect(|stale| self.host.unregister(stale.id));
         self.host.register(id, kind, what)
     }
 
