@@ -85,10 +85,14 @@ impl Device {
 
     /// Lets the person change `text` in their own editor.
     pub fn edit(&mut self, text: &str) -> Result<String> {
-        self.release();
-        let edited = editor::edit(text, self.strays.original()?);
-        self.hold()?;
-        edited
+        let stderr = self.strays.original()?;
+        // Ctrl-C is a signal from the moment that raw mode ends until it is back.
+        rescue::ignoring_interrupts(|| {
+            self.release();
+            let edited = editor::edit(text, stderr);
+            self.hold()?;
+            edited
+        })
     }
 
     fn hold(&mut self) -> io::Result<()> {

@@ -6,8 +6,6 @@ use std::process::Command;
 
 use harness_sdk::prelude::*;
 
-use super::rescue::ignoring_interrupts;
-
 pub fn edit(text: &str, stderr: OwnedFd) -> Result<String> {
     let mut named = ["VISUAL", "EDITOR"].into_iter().filter_map(|name| std::env::var(name).ok());
     let editor = named.find(|editor| !editor.trim().is_empty()).unwrap_or("vi".into());
@@ -16,8 +14,7 @@ pub fn edit(text: &str, stderr: OwnedFd) -> Result<String> {
     // The variable may hold arguments, as it does for git.
     let mut command = Command::new("/bin/sh");
     command.arg("-c").arg(format!("{editor} \"$1\"")).arg("sh").arg(file.path()).stderr(stderr);
-    let mut child = command.spawn()?;
-    let status = ignoring_interrupts(|| child.wait())?;
+    let status = command.status()?;
     if !status.success() {
         return Err(Error::failed(format!(
             "the draft is unchanged, since `{editor}` ended with {status}"

@@ -57,15 +57,20 @@ pub fn restore() -> bool {
 }
 
 /// As `system` does, so that Ctrl-C in a child that has the terminal ends only the child.
-pub fn ignoring_interrupts<T>(wait: impl FnOnce() -> T) -> T {
-    let signals = [libc::SIGINT, libc::SIGQUIT];
-    let before = signals.map(|signal| (signal, swap(signal, &action(libc::SIG_IGN, 0))));
-    let waited = wait();
-    for (signal, action) in &before {
-        swap(*signal, action);
+pub fn ignoring_interrupts<T>(run: impl FnOnce() -> T) -> T {
+    // A child would inherit `SIG_IGN`, but not a handler.
+    let deaf = action(on_ignored as *const () as usize, libc::SA_RESTART);
+    let before = [libc::SIGINT, libc::SIGQUIT].map(|signal| (signal, swap(signal, &deaf)));
+    let ran = run();
+    for (signal, old) in &before {
+        // This discards one that no thread has taken yet.
+        swap(*signal, &action(libc::SIG_IGN, 0));
+        swap(*signal, old);
     }
-    waited
+    ran
 }
+
+extern "C" fn on_ignored(_: c_int) {}
 
 extern "C" fn at_exit() {
     if restore() {
