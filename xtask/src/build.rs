@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::relink::{self, Artifact};
 use crate::workspace::{LAUNCHER, Package, Workspace, items, text};
-use crate::{Result, process};
+use crate::{Result, order, process};
 
 const THIN: &str = "harness-thin";
 const HELPER: &str = "harness-helper";
@@ -37,7 +37,7 @@ pub struct Built {
     pub helper: PathBuf,
     /// One for each plugin.
     pub libraries: Vec<PathBuf>,
-    /// The plugins of the build that is under way.
+    /// What the build that is under way has made.
     artifacts: Vec<Artifact>,
 }
 
@@ -48,6 +48,7 @@ impl Built {
         built.collect(workspace, Self::select_light(workspace, mode), mode)?;
         if mode == Mode::Release {
             built.add_helper(workspace)?;
+            order::all(workspace, &mut built)?;
         }
         Ok(built)
     }
@@ -99,20 +100,30 @@ impl Built {
         Ok(())
     }
 
-    /// Builds one more plugin.
+    /// Builds one more plugin. A heavy one would gain little from being linked again.
     pub fn add(&mut self, workspace: &Workspace, plugin: &Package, mode: Mode) -> Result<()> {
         let mut command = workspace.cargo("build");
         command.args(["--lib", "--package", &plugin.name]);
-        self.collect(workspace, command, mode)
+        self.run(workspace, command, mode, &[])?;
+        self.libraries.extend(self.artifacts.drain(..).map(|artifact| artifact.file));
+        Ok(())
     }
 
     fn collect(&mut self, workspace: &Workspace, cargo: Command, mode: Mode) -> Result<()> {
         self.run(workspace, cargo, mode, &[])?;
-        let artifacts = std::mem::take(&mut self.artifacts);
-        self.libraries.extend(match mode {
-            Mode::Dev => artifacts.into_iter().map(|artifact| artifact.library).collect(),
+        let mut artifacts = std::mem::take(&mut self.artifacts);
+        // The launcher takes the longest to link.
+        artifacts.sort_by_key(|artifact| artifact.main.is_none());
+        let files = match mode {
+            Mode::Dev => artifacts.iter().map(|artifact| artifact.file.clone()).collect(),
             Mode::Release => relink::all(&workspace.target, &artifacts)?,
-        });
+        };
+        for (artifact, file) in artifacts.iter().zip(files) {
+            match artifact.main {
+                Some(_) => self.launcher = file,
+                None => self.libraries.push(file),
+            }
+        }
         Ok(())
     }
 
@@ -145,8 +156,16 @@ impl Built {
     fn note(&mut self, workspace: &Workspace, message: &Value) {
         let target = &message["target"];
         let is_ours = |plugin: &Package| target["name"] == plugin.name.replace('-', "_");
+        let opt_level = text(&message["profile"]["opt_level"]).into();
         if let (THIN, Some(path)) = (text(&target["name"]), message["executable"].as_str()) {
             self.launcher = path.into();
+            self.artifacts.push(Artifact {
+                name: LAUNCHER.into(),
+                file: path.into(),
+                rlib: Some(self.launcher.with_file_name(format!("lib{LAUNCHER}.rlib"))),
+                opt_level,
+                main: Some(text(&target["src_path"]).into()),
+            });
         } else if let (HELPER, Some(path)) = (text(&target["name"]), message["executable"].as_str())
         {
             self.helper = path.into();
@@ -155,9 +174,10 @@ impl Built {
             let file = |ending| files().find(|file| file.ends_with(ending)).map(PathBuf::from);
             self.artifacts.extend(file(DLL_SUFFIX).map(|library| Artifact {
                 name: text(&target["name"]).into(),
-                library,
+                file: library,
                 rlib: file(".rlib"),
-                opt_level: text(&message["profile"]["opt_level"]).into(),
+                opt_level,
+                main: None,
             }));
         }
     }

@@ -3,6 +3,7 @@
 mod build;
 mod layout;
 mod measure;
+mod order;
 mod process;
 mod reference;
 mod relink;

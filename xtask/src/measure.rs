@@ -43,7 +43,8 @@ fn shipped(workspace: &Workspace) -> Result<PathBuf> {
     Ok(layout.launcher())
 }
 
-fn python(workspace: &Workspace, script: impl AsRef<Path>) -> Command {
+/// Runs a script under `xtask`, which may import the race's modules.
+pub fn python(workspace: &Workspace, script: impl AsRef<Path>) -> Command {
     let (mut python, xtask) = (process::command("python3"), workspace.root.join("xtask"));
     python.arg("-B").arg(xtask.join(script)).env("PYTHONPATH", xtask.join("race"));
     python
