@@ -10,8 +10,8 @@ use crate::workspace::Workspace;
 use crate::{Result, process};
 
 /// The scripts in `xtask/bench`.
-pub const BENCHMARKS: [&str; 7] =
-    ["kernel", "steps", "search", "servers", "sessions", "checkpoints", "terminal"];
+pub const BENCHMARKS: [&str; 8] =
+    ["kernel", "steps", "search", "servers", "sessions", "checkpoints", "terminal", "delegation"];
 
 /// Runs those that are named, or all.
 pub fn bench(workspace: &Workspace, names: &[String]) -> Result<()> {

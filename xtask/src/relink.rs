@@ -14,7 +14,7 @@ use crate::layout::cannot;
 use crate::{Result, order, process};
 
 /// Not worth the time: few runs load these, or they are so large that they gain little.
-const LEFT_AS_BUILT: [&str; 11] = [
+const LEFT_AS_BUILT: [&str; 14] = [
     "cmd_",
     "search_",
     "slash_",
@@ -26,6 +26,9 @@ const LEFT_AS_BUILT: [&str; 11] = [
     "hooks",
     "output_schema",
     "tool_web",
+    "otel",
+    "scheduler_",
+    "workflow",
 ];
 /// They fold equal functions and pack relocations. Not every linker or C library has them.
 const FOLDING: [&str; 2] = ["-Clink-arg=-Wl,--icf=all", "-Clink-arg=-Wl,-z,pack-relative-relocs"];

@@ -10,6 +10,7 @@ use harness_sdk::command::{Invocation, MAIN};
 use harness_sdk::{Error, Result};
 use serde_json::{Map, Value};
 
+use crate::diagnostics::Wishes;
 use crate::grammar::{self, DEFAULT_PROFILE, POSITIONALS};
 use crate::{completions, slips};
 
@@ -18,6 +19,7 @@ pub struct Arguments {
     pub workspace: Option<PathBuf>,
     pub action: Action,
     pub json_form: JsonForm,
+    pub diagnostics: Wishes,
     /// See [`Flag::on_failure`].
     pub on_failure: Option<Map<String, Value>>,
 }
@@ -108,7 +110,17 @@ impl Arguments {
             command: command.cloned(),
         };
         let workspace = matches.get_one("workspace").cloned();
-        Ok(Self { layers, workspace, action, json_form: declarations.json, on_failure })
+        let (verbosity, file) =
+            (matches.get_count("verbose"), matches.get_one("log-file").cloned());
+        let diagnostics = Wishes { verbosity, file };
+        Ok(Self {
+            layers,
+            workspace,
+            action,
+            json_form: declarations.json,
+            diagnostics,
+            on_failure,
+        })
     }
 }
 

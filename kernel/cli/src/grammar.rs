@@ -74,7 +74,7 @@ fn launcher(profiles: &[String]) -> Command {
                 .help("Work in this folder"),
             option("config", "FILE")
                 .short('c')
-                .value_parser(path)
+                .value_parser(path.clone())
                 .global(false)
                 .action(ArgAction::Append)
                 .help("Lay this TOML or JSON config file over the others"),
@@ -82,6 +82,12 @@ fn launcher(profiles: &[String]) -> Command {
                 .action(ArgAction::Append)
                 .global(false)
                 .help("Set one config value"),
+            option("verbose", "")
+                .short('v')
+                .value_name(None)
+                .action(ArgAction::Count)
+                .help("Show diagnostics from every plugin; twice for more"),
+            option("log-file", "FILE").value_parser(path).help("Append diagnostics to this file"),
         ])
         .subcommand(group("config").about("Inspect the configuration").subcommand(show))
         .subcommand(

@@ -3,6 +3,7 @@
 mod arguments;
 mod builtin;
 mod completions;
+mod diagnostics;
 mod doctor;
 mod grammar;
 mod inspect;
@@ -34,14 +35,16 @@ const MAX_WORKERS: usize = 4;
 
 /// Runs the command line of this process, with `linked` as the last place to look for plugins.
 pub fn main(linked: &[Linked]) -> ExitCode {
-    report::install_log();
+    diagnostics::install();
     let words: Vec<OsString> = std::env::args_os().collect();
     if let Some(status) = serve::intercept(&words, linked) {
         return status.into();
     }
     let prepared = user_folders().and_then(|folders| {
         let shelf = Shelf::new(STOCK, &folders.config);
-        Ok((Arguments::parse(&words, &shelf)?, shelf, folders))
+        let arguments = Arguments::parse(&words, &shelf)?;
+        diagnostics::configure(&arguments.diagnostics)?;
+        Ok((arguments, shelf, folders))
     });
     let status = match prepared {
         Ok((mut arguments, shelf, folders)) => run(&mut arguments, &shelf, folders, linked)
@@ -57,7 +60,7 @@ fn run(
     folders: Folders,
     linked: &[Linked],
 ) -> Result<u8> {
-    let Arguments { layers, workspace, action, json_form, .. } = arguments;
+    let Arguments { layers, workspace, action, json_form, diagnostics, .. } = arguments;
     if let Action::Print(text) = action {
         return harness_sdk::command::print(text).map(|()| 0);
     }
@@ -73,8 +76,9 @@ fn run(
         *target = inspect::choose_row(target, shelf, layers)?;
     }
     let program = std::env::current_exe().ok();
-    let loader =
-        Loader::new(&folders, install_prefix().as_deref(), linked).launcher(program.clone());
+    let loader = Loader::new(&folders, install_prefix().as_deref(), linked)
+        .launcher(program.clone())
+        .variables(diagnostics.variables());
     let assembly = Composition::new(shelf, layers).map(|composition| {
         composition.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         Assembly::new(composition, &loader)

@@ -22,6 +22,7 @@ pub fn intercept(words: &[OsString], linked: &[Linked]) -> Option<u8> {
 }
 
 fn serve(name: &str, descriptor: Option<i32>, linked: &[Linked]) -> Result<()> {
+    crate::diagnostics::configure(&crate::diagnostics::Wishes::inherited())?;
     let folders = user_folders()?;
     let loader = Loader::new(&folders, crate::install_prefix().as_deref(), linked);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

@@ -7,6 +7,7 @@ mod process;
 mod standby;
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -88,6 +89,7 @@ pub struct Loader {
     install: Option<PathBuf>,
     linked: Vec<Linked>,
     launcher: Option<PathBuf>,
+    variables: Vec<(OsString, OsString)>,
     cache: PathBuf,
 }
 
@@ -105,6 +107,7 @@ impl Loader {
             install,
             linked: linked.to_vec(),
             launcher: None,
+            variables: Vec::new(),
             cache: folders.cache.clone(),
         }
     }
@@ -113,6 +116,13 @@ impl Loader {
     #[must_use]
     pub fn launcher(mut self, program: Option<PathBuf>) -> Self {
         self.launcher = program;
+        self
+    }
+
+    /// Adds to the environment of an isolated row's process.
+    #[must_use]
+    pub fn variables(mut self, variables: Vec<(OsString, OsString)>) -> Self {
+        self.variables = variables;
         self
     }
 
@@ -195,7 +205,7 @@ impl Loader {
             Error::config("`isolate` needs the `harness` program, which this host has not named")
                 .remedy("name it to the loader, or remove `isolate`")
         })?;
-        Ok(Form::Isolated { launcher, name, code })
+        Ok(Form::Isolated { launcher, name, code, variables: self.variables.clone() })
     }
 
     fn not_found(&self, plugin: &str, file: &str) -> Error {

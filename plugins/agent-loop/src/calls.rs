@@ -1,7 +1,7 @@
 //! Runs one message's tool calls. Each gets exactly one result, in the model's order.
 
 use harness_sdk::prelude::*;
-use harness_seams::agent::Denied;
+use harness_seams::agent::{Answered, Denied};
 use harness_seams::message::{Message, Part, Role, ToolCall, ToolResult};
 use harness_seams::session::events::ToolFinished;
 use harness_seams::session::{Append, NewEvent, Session};
@@ -16,14 +16,16 @@ pub async fn run(
     message: &Message,
     parallel: usize,
     denied: &mut Vec<Denied>,
-) -> Result<()> {
+) -> Result<Vec<Answered>> {
     let session = cx.service::<Session>();
     let mut calls = Vec::new();
     for call in message.calls() {
         calls.push(tools.resolve(cx, call).await);
     }
-    let batches: Vec<_> =
-        calls.chunk_by(|one, next| tools.only_reads(one) && tools.only_reads(next)).collect();
+    let batches: Vec<_> = calls
+        .chunk_by(|one, next| !tools.effect(one).changes() && !tools.effect(next).changes())
+        .collect();
+    let mut answered = Vec::new();
     for batch in batches {
         let running: Vec<_> = batch.iter().map(|call| run_one(cx, tools, call)).collect();
         let mut outputs = futures::stream::iter(running).buffered(parallel);
@@ -32,10 +34,12 @@ pub async fn run(
             if output.status == Status::Denied {
                 denied.push(Denied::new(&call.id, &call.name, meant.arguments(), &output.text));
             }
+            let told = Answered::new(call.clone(), output.status, output.text.clone());
+            answered.push(told.effect(tools.effect(meant)).details(output.details.clone()));
             session.append(Append::new([result(call, output)?])).await?;
         }
     }
-    Ok(())
+    Ok(answered)
 }
 
 /// The event that answers `call`.

@@ -1,6 +1,7 @@
 //! Runs a turn: model requests and tool calls until nothing is owed.
 
 mod answer;
+mod bound;
 mod calls;
 mod epoch;
 mod repair;

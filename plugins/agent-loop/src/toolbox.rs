@@ -56,8 +56,8 @@ impl Toolbox {
         Meant { call: written.clone(), via: None }
     }
 
-    pub fn only_reads(&self, meant: &Meant) -> bool {
-        self.offered(meant).is_some_and(|tool| tool.effect == Effect::Read)
+    pub fn effect(&self, meant: &Meant) -> Effect {
+        self.offered(meant).map(|tool| tool.effect).unwrap_or_default()
     }
 
     /// The event that announces it.

@@ -7,8 +7,8 @@ use futures::future::{Either, select};
 use harness_sdk::Canceller;
 use harness_sdk::prelude::*;
 use harness_seams::agent::{
-    AgentRequest, BLOCKED, Failed, LIMIT, Outcome, PreStep, RequestFailed, Step, Stopping, Turn,
-    TurnStatus, TurnStopping,
+    AgentRequest, BLOCKED, Failed, LIMIT, Outcome, PostStep, PreStep, RequestFailed, Step, Stepped,
+    Stopping, Turn, TurnStatus, TurnStopping,
 };
 use harness_seams::inbox::Kind;
 use harness_seams::llm::{Header, Llm, Stop};
@@ -19,6 +19,7 @@ use harness_seams::session::events::{
 };
 use harness_seams::session::{Append, NewEvent, Session};
 
+use crate::bound::Bound;
 use crate::epoch::Epoch;
 use crate::toolbox::Toolbox;
 use crate::{Config, answer, calls, repair};
@@ -33,30 +34,34 @@ struct Running<'a> {
     tools: Toolbox,
     header: Header,
     epoch: Epoch,
+    number: u64,
     outcome: Outcome,
 }
 
 pub async fn run(cx: Context, config: Arc<Config>, mut asked: Turn) -> Result<Outcome> {
     let (cx, canceller) = cx.cancellable()?;
     let mut turn = Running::begin(cx.clone(), &config, &mut asked).await?;
-    let ended = within(&cx, &config, &canceller, turn.steps(asked.input)).await;
+    let steps = Bound::new(Some(config.max_steps.get().into()), asked.max_steps.map(u64::from));
+    let seconds = Bound::new(config.timeout_s.map(u64::from), asked.timeout_s);
+    let ended = within(&cx, seconds, &canceller, turn.steps(asked.input, steps)).await;
     Ok(turn.end(ended).await)
 }
 
 /// At the time limit the turn is cancelled, not dropped, so that every call gets its result.
 async fn within(
     cx: &Context,
-    config: &Config,
+    seconds: Bound,
     canceller: &Canceller,
     steps: impl Future<Output = Result<()>>,
 ) -> Result<()> {
-    let Some(seconds) = config.timeout_s else { return steps.await };
-    match select(pin!(steps), cx.sleep(Duration::from_secs(seconds.get()))).await {
+    let Some(most) = seconds.most else { return steps.await };
+    match select(pin!(steps), cx.sleep(Duration::from_secs(most))).await {
         Either::Left((ended, _)) => ended,
         Either::Right((_, steps)) => {
             canceller.cancel();
-            let limit = Error::new(LIMIT, format!("stopped at the time limit of {seconds} s"));
-            steps.await.map_err(|_| limit.remedy("`--timeout` sets it"))
+            steps
+                .await
+                .map_err(|_| seconds.reached(&format!("time limit of {most} s"), "--timeout"))
         }
     }
 }
@@ -69,7 +74,8 @@ impl<'a> Running<'a> {
             None => cx.service::<Llm>().route(()).await?,
         };
         let tools = Toolbox::open(&cx, &route).await?;
-        let system = cx.service::<Prompt>().render(tools.render()).await?;
+        let render = tools.render().instructions(&asked.instructions);
+        let system = cx.service::<Prompt>().render(render).await?;
         let header = Header::new(route, system, tools.snapshot.specs.clone());
 
         let session = cx.service::<Session>();
@@ -82,19 +88,22 @@ impl<'a> Running<'a> {
             // The history ends in the model's own words, and providers refuse such a request.
             asked.input.push(Message::user("Go on from where you stopped.").source(cx.row()));
         }
-        past.repairs.push(NewEvent::of(&TurnStart::new(past.turns + 1))?);
+        let number = past.turns + 1;
+        past.repairs.push(NewEvent::of(&TurnStart::new(number))?);
         session.append(Append::new(past.repairs).expected(past.seq)).await?;
         let outcome = Outcome::new(TurnStatus::Completed);
-        Ok(Self { cx, config, session, tools, header, epoch, outcome })
+        Ok(Self { cx, config, session, tools, header, epoch, number, outcome })
     }
 
-    async fn steps(&mut self, mut input: Vec<Message>) -> Result<()> {
-        let max_steps = self.config.max_steps.get();
+    async fn steps(&mut self, mut input: Vec<Message>, steps: Bound) -> Result<()> {
+        let max_steps = steps.most.and_then(|most| most.try_into().ok()).unwrap_or(u32::MAX);
         for step in 1..=max_steps {
             self.session.log(&StepStart::new(step)).await?;
-            let called_tools = self.step(step, std::mem::take(&mut input)).await;
+            let owed = self.step(step, std::mem::take(&mut input)).await;
             let closed = self.session.log(&StepEnd::new(step)).await;
-            if !called_tools.and_then(|called| closed.map(|_| called))? {
+            if let Some(messages) = owed.and_then(|owed| closed.map(|_| owed))? {
+                input.extend(messages.into_iter().map(credited));
+            } else {
                 let stopping = Stopping::new(step, &self.outcome.answer);
                 let Some(more) = self.cx.serial::<TurnStopping>(&stopping).await? else {
                     return Ok(());
@@ -105,12 +114,11 @@ impl<'a> Running<'a> {
                 return Err(Error::cancelled());
             }
         }
-        Err(Error::new(LIMIT, format!("stopped at the step limit of {max_steps}"))
-            .remedy("`--max-steps` sets it"))
+        Err(steps.reached(&format!("step limit of {max_steps}"), "--max-steps"))
     }
 
-    /// Whether the model called tools, and so is owed another step.
-    async fn step(&mut self, number: u32, input: Vec<Message>) -> Result<bool> {
+    /// If the model called tools it is owed another step, and this gives the messages for that.
+    async fn step(&mut self, number: u32, input: Vec<Message>) -> Result<Option<Vec<Message>>> {
         let step = Step::new(number).messages(input.clone());
         let step = self.cx.waterfall::<PreStep, _>(&step, async |_, step| Ok(step)).await?;
         if let Some(reason) = step.blocked {
@@ -134,8 +142,16 @@ impl<'a> Running<'a> {
 
         if message.calls().next().is_some() {
             let parallel = self.config.max_parallel.get() as usize;
-            calls::run(&self.cx, &self.tools, &message, parallel, &mut self.outcome.denied).await?;
-            return Ok(true);
+            let (cx, denied) = (&self.cx, &mut self.outcome.denied);
+            let calls = calls::run(cx, &self.tools, &message, parallel, denied).await?;
+            if cx.is_cancelled() {
+                return Err(Error::cancelled());
+            }
+            let stepped = Stepped::new(self.number, calls);
+            return cx
+                .waterfall::<PostStep, _>(&stepped, async |_, _| Ok(Vec::new()))
+                .await
+                .map(Some);
         }
         self.outcome.answer = message.text();
         match stop {
@@ -146,7 +162,7 @@ impl<'a> Running<'a> {
             Some(Stop::Refusal) => {
                 Err(Error::new(BLOCKED, "the model, or its provider's filter, declined to answer"))
             }
-            Some(_) => Ok(false),
+            Some(_) => Ok(None),
         }
     }
 

@@ -11,6 +11,14 @@ use encoding_rs::{
 /// How much a guess looks at. It is fixed, so that reading in parts and editing whole agree.
 pub const SAMPLE_BYTES: usize = 64 << 10;
 
+/// A file as text, with `\n` for every line end. `None` for binary data.
+pub fn decode(bytes: &[u8]) -> Option<String> {
+    let encoding = Encoding::for_bom(bytes).map(|(encoding, _)| encoding);
+    let encoding = encoding.or_else(|| bare_utf16(sample(bytes)));
+    let text = encoding.unwrap_or_else(|| ascii_compatible(bytes)).decode_with_bom_removal(bytes).0;
+    (!is_binary(&text)).then(|| text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
 /// At most [`SAMPLE_BYTES`] from the start.
 pub fn sample(bytes: &[u8]) -> &[u8] {
     &bytes[..bytes.len().min(SAMPLE_BYTES)]

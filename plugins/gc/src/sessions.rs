@@ -9,7 +9,7 @@ use harness_seams::session::{Query, Session};
 pub async fn expire(cx: &Context, age: Duration, report: &mut Report) -> Result<()> {
     let sessions = cx.service::<Session>();
     let cutoff = i128::from(jiff::Timestamp::now().as_second()) - i128::from(age.as_secs());
-    for summary in sessions.list(Query::new()).await? {
+    for summary in sessions.list(Query::new().kind("*")).await? {
         let updated = summary.updated.parse::<jiff::Timestamp>();
         if !updated.is_ok_and(|updated| i128::from(updated.as_second()) < cutoff) {
             continue;

@@ -1,8 +1,5 @@
 //! Makes a file's bytes fit for a model.
 
-use encoding_rs::Encoding;
-use harness_encoding::{ascii_compatible, bare_utf16, is_binary, sample};
-
 use crate::Side;
 
 /// The part of a file that is wanted.
@@ -42,13 +39,9 @@ pub struct Text {
 
 /// `None` for binary data.
 pub fn decode(bytes: &[u8]) -> Option<String> {
-    let encoding = Encoding::for_bom(bytes).map(|(encoding, _)| encoding);
-    let encoding = encoding.or_else(|| bare_utf16(sample(bytes)));
-    let text = encoding.unwrap_or_else(|| ascii_compatible(bytes)).decode_with_bom_removal(bytes).0;
     // A model reads tag characters, and the person who reviews the file does not see them.
     let is_unseen = |it: char| matches!(it, '\0' | '\u{e0000}'..='\u{e007f}');
-    (!is_binary(&text))
-        .then(|| text.replace("\r\n", "\n").replace('\r', "\n").replace(is_unseen, ""))
+    harness_encoding::decode(bytes).map(|text| text.replace(is_unseen, ""))
 }
 
 /// Drops the lines that the portion cut into, unless they are all that there is.

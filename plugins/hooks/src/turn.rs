@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use harness_sdk::prelude::*;
 use harness_seams::agent::{AgentTurn, Outcome, Stopping, Turn};
+use harness_seams::child::is_child;
 use harness_seams::message::Message;
 use harness_seams::scope::SESSION;
 use harness_seams::session::Session;
@@ -95,7 +96,9 @@ impl Hooks {
 
 pub async fn check(hooks: Arc<Hooks>, cx: Context, stopping: Stopping) -> Result<Option<Message>> {
     let is_due = |(place, hook): &(usize, &Hook)| {
-        let is_for_all = hook.entry.tools.is_empty() && hook.entry.files.is_empty();
+        // A child answers only for what it has done itself.
+        let is_for_all =
+            hook.entry.tools.is_empty() && hook.entry.files.is_empty() && !is_child(&cx.scope());
         hooks.progress(&cx, |it| it.is_live && (is_for_all || it.armed.contains(place)))
     };
     let due = Vec::from_iter(hooks.at(Moment::TurnEnd).filter(is_due));

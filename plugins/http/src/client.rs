@@ -62,7 +62,19 @@ impl HttpProvider for Client {
         let patience =
             if request.patient { std::time::Duration::MAX } else { self.config.idle_timeout() };
         let explain = Explain { url, row: cx.row().into(), config: self.config.clone(), patience };
-        exchange::run(&cx, prepared, explain).await
+        let began = std::time::Instant::now();
+        let response = exchange::run(&cx, prepared, explain).await;
+        let answer = || {
+            response.as_ref().map_or_else(|error| error.code.clone(), |it| it.status.to_string())
+        };
+        tracing::info!(
+            "{} {}: {} after {:.1?}",
+            request.method,
+            shown(&request.url),
+            answer(),
+            began.elapsed()
+        );
+        response
     }
 }
 

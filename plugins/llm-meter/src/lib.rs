@@ -29,7 +29,11 @@ struct Config {
 
 async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
     let prices = Arc::new(config.prices.clone().unwrap_or_default());
-    let limit = config.max_cost.map(|dollars| Limit { dollars, prices: prices.clone() });
+    let limit = config.max_cost.map(|dollars| Limit {
+        dollars,
+        is_configured: true,
+        prices: prices.clone(),
+    });
     if let Some(limit) = &limit {
         let (of_turn, of_step) = (limit.clone(), limit.clone());
         cx.wrap::<AgentTurn, _>(PRIORITY, move |cx, turn, next| {
@@ -39,7 +43,7 @@ async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
             of_step.clone().before_step(cx, step, next)
         })?;
     }
-    let meter = Arc::new(Meter::new(prices, limit));
+    let meter = Arc::new(Meter::new(prices, config.max_cost));
     cx.wrap::<LlmStream, _>(PRIORITY, move |cx, request, next| {
         meter.clone().listen(cx, request, next)
     })?;

@@ -2,6 +2,7 @@
 
 use harness_sdk::prelude::*;
 use harness_seams::agent::{AgentTurn, LIMIT, Outcome, PreStep, Step, Turn};
+use harness_seams::child::{COST, ancestors};
 use harness_seams::llm::{Llm, Route};
 use harness_seams::session::Session;
 
@@ -11,6 +12,8 @@ use crate::prices::{Price, Prices};
 #[derive(Clone)]
 pub(crate) struct Limit {
     pub dollars: f64,
+    /// Or else the scope sets it.
+    pub is_configured: bool,
     pub prices: Arc<Prices>,
 }
 
@@ -43,9 +46,30 @@ impl Limit {
         next.run(&step).await
     }
 
-    pub async fn before_request(&self, cx: &Context, route: &Route) -> Result<()> {
-        let will_cost = !self.price(cx, route)?.is_free();
-        self.check(cx, will_cost).await
+    /// A child is held to its own limit, and to that of every session above it.
+    pub async fn before_request(
+        configured: Option<f64>,
+        prices: &Arc<Prices>,
+        cx: &Context,
+        route: &Route,
+    ) -> Result<()> {
+        let scope = cx.scope();
+        let above = ancestors(&scope).into_iter().map(|it| (Some(it.scope()), it.max_cost));
+        for (session, own) in above.chain([(None, scope.limits.get(COST).copied())]) {
+            let Some(dollars) = configured.into_iter().chain(own).reduce(f64::min) else {
+                continue;
+            };
+            let is_configured = Some(dollars) == configured;
+            let limit = Self { dollars, is_configured, prices: prices.clone() };
+            let will_cost = !limit.price(cx, route)?.is_free();
+            let payer = session.map_or_else(|| Ok(cx.clone()), |session| cx.narrow(&session))?;
+            limit.check(&payer, will_cost).await?;
+        }
+        Ok(())
+    }
+
+    fn name(&self) -> &'static str {
+        if self.is_configured { "`--max-cost`" } else { "the agent's `max_cost`" }
     }
 
     /// A limit of 0 lets free models run.
@@ -57,13 +81,13 @@ impl Limit {
             None => "a model with no price has answered".into(),
         };
         Err(Error::new(LIMIT, format!("stopped at the cost limit of ${limit}: {cause}"))
-            .remedy("`--max-cost` sets it"))
+            .remedy(format!("{} sets it", self.name())))
     }
 
     fn price(&self, cx: &Context, route: &Route) -> Result<Price> {
         self.prices.of(route).ok_or_else(|| {
             let (row, name) = (cx.row(), json!(format!("{}/{}", route.provider, route.model)));
-            Error::config(format!("`--max-cost` needs the price of {name}, which is unknown"))
+            Error::config(format!("{} needs the price of {name}, which is unknown", self.name()))
                 .remedy(format!(
                     "give it in config.toml, in US dollars for a million tokens: \
                      plugins.{row}.config.prices.{name} = {{ input = 1.0, output = 4.0 }}"

@@ -3,6 +3,7 @@
 use harness_sdk::futures::future::{Either, ready};
 use harness_sdk::futures::lock::Mutex;
 use harness_sdk::prelude::*;
+use harness_seams::child::ancestors;
 use harness_seams::llm::{Completion, Event, LlmStream, Request, Route};
 use harness_seams::scope::ScopeExt;
 use harness_seams::session::events::{Spent, UsageRecorded};
@@ -16,14 +17,14 @@ const BYTES_PER_TOKEN: u64 = 4;
 
 pub(crate) struct Meter {
     prices: Arc<Prices>,
-    limit: Option<Limit>,
+    max_cost: Option<f64>,
     /// Answers that arrive together must not add to the same totals.
     recording: Mutex<()>,
 }
 
 impl Meter {
-    pub fn new(prices: Arc<Prices>, limit: Option<Limit>) -> Self {
-        Self { prices, limit, recording: Mutex::new(()) }
+    pub fn new(prices: Arc<Prices>, max_cost: Option<f64>) -> Self {
+        Self { prices, max_cost, recording: Mutex::new(()) }
     }
 
     pub async fn listen(
@@ -35,9 +36,7 @@ impl Meter {
         if cx.scope().writer().is_err() {
             return next.run(&request).await;
         }
-        if let Some(limit) = &self.limit {
-            limit.before_request(&cx, &request.header.route).await?;
-        }
+        Limit::before_request(self.max_cost, &self.prices, &cx, &request.header.route).await?;
         let events = next.run(&request).await?;
         let asked = Arc::new((self, cx.clone(), request));
         Ok(cx.stream(events.and_then(move |event| {
@@ -45,19 +44,14 @@ impl Meter {
             let asked = asked.clone();
             Either::Right(async move {
                 let (meter, cx, request) = &*asked;
-                meter.record(&cx.service::<Session>(), request, &answer).await?;
+                meter.record(cx, request, &answer).await?;
                 Ok(Event::Done(answer))
             })
         })))
     }
 
-    async fn record(
-        &self,
-        session: &Session,
-        request: &Request,
-        answer: &Completion,
-    ) -> Result<()> {
-        let route = answering(request, answer);
+    async fn record(&self, cx: &Context, request: &Request, answer: &Completion) -> Result<()> {
+        let (route, session) = (answering(request, answer), &cx.service::<Session>());
         let reported = answer.usage.unwrap_or_default();
         // A count that is missing or 0 is estimated for the price, or no limit would be reached.
         let mut usage = reported;
@@ -70,15 +64,26 @@ impl Meter {
         let spent = Spent::new(reported, self.prices.of(&route).map(|price| price.cost(&usage)));
 
         let _recording = self.recording.lock().await;
-        let mut totals = Totals::read(session).await?;
-        totals.add(spent);
-        let recorded = UsageRecorded::new(route, spent, totals.turn, totals.session);
+        let recorded = added(session, &route, spent).await?;
         let mut event = NewEvent::of(&recorded.purpose(&request.purpose))?;
         if usage != reported {
             event.data["estimated"] = json!(usage);
         }
-        session.append(Append::new([event])).await.map(drop)
+        session.append(Append::new([event])).await?;
+        let scope = cx.scope();
+        for ancestor in ancestors(&scope) {
+            let payer = cx.narrow(&ancestor.scope())?.service::<Session>();
+            let recorded = added(&payer, &route, spent).await?;
+            payer.log(&recorded.purpose("child").child(scope.session()?)).await?;
+        }
+        Ok(())
     }
+}
+
+async fn added(session: &Session, route: &Route, spent: Spent) -> Result<UsageRecorded> {
+    let mut totals = Totals::read(session).await?;
+    totals.add(spent);
+    Ok(UsageRecorded::new(route.clone(), spent, totals.turn, totals.session))
 }
 
 /// The route that answered, even if the listener that chose it did not say so.

@@ -85,8 +85,10 @@ fn sharing(name: &str, settings: &Settings, scope: &Scope) -> String {
     json!([name, place, scope.identity, bounds]).to_string()
 }
 
+/// A child has the servers of the session at the top.
 fn session(scope: &Scope) -> String {
-    json!([scope.labels.get(SESSION), scope.identity]).to_string()
+    let top = harness_seams::child::ancestors(scope).into_iter().next().map(|top| top.session);
+    json!([top.as_ref().or(scope.labels.get(SESSION)), scope.identity]).to_string()
 }
 
 #[async_trait]

@@ -4,6 +4,7 @@ mod answer;
 mod file;
 mod json;
 mod keywords;
+mod service;
 mod vet;
 
 use std::collections::HashMap;
@@ -13,12 +14,14 @@ use harness_sdk::prelude::*;
 use harness_seams::agent::{
     AgentRequest, AgentTurn, Outcome, Stopping, Turn, TurnStatus, TurnStopping,
 };
+use harness_seams::child::is_child;
 use harness_seams::llm::Header;
 use harness_seams::message::Message;
 use harness_seams::prompt::Section;
 use harness_seams::scope::ScopeExt;
 use harness_seams::session::Session;
 use harness_seams::session::events::Notice;
+use harness_seams::structured::Structured;
 use parking_lot::Mutex;
 
 /// After the listeners that may want another step for reasons of their own.
@@ -29,6 +32,7 @@ const OUTER: i32 = -100;
 plugin! {
     name: "output-schema",
     config: Config,
+    provides: [Structured],
     uses: [Session],
     declarative: true,
     start: start,
@@ -38,7 +42,7 @@ plugin! {
 #[derive(Deserialize, JsonSchema)]
 #[serde(default)]
 struct Config {
-    /// A file with the JSON Schema that the answer must fit. Without it, this plugin does nothing.
+    /// A file with the JSON Schema that the answer must fit. It does not bind subagents.
     file: Option<PathBuf>,
     /// How many times in a turn the model is asked to mend its answer.
     max_repairs: u32,
@@ -58,20 +62,27 @@ struct Enforcer {
 }
 
 async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
+    cx.provide::<Structured>(Arc::new(service::Checker))?;
     let Some(path) = config.file.clone() else { return Ok(()) };
     let schema = cx.blocking(move || file::load(&path)).await?;
-    let instruction = format!(
-        "A program reads your final answer. Use tools first if you need them. Then answer with \
-         one JSON value and nothing else, with no code fence. It must fit this JSON Schema:\n\
-         {schema}"
-    );
-    Section::new(instruction).order(LATE).add(&cx, &config)?;
+    let instruction = service::instruction(&schema);
+    let compute = cx.handler(move |cx: Context, _| {
+        std::future::ready(Ok(if is_child(&cx.scope()) {
+            String::new()
+        } else {
+            instruction.clone()
+        }))
+    });
+    Section::new("").order(LATE).compute(compute).add(&cx, &config)?;
 
     let enforcer =
         Arc::new(Enforcer { schema, max_repairs: config.max_repairs, repairs: Mutex::default() });
     let (on_request, on_stop) = (enforcer.clone(), enforcer.clone());
-    cx.wrap::<AgentRequest, _>(OUTER, move |_, header: Header, next| {
-        next.run(&header.output_schema(on_request.schema.clone()))
+    cx.wrap::<AgentRequest, _>(OUTER, move |cx, mut header: Header, next| {
+        if !is_child(&cx.scope()) {
+            header.output_schema = on_request.schema.clone();
+        }
+        next.run(&header)
     })?;
     cx.answer::<TurnStopping, _>(LATE, move |cx, stopping| on_stop.clone().judge(cx, stopping))?;
     cx.wrap::<AgentTurn, _>(OUTER, move |cx, turn, next| enforcer.clone().run(cx, turn, next))?;
@@ -85,6 +96,9 @@ impl Enforcer {
         turn: Turn,
         next: Next<AgentTurn>,
     ) -> Result<Outcome> {
+        if is_child(&cx.scope()) {
+            return next.run(&turn).await;
+        }
         let _count = Count { enforcer: &self, session: cx.scope().session()?.into() };
         let mut outcome = next.run(&turn).await?;
         let text = std::mem::take(&mut outcome.answer);
@@ -101,6 +115,9 @@ impl Enforcer {
     }
 
     async fn judge(self: Arc<Self>, cx: Context, stopping: Stopping) -> Result<Option<Message>> {
+        if is_child(&cx.scope()) {
+            return Ok(None);
+        }
         let Err(faults) = answer::check(&self.schema, &stopping.answer) else { return Ok(None) };
         let session = cx.scope().session()?.to_owned();
         let repair = *self.repairs.lock().entry(session).and_modify(|made| *made += 1).or_insert(1);

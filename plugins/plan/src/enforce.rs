@@ -3,10 +3,10 @@
 use harness_sdk::prelude::*;
 use harness_seams::claim::{Claim, Kind};
 use harness_seams::rules::OnlyReads;
-use harness_seams::scope::{ASKABLE, SANDBOX, Sandbox, ScopeExt, WRITABLE};
+use harness_seams::scope::{self, Sandbox, ScopeExt};
 use harness_seams::tools::{
-    Claiming, Decision, Effect, Execute, Explainer, Explainers, Explanation, Offered, Output,
-    PreExecute, ToolUse, Verdict,
+    Claiming, Decision, Execute, Explainer, Explainers, Explanation, Offered, Output, PreExecute,
+    ToolUse, Verdict,
 };
 
 use crate::mode::{INHERITED, Plan};
@@ -30,7 +30,7 @@ pub fn listen(cx: &Context, plan: &Arc<Plan>) -> Result<()> {
 }
 
 async fn explain(plan: Arc<Plan>, cx: Context, tool: Offered) -> Result<Explanation> {
-    Ok(if tool.effect == Effect::Read || !plan.is_on(&cx).await? {
+    Ok(if !tool.effect.changes() || !plan.is_on(&cx).await? {
         Explanation::new()
     } else if plan.config.shells.contains(&tool.name) {
         Explanation::new().before(["plan mode is on, so its commands can only read".into()])
@@ -119,7 +119,7 @@ async fn objection(plan: &Plan, cx: &Context, call: &ToolUse) -> Result<Option<S
 }
 
 fn only_looks(call: &ToolUse) -> bool {
-    call.effect == Effect::Read && call.claims.iter().all(is_look)
+    !call.effect.changes() && call.claims.iter().all(is_look)
 }
 
 fn is_look(claim: &Claim) -> bool {
@@ -130,19 +130,6 @@ fn commands(call: &ToolUse) -> impl Iterator<Item = &Claim> {
     call.claims.iter().filter(|claim| claim.kind == Kind::Command)
 }
 
-/// The change of scope under which `fs` and `shell` write nothing, and no approval can alter that.
 fn read_only(scope: &Scope, has_sandbox: bool) -> Scope {
-    let kept = |key: &str, names: &[&str]| -> Vec<String> {
-        let held = scope.grants.get(key).into_iter().flatten();
-        held.filter(|entry| names.iter().any(|name| entry.starts_with(name))).cloned().collect()
-    };
-    let change = Scope::default()
-        .bar(INHERITED, ["on"])
-        .grant(WRITABLE, [""; 0])
-        .grant(ASKABLE, kept(ASKABLE, &[Kind::Read.name(), Kind::Url.name()]));
-    if has_sandbox {
-        change.grant(SANDBOX, kept(SANDBOX, &[Sandbox::ReadOnly.name()]))
-    } else {
-        change
-    }
+    scope::read_only(scope, has_sandbox).bar(INHERITED, ["on"])
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use harness_sdk::prelude::*;
 use harness_seams::approval::LINEAGE;
+use harness_seams::child::ancestors;
 use harness_seams::scope::{SESSION, ScopeExt};
 use harness_seams::session::{Append, EventData, NewEvent, Session};
 use parking_lot::Mutex;
@@ -41,13 +42,13 @@ impl Plan {
         } else if !scope.labels.contains_key(SESSION) {
             return Ok(false);
         }
-        // A rewind can lead back into the mode, as to before an approval, but never out of it.
-        let session = cx.service::<Session>();
-        match session.latest(Mode::TYPE.into()).await? {
-            None => Ok(false),
-            Some(line) if says_on(&line) => Ok(true),
-            Some(_) => Ok(session.standing_of::<Mode>().await?.is_some_and(|(_, mode)| mode.on)),
+        // The person may turn it on while a child is at work.
+        if let Some(top) = ancestors(&scope).first()
+            && is_logged(&cx.narrow(&top.scope())?.service()).await?
+        {
+            return Ok(true);
         }
+        is_logged(&cx.service()).await
     }
 
     pub async fn set(&self, cx: &Context, on: bool) -> Result<()> {
@@ -74,6 +75,15 @@ impl Plan {
         self.config.start
             && !is_started_by_tool()
             && !scope.session().is_ok_and(|session| self.begun.lock().contains(session))
+    }
+}
+
+/// A rewind can lead back into the mode, as to before an approval, but never out of it.
+async fn is_logged(session: &Session) -> Result<bool> {
+    match session.latest(Mode::TYPE.into()).await? {
+        None => Ok(false),
+        Some(line) if says_on(&line) => Ok(true),
+        Some(_) => Ok(session.standing_of::<Mode>().await?.is_some_and(|(_, mode)| mode.on)),
     }
 }
 

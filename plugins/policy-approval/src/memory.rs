@@ -2,6 +2,7 @@
 
 use futures::lock::Mutex;
 use harness_sdk::prelude::*;
+use harness_seams::child::ancestors;
 use harness_seams::rules::{Remember, Remembered, RulesProvider};
 use harness_seams::scope::{ScopeExt, WORLD};
 use harness_seams::session::{EventData, Session};
@@ -43,6 +44,7 @@ impl RulesProvider for Memory {
             return Ok(Remembered::new().place(place));
         }
         let _turn = self.logging.lock().await;
+        let cx = keeper(&cx)?;
         let mut rules = of_session(&cx).await?;
         rules.retain(|rule| !added.contains(rule));
         rules.extend(added);
@@ -53,8 +55,16 @@ impl RulesProvider for Memory {
     }
 }
 
+/// To the person, a session and its children in one workspace are one session.
+fn keeper(cx: &Context) -> Result<Context> {
+    let scope = cx.scope();
+    let top =
+        ancestors(&scope).into_iter().find(|it| scope.workspace().ok() == Some(&it.workspace));
+    top.map_or_else(|| Ok(cx.clone()), |top| cx.narrow(&top.scope()))
+}
+
 async fn of_session(cx: &Context) -> Result<Vec<String>> {
-    let latest = cx.service::<Session>().latest_of::<Allowed>().await?.map(|(_, it)| it);
+    let latest = keeper(cx)?.service::<Session>().latest_of::<Allowed>().await?.map(|(_, it)| it);
     let scope = cx.scope();
     let is_here = |allowed: &Allowed| {
         scope.workspace().is_ok_and(|here| here == allowed.workspace)

@@ -79,7 +79,7 @@ pub async fn explain(policy: &Policy, cx: &Context, tool: Offered) -> Explanatio
     let by_effect = || {
         use harness_seams::tools::Effect;
         match tool.effect {
-            Effect::Read | Effect::Edit => Decision::new(Verdict::Allow),
+            Effect::Read | Effect::Edit | Effect::Delegate => Decision::new(Verdict::Allow),
             Effect::Delete => Decision::new(Verdict::Ask).reason("it deletes"),
             _ => Decision::new(Verdict::Ask).reason(why_unbounded((&tool).into())),
         }

@@ -38,7 +38,7 @@ impl Config {
     fn checks(&self, name: &str, full_name: &str, effect: Effect) -> bool {
         // A server's `write_file` is not ours, and puts no value back.
         let name = if full_name.is_empty() { name } else { full_name };
-        effect != Effect::Read && !self.allow.iter().any(|allowed| allowed == name)
+        effect.changes() && !self.allow.iter().any(|allowed| allowed == name)
     }
 
     fn objection(&self, call: &ToolUse) -> Option<String> {

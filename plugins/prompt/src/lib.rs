@@ -30,7 +30,7 @@ impl PromptProvider for Config {
             }
         }
         paragraphs.push(request.guide);
-        paragraphs.push(self.append.clone());
+        paragraphs.extend([self.append.clone(), request.instructions]);
         let paragraphs = paragraphs.iter().map(|text| text.trim()).filter(|text| !text.is_empty());
         Ok(paragraphs.collect::<Vec<_>>().join("\n\n"))
     }

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use harness_sdk::prelude::*;
 use harness_seams::agent::{AgentTurn, Outcome, Turn};
+use harness_seams::child::ancestors;
 use harness_seams::fs::snapshots::Capture;
 use harness_seams::gc::Gc;
 use harness_seams::scope::{DATA, ScopeExt, WORLD};
 use harness_seams::session::events::Notice;
 use harness_seams::session::{Append, NewEvent, Session};
-use harness_seams::tools::{Effect, Execute, Output, Status, ToolUse};
+use harness_seams::tools::{Execute, Output, Status, ToolUse};
 use parking_lot::Mutex;
 
 use crate::events::{After, Before, ByFolder};
@@ -23,12 +24,15 @@ const EARLY: i32 = -900;
 /// A running turn's first snapshots, once it has them.
 type Begun = Arc<futures::lock::Mutex<Option<ByFolder>>>;
 
+/// Its scope, and those snapshots.
+type Open = (Arc<Scope>, Begun);
+
 struct Recorder {
     /// It outlasts a turn that is cancelled.
     own: Context,
     config: Arc<Config>,
     /// By session.
-    turns: Mutex<HashMap<String, Begun>>,
+    turns: Mutex<HashMap<String, Open>>,
     /// Folders that took too long once, and are not waited for again.
     slow: Mutex<HashMap<String, Error>>,
 }
@@ -58,8 +62,9 @@ impl Recorder {
         let (scope, begun) = (cx.scope(), Begun::default());
         let Ok(session) = scope.session() else { return next.run(&turn).await };
         // The loop refuses a second turn in one session, which must leave the first alone.
+        let open = (scope.clone(), begun.clone());
         let is_only =
-            Arc::ptr_eq(self.turns.lock().entry(session.into()).or_insert(begun.clone()), &begun);
+            Arc::ptr_eq(&self.turns.lock().entry(session.into()).or_insert(open).1, &begun);
         let _running = is_only.then(|| Running(&self, session.into()));
         let outcome = next.run(&turn).await;
         let before = begun.lock().await.take().filter(|before| !before.is_empty());
@@ -85,16 +90,17 @@ impl Recorder {
         call: ToolUse,
         next: Next<Execute>,
     ) -> Result<Output> {
-        let turn = || self.turns.lock().get(cx.scope().session().ok()?).cloned();
-        if let Some(begun) = (call.effect != Effect::Read).then(turn).flatten() {
+        if let Some((scope, begun)) = call.effect.changes().then(|| self.turn_of(&cx)).flatten() {
             let mut begun = begun.lock().await;
             if begun.is_none() {
-                let before = self.snapshots(&cx).await;
+                let is_own = scope.session().ok() == cx.scope().session().ok();
+                let turn = if is_own { cx.clone() } else { self.own.narrow(&scope)? };
+                let before = self.snapshots(&turn).await;
                 if cx.is_cancelled() {
                     let text = "The turn was interrupted, and this call never ran.";
                     return Ok(Output::new(text).status(Status::Interrupted));
                 }
-                if let Err(error) = announce(&cx, &before).await {
+                if let Err(error) = announce(&turn, &before).await {
                     tracing::warn!("this turn has no checkpoint: {error}");
                 } else {
                     *begun = Some(before.snapshots);
@@ -102,6 +108,13 @@ impl Recorder {
             }
         }
         next.run(&call).await
+    }
+
+    /// What a child changes belongs to the turn at the top, which is the one that people rewind.
+    fn turn_of(&self, cx: &Context) -> Option<Open> {
+        let (scope, turns) = (cx.scope(), self.turns.lock());
+        let above = ancestors(&scope).into_iter().find_map(|it| turns.get(&it.session));
+        above.or_else(|| turns.get(scope.session().ok()?)).cloned()
     }
 
     async fn snapshots(&self, cx: &Context) -> Before {

@@ -5,7 +5,8 @@ use harness_sdk::hook::{Serial, Waterfall};
 use harness_sdk::prelude::*;
 
 use crate::llm::{Header, Route, Usage};
-use crate::message::Message;
+use crate::message::{Message, ToolCall};
+use crate::tools::{Effect, Status};
 
 service! {
     /// The agent loop.
@@ -71,6 +72,16 @@ impl List for Pins {
     type Item = Handler<(), String>;
 }
 
+/// Runs once all of a step's calls have their results. It gives the messages to add before the next
+/// request, and an error ends the turn.
+pub struct PostStep;
+
+impl Waterfall for PostStep {
+    const NAME: &'static str = "agent/post-step";
+    type Input = Stepped;
+    type Output = Vec<Message>;
+}
+
 /// Asked when the model has nothing more to do. An answer is the message for one more step.
 pub struct TurnStopping;
 
@@ -108,6 +119,12 @@ record! {
         input: Vec<Message>,
         /// The model to use, in place of the configured one.
         route: Option<Route>,
+        /// What this turn's system prompt ends with.
+        instructions: String,
+        /// The most model requests, if that is fewer than configured.
+        max_steps: Option<u32>,
+        /// The most seconds, if that is less than configured.
+        timeout_s: Option<u64>,
     }
 
     /// What a turn came to.
@@ -151,6 +168,31 @@ record! {
         messages: Vec<Message>,
         /// Ends the turn instead, with this reason.
         blocked: Option<String>,
+    }
+
+    /// A step whose calls have ended.
+    #[derive(Clone)]
+    pub struct Stepped {
+        /// Counts from 1 within the session.
+        turn: u64,
+        /// In the model's order.
+        calls: Vec<Answered>,
+    }
+
+    /// A call and its result, as they were logged.
+    #[derive(Clone)]
+    pub struct Answered {
+        /// What the model asked for.
+        call: ToolCall,
+        /// How it ended.
+        status: Status,
+        /// What the model reads.
+        text: Blob,
+    } optional {
+        /// What the tool can do.
+        effect: Effect,
+        /// See [`Output::details`](crate::tools::Output::details).
+        details: Value,
     }
 
     /// A request that failed.

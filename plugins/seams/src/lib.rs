@@ -7,6 +7,7 @@
 pub mod agent;
 pub mod approval;
 pub mod artifacts;
+pub mod child;
 pub mod claim;
 pub mod fs;
 pub mod gc;
@@ -24,6 +25,9 @@ pub mod session;
 pub mod shell;
 pub mod slash;
 pub mod status;
+pub mod structured;
+pub mod subagents;
 pub mod terminal;
 pub mod tools;
 pub mod web_search;
+pub mod workflow;

@@ -28,6 +28,8 @@ record! {
         tools: Vec<String>,
         /// The snapshot's [`guide`](crate::tools::Snapshot::guide), to follow the sections.
         guide: String,
+        /// The turn's own [`instructions`](crate::agent::Turn::instructions), to come last.
+        instructions: String,
     }
 
     /// A part of the prompt. Text that changes often spoils the provider's cache: send that as a

@@ -164,6 +164,28 @@ pub fn permitting(claims: &[Claim]) -> Scope {
     Scope::default().label(PERMITS, json!(beyond).to_string())
 }
 
+/// The glob that matches only this path.
+pub fn literal_glob(path: &str) -> String {
+    let escaped = |it: char| "*?[]{}\\".contains(it).then_some('\\').into_iter().chain([it]);
+    path.chars().flat_map(escaped).collect()
+}
+
+/// The change of scope under which `fs` writes nothing, and no approval can alter that. With
+/// `has_sandbox` the same holds for `shell`.
+pub fn read_only(scope: &Scope, has_sandbox: bool) -> Scope {
+    let kept = |key: &str, names: &[&str]| -> Vec<String> {
+        let is_kept = |entry: &&String| names.iter().any(|name| entry.starts_with(name));
+        grant(scope, key).iter().filter(is_kept).cloned().collect()
+    };
+    let change = Scope::default()
+        .grant(WRITABLE, [""; 0])
+        .grant(ASKABLE, kept(ASKABLE, &[Kind::Read.name(), Kind::Url.name()]));
+    match has_sandbox {
+        true => change.grant(SANDBOX, kept(SANDBOX, &[Sandbox::ReadOnly.name()])),
+        false => change,
+    }
+}
+
 fn label<'a>(scope: &'a Scope, key: &str) -> Result<&'a str> {
     scope.labels.get(key).map(String::as_str).ok_or_else(|| missing(key))
 }

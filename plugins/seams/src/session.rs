@@ -42,7 +42,7 @@ service! {
     } optional {
         /// Copies a session, even one that is in use, and answers with the copy's id.
         fn fork(Fork) -> String;
-        /// Removes a session, and answers with its whole id. Fails with `conflict` if it is in use.
+        /// Removes a session with its children, and answers with its whole id. Fails with `conflict` if it is in use.
         fn delete(String) -> String;
         /// As [`latest`](Session::latest), among the events that no rewind has undone.
         fn standing(String) -> Option<Blob>;
@@ -73,6 +73,12 @@ record! {
         ephemeral: bool,
         /// The new session is stored, and listed, only once it has a message.
         deferred: bool,
+        /// The new session is a child of this one. It is in no list, and goes when that is deleted.
+        caller: String,
+        /// What the new session is, unless it is a conversation.
+        kind: String,
+        /// Its title, if no prompt will give it one.
+        title: String,
     }
 
     /// Asks for a copy of a session.
@@ -203,6 +209,8 @@ record! {
         workspace: Option<String>,
         /// At most this many.
         limit: Option<usize>,
+        /// Those of this [kind](Open::kind), or with `*` of any, in place of the conversations.
+        kind: String,
     }
 
     /// One session of a list.
@@ -260,6 +268,15 @@ impl Session {
     /// Tells the person something, without logging it.
     pub async fn notify(&self, notice: &events::Notice) -> Result<()> {
         self.publish(NewEvent::of(notice)?).await
+    }
+
+    /// All that [`read`](Session::read) gives, less what does not parse.
+    pub async fn events(&self, request: Read) -> Result<Vec<Event>> {
+        let (mut batches, mut events) = (self.read(request).await?, Vec::new());
+        while let Some(lines) = batches.try_next().await? {
+            events.extend(lines.iter().filter_map(|line| line.parse().ok()));
+        }
+        Ok(events)
     }
 
     /// The newest event of `T`'s type, with its sequence number.

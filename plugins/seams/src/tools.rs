@@ -138,10 +138,19 @@ pub enum Effect {
     Edit,
     /// It deletes files, and only through `fs`.
     Delete,
+    /// It only hands work to a child, whose own calls are checked. It may run beside reads.
+    Delegate,
     /// Anything at all.
     #[default]
     #[serde(other)]
     Any,
+}
+
+impl Effect {
+    /// Whether the call itself may change something.
+    pub fn changes(self) -> bool {
+        !matches!(self, Self::Read | Self::Delegate)
+    }
 }
 
 /// Whether a tool leaves the request, to be found by a search.
@@ -327,7 +336,9 @@ record! {
     } optional {
         /// How it ended.
         status: Status,
-        /// Logged for front ends and plugins. The model does not see it.
+        /// Logged for front ends and plugins. The model does not see it. A search sets `empty` if it
+        /// found nothing, or `relevance` to that of its best hit, from 0 to 1. A call that polls sets
+        /// `waiting` while what it waits for goes on.
         details: Value,
         /// Images and PDFs for the model.
         media: Vec<Media>,

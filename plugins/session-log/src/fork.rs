@@ -9,6 +9,7 @@ use harness_sdk::prelude::*;
 use harness_seams::session::events::{SessionStart, TurnStart};
 use harness_seams::session::{Event, EventData};
 
+use crate::family;
 use crate::line::{FORMAT, Line, check_format, salvage};
 use crate::shelf::Found;
 use crate::summary::Head;
@@ -19,7 +20,7 @@ const REWIND_END: &str = "rewind/end";
 /// The copy's id. It is kept beside its parent, and appears whole or not at all.
 pub fn fork(parent: &Found, last_turn: Option<u64>) -> Result<String> {
     let id = uuid::Uuid::now_v7().to_string();
-    let path = parent.path.with_file_name(format!("{id}.jsonl"));
+    let path = family::path(family::home(&parent.path), &id);
     let draft = path.with_extension("draft");
     let venue = Head::read(&parent.path).and_then(|head| head.venue).unwrap_or_default();
     let start = SessionStart::new(FORMAT, &id, &venue.workspace).parent(&parent.id);

@@ -1,5 +1,6 @@
 //! Keeps each session in a JSON Lines file.
 
+mod family;
 mod feed;
 mod fork;
 mod line;
@@ -73,7 +74,7 @@ impl Sessions {
 
 #[async_trait]
 impl SessionProvider for Sessions {
-    async fn open(&self, cx: Context, request: Open) -> Result<Opened> {
+    async fn open(&self, cx: Context, mut request: Open) -> Result<Opened> {
         let scope = cx.scope();
         let log = match request.id.clone() {
             Some(_) if request.ephemeral => {
@@ -86,10 +87,16 @@ impl SessionProvider for Sessions {
                 log
             }
             None => {
-                let id = uuid::Uuid::now_v7().to_string();
                 let venue = Venue::new(&scope, scope.workspace()?);
-                let path = self.shelf.path(&venue.to_string(), &id);
-                Log::begin(Found { id, path }, &venue, &request)?
+                let found = if request.caller.is_empty() {
+                    let id = uuid::Uuid::now_v7().to_string();
+                    Found { path: self.shelf.path(&venue.to_string(), &id), id }
+                } else {
+                    let caller = self.log(&request.caller)?;
+                    request.ephemeral |= caller.is_ephemeral();
+                    family::new_child(&caller.id, &caller.path)
+                };
+                Log::begin(found, &venue, &request)?
             }
         };
         let opened = Opened::new(&log.id, &log.writer, log.history().seq);

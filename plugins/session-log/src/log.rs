@@ -55,7 +55,8 @@ enum Storage {
 
 impl Log {
     pub fn begin(found: Found, venue: &Venue, request: &Open) -> Result<Self> {
-        let start = venue.event(&SessionStart::new(FORMAT, &found.id, &venue.workspace))?;
+        let start = SessionStart::new(FORMAT, &found.id, &venue.workspace).caller(&request.caller);
+        let start = venue.event(&start.kind(&request.kind).title(&request.title))?;
         let storage = match request {
             Open { ephemeral: true, .. } => Storage::Memory,
             Open { deferred: true, .. } => Storage::Deferred,
@@ -168,6 +169,10 @@ impl Log {
             state.send(Line::new(event, state.projection.seq, false)?);
         }
         Ok(())
+    }
+
+    pub fn is_ephemeral(&self) -> bool {
+        matches!(self.state.lock().storage, Storage::Memory)
     }
 
     pub fn is_synced(&self) -> bool {

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use harness_sdk::prelude::*;
 use harness_seams::session::{Query, Summary};
 
-use crate::recover;
 use crate::summary::Head;
+use crate::{family, recover};
 
 /// How many of an ambiguous id's sessions an error names.
 const CANDIDATES: usize = 5;
@@ -37,7 +37,7 @@ impl Shelf {
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
         let mut found = Vec::new();
         if !id.is_empty() && id.bytes().all(is_plain) {
-            let mut paths = entries(&self.0).map(|folder| folder.join(format!("{id}.jsonl")));
+            let mut paths = entries(&self.0).map(|folder| family::path(&folder, id));
             if let Some(path) = paths.find(|path| path.is_file()) {
                 return Ok(Found { id: id.into(), path });
             }
@@ -61,8 +61,10 @@ impl Shelf {
     pub fn delete(&self, id: &str) -> Result<String> {
         let found = self.find(id)?;
         let _lock = recover::lock(&found)?;
-        for path in [found.path.with_extension("torn"), found.path] {
-            if let Err(error) = fs::remove_file(&path)
+        let children = family::folder(family::home(&found.path), &found.id);
+        for path in [children, found.path.with_extension("torn"), found.path] {
+            let remove = if path.is_dir() { fs::remove_dir_all } else { fs::remove_file };
+            if let Err(error) = remove(&path)
                 && error.kind() != ErrorKind::NotFound
             {
                 return Err(Error::from(error).context("cannot delete it").at(path.display()));
@@ -86,10 +88,13 @@ impl Shelf {
         let mut logs: Vec<_> = logs.collect();
         logs.sort_unstable_by(|one, other| other.cmp(one));
         let summaries = logs.into_iter().filter_map(|(updated, id, path)| {
-            let Some(Head { venue, title }) = Head::read(&path) else {
+            let Some(Head { venue, kind, title }) = Head::read(&path) else {
                 tracing::warn!("skipping {}, which is not a session log", path.display());
                 return None;
             };
+            if query.kind != "*" && query.kind != kind {
+                return None;
+            }
             // If its start is lost, its folder still tells.
             let workspace = venue.map(|venue| venue.to_string());
             let workspace = workspace.or_else(|| query.workspace.clone()).unwrap_or_default();

@@ -26,6 +26,7 @@ const ESCAPE_BYTES: usize = 12;
 pub struct Head {
     /// `None` if `session/start` is lost.
     pub venue: Option<Venue>,
+    pub kind: String,
     pub title: String,
 }
 
@@ -43,11 +44,15 @@ impl Head {
         let start = first.and_then(|(_, _, json)| serde_json::from_slice::<Event>(json).ok());
         let start = start.filter(|event| event.get::<SessionStart>().is_some());
         let rest = BufReader::new(file.take(PREAMBLE_BYTES));
-        let text = first_prompt(bytes.as_slice().chain(rest)).unwrap_or_default();
+        let given = start.as_ref().and_then(Event::get::<SessionStart>);
+        let (kind, mut text) = given.map(|start| (start.kind, start.title)).unwrap_or_default();
+        if text.is_empty() {
+            text = first_prompt(bytes.as_slice().chain(rest)).unwrap_or_default();
+        }
         let words = text.split_whitespace().flat_map(|word| word.chars().chain([' ']));
         let title: String = words.take(TITLE_CHARACTERS).collect();
         let venue = start.as_ref().and_then(Venue::of).filter(|it| !it.workspace.is_empty());
-        Some(Self { venue, title: title.trim_end().into() })
+        Some(Self { venue, kind, title: title.trim_end().into() })
     }
 }
 

@@ -21,7 +21,7 @@ async fn run(cx: Context, recipe: Arc<Recipe>, typed: String) -> Result<Reply> {
     let filled = fill(&recipe.document.body, &typed, recipe.sort == Sort::Command);
     let body = filled.as_ref().unwrap_or(&recipe.document.body);
     let mut text = match recipe.sort {
-        Sort::Command => body.clone(),
+        Sort::Command | Sort::Agent => body.clone(),
         Sort::Skill => {
             format!("Follow this skill.\n\n{}", contents::instructions(&cx, &recipe, body).await)
         }

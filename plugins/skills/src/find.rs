@@ -1,4 +1,4 @@
-//! Finds the skills and the commands, in the user's folders and in the workspace.
+//! Finds the skills, commands and agents, in the user's folders and in the workspace.
 
 use std::path::{Path, PathBuf};
 
@@ -8,8 +8,8 @@ use harness_sdk::prelude::*;
 use harness_seams::fs::{Entry, Kind};
 use harness_seams::scope::{HIDDEN, ScopeExt};
 
-use crate::Config;
 use crate::front::Document;
+use crate::{Config, agents};
 
 pub const MAIN_FILE: &str = "SKILL.md";
 const SHARED: [&str; 2] = [".agents", ".claude"];
@@ -27,9 +27,10 @@ const VISITS_AT_ONCE: usize = 32;
 pub enum Sort {
     Skill,
     Command,
+    Agent,
 }
 
-/// A skill or a command.
+/// A skill, a command or an agent.
 pub struct Recipe {
     pub sort: Sort,
     pub name: String,
@@ -116,7 +117,11 @@ enum Visit {
 impl Search<'_> {
     /// A level at a time, so that another machine is asked in few round trips.
     async fn run(&self, base: &Path) -> Vec<(String, Result<Recipe>)> {
-        let top = base.join(if self.sort == Sort::Skill { "skills" } else { "commands" });
+        let top = base.join(match self.sort {
+            Sort::Skill => "skills",
+            Sort::Command => "commands",
+            Sort::Agent => "agents",
+        });
         let top = top.to_string_lossy();
         let (mut found, mut level, mut left) = (Vec::new(), vec![String::new()], MOST_VISITS);
         for _ in 0..=MOST_DEEP {
@@ -158,14 +163,14 @@ impl Search<'_> {
 
     fn wants(&self, entry: &Entry) -> bool {
         matches!(entry.kind, Kind::Folder | Kind::Link) && entry.name != "node_modules"
-            || self.sort == Sort::Command && entry.name.ends_with(".md")
+            || self.sort != Sort::Skill && entry.name.ends_with(".md")
     }
 
     /// The file that would make a recipe of this path.
     fn file(&self, top: &str, below: &str) -> Option<String> {
         match self.sort {
             Sort::Skill => (!below.is_empty()).then(|| format!("{top}{below}/{MAIN_FILE}")),
-            Sort::Command => below.ends_with(".md").then(|| format!("{top}{below}")),
+            Sort::Command | Sort::Agent => below.ends_with(".md").then(|| format!("{top}{below}")),
         }
     }
 
@@ -196,14 +201,13 @@ impl Search<'_> {
         let document = Document::parse(&file.text)?;
         let (name, description, folder) = match self.sort {
             Sort::Skill => {
-                let folders_name = below.rsplit('/').next().unwrap_or_default();
-                let name = document.field("name").filter(|name| is_name(name));
-                let description = document.field("description").ok_or_else(|| {
-                    Error::failed("it has no description").at("line 1").remedy(
-                        "begin it with `description: WHAT IT DOES, AND WHEN` between lines of `---`",
-                    )
-                })?;
-                (name.unwrap_or(folders_name.into()), description, self.folder(&file))
+                let (name, description) = introduction(&document, below)?;
+                (name, description, self.folder(&file))
+            }
+            Sort::Agent => {
+                let (name, description) = introduction(&document, below.trim_end_matches(".md"))?;
+                agents::definition(&name, &description, &document, file.side)?;
+                (name, description, None)
             }
             Sort::Command => {
                 let name = below[1..].strip_suffix(".md").unwrap_or_default().replace('/', ":");
@@ -234,6 +238,17 @@ impl Search<'_> {
         };
         (file.side == Side::Workspace || !holds_more()).then(|| folder.into())
     }
+}
+
+/// The name, which is else the end of the path, and the description.
+fn introduction(document: &Document, below: &str) -> Result<(String, String)> {
+    let name = document.field("name").filter(|name| is_name(name));
+    let description = document.field("description").ok_or_else(|| {
+        Error::failed("it has no description")
+            .at("line 1")
+            .remedy("begin it with `description: WHAT IT DOES, AND WHEN` between lines of `---`")
+    })?;
+    Ok((name.unwrap_or(below.rsplit('/').next().unwrap_or_default().into()), description))
 }
 
 fn is_name(name: &str) -> bool {

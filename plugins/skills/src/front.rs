@@ -10,8 +10,19 @@ const MAX_BYTES: usize = 16 << 10;
 /// The top-level keys that have text for a value, and what follows them.
 #[derive(Debug, Default)]
 pub struct Document {
-    fields: HashMap<String, String>,
+    fields: HashMap<String, Field>,
+    /// The line of the opening fence.
+    first_line: usize,
     pub body: String,
+}
+
+#[derive(Debug, Default)]
+struct Field {
+    text: String,
+    /// Its items, if it is a list.
+    items: Option<Vec<String>>,
+    /// Within the front matter.
+    line: usize,
 }
 
 impl Document {
@@ -42,13 +53,29 @@ impl Document {
                 .at(format_args!("line {}", first + 1 + error.marker().line().min(end)))
                 .remedy("write `key: \"value\"`, a line each, and indent with spaces")
         })?;
-        Ok(Self { fields, body: rest[end + 1..].join("\n").trim().into() })
+        Ok(Self { fields, first_line: first + 1, body: rest[end + 1..].join("\n").trim().into() })
     }
 
     /// The value on one line, unless it is empty.
     pub fn field(&self, key: &str) -> Option<String> {
-        let words: Vec<&str> = self.fields.get(key)?.split_whitespace().collect();
+        let words: Vec<&str> = self.fields.get(key)?.text.split_whitespace().collect();
         (!words.is_empty()).then(|| words.join(" "))
+    }
+
+    /// The words of a list, or of a text with commas or spaces between them.
+    pub fn list(&self, key: &str) -> Option<Vec<String>> {
+        let Field { text, items, .. } = self.fields.get(key)?;
+        let words = text.split(|it: char| it.is_whitespace() || ",[]\"'".contains(it));
+        Some(
+            items
+                .clone()
+                .unwrap_or_else(|| words.filter(|it| !it.is_empty()).map(Into::into).collect()),
+        )
+    }
+
+    /// Where a key is in the file.
+    pub fn line(&self, key: &str) -> usize {
+        self.first_line + self.fields.get(key).map_or(0, |field| field.line)
     }
 
     /// `None` if it is absent, or is not one of YAML's words for true and false.
@@ -62,12 +89,18 @@ impl Document {
 }
 
 /// Reads events and builds no tree, so aliases and deep nesting cost nothing.
-fn fields(yaml: &str) -> Result<HashMap<String, String>, ScanError> {
-    let (mut fields, mut key, mut depth) = (HashMap::new(), None, 0);
+fn fields(yaml: &str) -> Result<HashMap<String, Field>, ScanError> {
+    let (mut fields, mut key, mut depth) = (HashMap::<String, Field>::new(), None, 0);
+    let mut last_key = String::new();
     let mut lines: Vec<&str> = yaml.lines().collect();
     for event in Parser::new_from_str(yaml) {
         let (event, place) = event?;
-        let is_top = depth == 1;
+        let (is_top, is_list) = (depth == 1, matches!(event, Event::SequenceStart(..)));
+        if let (2, Event::Scalar(item, ..)) = (depth, &event)
+            && let Some(Field { items: Some(items), .. }) = fields.get_mut(&last_key)
+        {
+            items.push(item.to_string());
+        }
         let text = match event {
             Event::Scalar(text, ..) => text.into_owned(),
             Event::Alias(_) => String::new(),
@@ -86,8 +119,11 @@ fn fields(yaml: &str) -> Result<HashMap<String, String>, ScanError> {
         };
         if is_top {
             match key.take() {
-                Some(key) => drop(fields.insert(key, text)),
-                None => key = Some(text),
+                Some((key, line)) => {
+                    last_key.clone_from(&key);
+                    fields.insert(key, Field { text, items: is_list.then(Vec::new), line });
+                }
+                None => key = Some((text, place.start.line())),
             }
         }
     }

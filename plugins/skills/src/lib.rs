@@ -1,5 +1,6 @@
-//! Skills in the `SKILL.md` format, and Markdown files as slash commands.
+//! Skills in the `SKILL.md` format, and Markdown files as slash commands and agents.
 
+mod agents;
 mod commands;
 mod contents;
 mod find;
@@ -17,12 +18,14 @@ use harness_seams::scope::{SESSION, WORKSPACE, WORLD, Workspace};
 use harness_seams::secrets::Secrets;
 use harness_seams::session::Session;
 use harness_seams::slash::{Command, Openers, Sources};
+use harness_seams::subagents::{Definition, Definitions};
 use harness_seams::tools::{Call, Output, Tool};
 use parking_lot::Mutex;
 
 use crate::find::{Recipe, Sort};
 
 const TOOL: &str = "skill";
+const SUBAGENT: &str = "subagent";
 const BOTH: &[Sort] = &[Sort::Skill, Sort::Command];
 const ORDER: i32 = 200;
 /// Past this, the prompt only names each further skill.
@@ -34,7 +37,7 @@ const MOST_SESSIONS: usize = 64;
 struct Config {
     /// Also look in `.agents` and `.claude`, in the workspace and in the home folder.
     shared: bool,
-    /// The names of skills and commands to leave out.
+    /// The names of skills, commands and agents to leave out.
     #[schemars(extend("x-accumulate" = true))]
     skip: Vec<String>,
 }
@@ -104,15 +107,42 @@ impl Shelf {
         Ok(usable.map(|recipe| commands::command(&cx, recipe)).collect())
     }
 
-    async fn survey(&self, cx: &Context, line: impl Fn(&Recipe) -> Option<String>) -> Report {
-        let (recipes, report) = find::all(cx, &self.config, BOTH).await;
+    async fn agents(self: Arc<Self>, cx: Context) -> Result<Vec<Definition>> {
+        let (recipes, report) = find::all(&cx, &self.config, &[Sort::Agent]).await;
+        self.warner.warn(&cx, &report).await;
+        let define =
+            |it: &Recipe| agents::definition(&it.name, &it.description, &it.document, it.side);
+        recipes.iter().map(define).collect()
+    }
+
+    async fn roster(self: Arc<Self>, cx: Context) -> Result<String> {
+        let mut text = String::new();
+        for agent in self.agents(cx).await? {
+            text += &match text.len() < MAX_CATALOG_BYTES {
+                true => format!("\n- {}: {}", agent.name, agent.description),
+                false => format!("\n- {}", agent.name),
+            };
+        }
+        Ok(if text.is_empty() {
+            text
+        } else {
+            format!("`{SUBAGENT}` also has these agents:{text}")
+        })
+    }
+
+    async fn survey(
+        &self,
+        cx: &Context,
+        sorts: &[Sort],
+        line: impl Fn(&Recipe) -> Option<String>,
+    ) -> Report {
+        let (recipes, report) = find::all(cx, &self.config, sorts).await;
         Report { found: recipes.iter().filter_map(line).collect(), ..report }
     }
 }
 
 fn key(cx: &Context) -> Key {
-    let mut labels = cx.scope().labels.clone();
-    [SESSION, WORLD, WORKSPACE].map(|key| labels.remove(key))
+    [SESSION, WORLD, WORKSPACE].map(|key| cx.label(key))
 }
 
 impl Args {
@@ -168,16 +198,25 @@ async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
         let shelf = own.clone();
         async move {
             let name = |it: &Recipe| (it.sort == Sort::Skill).then(|| it.name.clone());
-            let report = shelf.survey(&cx, name).await;
+            let report = shelf.survey(&cx, BOTH, name).await;
             Ok(shelf.warner.opening(&cx, "Skills", &report))
         }
     }))?;
-    Report::diagnose(&cx, "skills", move |cx| {
+    let own = shelf.clone();
+    cx.contribute::<Definitions>(&cx.handler(move |cx, ()| own.clone().agents(cx)))?;
+    let own = shelf.clone();
+    let roster = cx.handler(move |cx, _| own.clone().roster(cx));
+    let section = Section::new("").order(ORDER).tools([SUBAGENT.to_owned()]).compute(roster);
+    cx.contribute::<Sections>(&section)?;
+    [("skills", BOTH), ("agents", &[Sort::Agent])].into_iter().try_for_each(|(topic, sorts)| {
         let shelf = shelf.clone();
-        async move {
-            let place = |it: &Recipe| Files::new(&cx, it.side).shown(&it.path);
-            shelf.survey(&cx, |it| Some(format!("{}: {}", it.name, place(it)))).await
-        }
+        Report::diagnose(&cx, topic, move |cx| {
+            let shelf = shelf.clone();
+            async move {
+                let place = |it: &Recipe| Files::new(&cx, it.side).shown(&it.path);
+                shelf.survey(&cx, sorts, |it| Some(format!("{}: {}", it.name, place(it)))).await
+            }
+        })
     })
 }
 

@@ -12,6 +12,7 @@ mod own;
 mod plain;
 mod report;
 mod sandbox;
+mod scripted;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -156,7 +157,11 @@ fn command(cx: &Context, script: &str) -> Run {
 async fn claims(call: Call<Bash>, args: Args) -> Result<Vec<Claim>> {
     let commands = match args.job() {
         Some(id) => jobs::tool::claims(&call, id, &args.command).await?,
-        None => vec![Claim::command(&call, &args.command, args.unsandboxed).await?],
+        None => {
+            let variables = scripted::variables(&call)?.unwrap_or_default();
+            let script = scripted::equivalent(&variables, &args.command);
+            vec![Claim::command(&call, &script, args.unsandboxed).await?]
+        }
     };
     let is_enclosed = call.scope().sandbox()? != Sandbox::Off;
     let port = args.open_port.filter(|_| is_enclosed).map(|port| Claim::port(port.get()));
@@ -180,7 +185,11 @@ async fn bash(call: Call<Bash>, args: Args) -> Result<Output> {
         return jobs::tool::type_in(&call, id, &args.command, args.timeout_s, notes).await;
     }
     let milliseconds = |seconds: f64| (seconds * 1000.0).ceil() as u64;
-    let run = command(&call, &args.command).unconfined(args.unsandboxed);
+    let variables = scripted::variables(&call)?;
+    let is_scripted = variables.is_some();
+    let mut run =
+        command(&call, &args.command).unconfined(args.unsandboxed).split_stderr(is_scripted);
+    run.env.extend(variables.unwrap_or_default());
     if args.background || args.terminal {
         let run = run.timeout_ms(args.timeout_s.map(milliseconds));
         return jobs::start(&call, run, args.terminal, notes).await;
@@ -196,10 +205,16 @@ async fn bash(call: Call<Bash>, args: Args) -> Result<Output> {
         Either::Right((overdue, _)) => Err(overdue),
     };
     let events = running.map_err(report::explain)?.events;
-    let collected =
-        collect::collect(&call, call.id(), events, questions.overdue(&call, patience)).await;
+    let overdue = questions.overdue(&call, patience);
+    let collected = match is_scripted {
+        true => scripted::collect(events, overdue).await?,
+        false => collect::collect(&call, call.id(), events, overdue).await,
+    };
     if let Ok(exit) = &collected.exit {
         sandbox::tell_user(&call, exit).await;
+        if is_scripted && exit.succeeded() {
+            return Ok(Output::new(collected.text).details(json!({ "exit_code": 0 })));
+        }
         notes.extend(sandbox::notes(&call.scope(), exit, &collected.text));
     }
     report::write(collected, notes, timeout)

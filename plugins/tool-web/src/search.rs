@@ -1,6 +1,7 @@
 //! `web_search`.
 
 use harness_sdk::prelude::*;
+use harness_seams::tools::Output;
 use harness_seams::web_search::{Hit, Query, WebSearch};
 
 use crate::html::one_line;
@@ -28,7 +29,7 @@ pub(crate) async fn hide(cx: Context, _: Arc<Web>) -> Result<Option<String>> {
     }))
 }
 
-pub(crate) async fn run(call: Call, Args { query, limit }: Args) -> Result<String> {
+pub(crate) async fn run(call: Call, Args { query, limit }: Args) -> Result<Output> {
     let query = query.trim();
     if query.is_empty() || query.chars().count() > MAX_QUERY_CHARS {
         let cause = format!("`query` must have 1 to {MAX_QUERY_CHARS} characters");
@@ -37,13 +38,14 @@ pub(crate) async fn run(call: Call, Args { query, limit }: Args) -> Result<Strin
     let limit = limit.unwrap_or(USUAL_HITS).clamp(1, MAX_HITS);
     let hits = call.service::<WebSearch>().search(Query::new(query, limit)).await?;
     if hits.is_empty() {
-        return Ok("No results.".into());
+        return Ok(Output::new("No results.").details(json!({ "empty": true })));
     }
     Ok((1..=limit)
         .zip(&hits)
         .map(|(number, hit)| entry(number, hit))
         .collect::<Vec<_>>()
-        .join("\n\n"))
+        .join("\n\n")
+        .into())
 }
 
 fn entry(number: usize, hit: &Hit) -> String {

@@ -25,8 +25,9 @@ pub struct Pipeline {
 
 impl Pipeline {
     pub async fn run(&self, cx: &Context, call: ToolCall) -> Result<Output> {
-        let scope = cx.scope();
+        let (scope, name, began) = (cx.scope(), call.name.clone(), std::time::Instant::now());
         let output = self.check_and_run(&without_permits(cx, &scope)?, scope, call).await;
+        tracing::info!("{name:.64}: {:?} after {:.1?}", output.status, began.elapsed());
         Ok(bounded(output, self.config.max_result_bytes))
     }
 

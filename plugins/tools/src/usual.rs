@@ -13,7 +13,9 @@ pub fn decision(effect: Effect, always_asks: bool, claims: &[Claim]) -> Decision
     match effect {
         _ if always_asks => ask("every call of this tool needs approval"),
         Effect::Delete => ask("it deletes"),
-        Effect::Read | Effect::Edit if !is_loose => Decision::new(Verdict::Allow),
+        Effect::Read | Effect::Edit | Effect::Delegate if !is_loose => {
+            Decision::new(Verdict::Allow)
+        }
         _ if is_confined => Decision::new(Verdict::Allow),
         _ => ask("it runs with your full access, in no sandbox"),
     }

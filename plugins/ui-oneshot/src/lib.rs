@@ -13,6 +13,7 @@ mod screen;
 mod terminal;
 mod text;
 mod words;
+mod workflow;
 
 use harness_sdk::command::{Command, MAIN};
 use harness_sdk::host::Host;
@@ -23,6 +24,7 @@ use harness_seams::media::Preparer;
 use harness_seams::scope::Workspace;
 use harness_seams::session::Session;
 use harness_seams::terminal::Terminal;
+use harness_seams::workflow::Workflows;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default)]
@@ -41,6 +43,8 @@ impl Default for Config {
 
 async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
     ask::explain(&cx)?;
+    Command::new("workflow run", workflow::run).add(&cx, &config)?;
+    Command::new("workflow resume", workflow::resume).add(&cx, &config)?;
     Command::new(MAIN, run::main).add(&cx, &config)
 }
 
@@ -48,6 +52,6 @@ plugin! {
     name: "ui-oneshot",
     config: Config,
     needs: [Agent, Session, Workspace],
-    uses: [Approval, Host, Preparer, Terminal],
+    uses: [Approval, Host, Preparer, Terminal, Workflows],
     start: start,
 }

@@ -22,6 +22,7 @@ pub struct Run {
     pub invocation: Invocation,
     config: Arc<Config>,
     canceller: Canceller,
+    is_workflow: bool,
 }
 
 pub async fn main(cx: Context, config: Arc<Config>, invocation: Invocation) -> Result<u8> {
@@ -33,7 +34,7 @@ pub async fn main(cx: Context, config: Arc<Config>, invocation: Invocation) -> R
         }
     }
     let (cx, canceller) = cx.cancellable()?;
-    let run = Run { cx, invocation, config, canceller };
+    let run = Run { cx, invocation, config, canceller, is_workflow: false };
     if conversation::is_wanted(&run.invocation) {
         return conversation::hold(&run).await;
     }
@@ -56,6 +57,11 @@ async fn one_turn(run: &Run, screen: &Screen) -> Result<(String, Outcome)> {
 }
 
 impl Run {
+    pub fn of_workflow(cx: &Context, config: Arc<Config>, invocation: Invocation) -> Result<Self> {
+        let (cx, canceller) = cx.cancellable()?;
+        Ok(Self { cx, invocation, config, canceller, is_workflow: true })
+    }
+
     pub fn is_json(&self) -> bool {
         self.invocation.flags.contains_key("json")
     }
@@ -90,6 +96,9 @@ impl Run {
             _ => 1,
         };
         let is_last = !may_go_on || self.cx.is_cancelled();
-        screen.end(Ending { session, outcome, is_last }).await.map(|()| status)
+        screen
+            .end(Ending { session, outcome, is_last, is_workflow: self.is_workflow })
+            .await
+            .map(|()| status)
     }
 }

@@ -27,6 +27,8 @@ pub struct Ending {
     pub outcome: Outcome,
     /// The command ends with this turn.
     pub is_last: bool,
+    /// It was a workflow's run, whose error says how to go on.
+    pub is_workflow: bool,
 }
 
 pub struct Screen {

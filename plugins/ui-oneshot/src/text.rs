@@ -116,7 +116,10 @@ impl View for TextView {
                 .then(|| format!("; session: {}", spent(&recorded.session)));
             aside(&format!("{}{}", spent(&recorded.turn), earlier.unwrap_or_default()));
         }
-        if outcome.status == TurnStatus::Completed && outcome.answer.trim().is_empty() {
+        if outcome.status == TurnStatus::Completed
+            && outcome.answer.trim().is_empty()
+            && !ending.is_workflow
+        {
             tell("warning: the model ended its turn without an answer\n");
         }
         explain(ending);
@@ -130,15 +133,16 @@ fn spent(spent: &Spent) -> String {
 }
 
 /// Says why a turn did not complete, and how to go on.
-pub fn explain(Ending { session, outcome, is_last }: &Ending) {
+pub fn explain(Ending { session, outcome, is_last, is_workflow }: &Ending) {
     match (&outcome.error, outcome.status) {
         (_, TurnStatus::Completed) => return,
-        (Some(error), TurnStatus::Limit) => tell(&format!("{error}\n")),
+        (Some(error), TurnStatus::Limit | TurnStatus::Cancelled) => tell(&format!("{error}\n")),
         (Some(error), _) => tell(&format!("error: {error}\n")),
         (None, _) => tell("interrupted\n"),
     }
     if let (Some(id), TurnStatus::Limit | TurnStatus::Cancelled) = (session, outcome.status)
         && *is_last
+        && !is_workflow
     {
         tell(&format!(
             "  to go on, run it again with `--continue \"go on\"`, or later `--resume {id}`\n"

@@ -50,7 +50,12 @@ pub fn scope(config: &Config, site: &Site) -> Scope {
         .grant(scope::ASKABLE, askable.map(Kind::name))
         .bar(scope::HIDDEN, hidden(config, site))
         .bar(scope::PROTECTED, protected)
-        .bar(scope::PROTECTED_GLOBS, roots.iter().map(|root| literal(root) + PROTECTED_BELOW))
+        .bar(
+            scope::PROTECTED_GLOBS,
+            roots
+                .iter()
+                .map(|root| scope::literal_glob(root.trim_end_matches('/')) + PROTECTED_BELOW),
+        )
         .bar(scope::PROTECTED_GLOBS, [PROTECTED_ANYWHERE]);
     let known = [(scope::DATA, &site.data), (scope::HOME, &site.home)];
     let known = known.into_iter().filter_map(|(key, folder)| Some((key, folder.as_ref()?)));
@@ -93,10 +98,4 @@ fn absolute(site: &Site, path: &str) -> String {
 
 fn text(path: &Path) -> String {
     path.to_string_lossy().into()
-}
-
-/// A glob that matches only this folder.
-fn literal(folder: &str) -> String {
-    let escaped = |it: char| "*?[]{}\\".contains(it).then_some('\\').into_iter().chain([it]);
-    folder.trim_end_matches('/').chars().flat_map(escaped).collect()
 }

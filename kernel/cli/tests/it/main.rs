@@ -14,6 +14,8 @@ mod config;
 mod conversation;
 mod cost;
 mod deferred;
+mod delegation;
+mod diagnostics;
 mod doctor;
 mod files;
 mod front_end;
@@ -23,6 +25,7 @@ mod hooks;
 mod inbox;
 mod injection;
 mod inspect;
+mod inspector;
 mod jobs;
 mod libraries;
 #[cfg(target_os = "linux")]

@@ -21,36 +21,51 @@ const FROM_NPM: [&str; 3] = [
     "@modelcontextprotocol/server-filesystem@2026.8.31",
 ];
 const FROM_PYPI: [&str; 2] = ["mcp==2.4.1", "agent-client-protocol==1.1.0"];
+const PHOENIX: &str = "arize-phoenix==20.26.1";
 /// Set for a test that already runs in its own network.
 const IS_APART: &str = "HARNESS_TEST_IS_APART";
 
 /// The folder of all the installs. They mostly wait for downloads, so they run side by side.
 fn installs() -> &'static Path {
     static FOLDER: OnceLock<PathBuf> = OnceLock::new();
-    FOLDER.get_or_init(|| {
-        let mut versions = DefaultHasher::new();
-        (NODE, FROM_NPM, FROM_PYPI).hash(&mut versions);
-        let name = format!("peers-{:x}", versions.finish());
-        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
-        let lock = File::create(folder.with_extension("lock")).unwrap();
-        lock.lock().unwrap();
-        // Not staged and renamed, since an environment knows its own path.
-        if !folder.join("complete").exists() {
-            let _ = fs::remove_dir_all(&folder);
-            fs::create_dir(&folder).unwrap();
-            install(&folder);
-            fs::write(folder.join("complete"), "").unwrap();
-        }
-        folder
-    })
+    FOLDER.get_or_init(|| once((NODE, FROM_NPM, FROM_PYPI), install))
 }
 
-fn install(folder: &Path) {
+/// A Python that has `phoenix`. It is kept apart, since it takes a gigabyte.
+pub fn phoenix() -> PathBuf {
+    once(PHOENIX, |folder| drop(pip(folder, &[PHOENIX]).ran().expect(0))).join("python/bin/python")
+}
+
+/// The folder for these versions, which `install` fills the first time.
+fn once(versions: impl Hash, install: impl FnOnce(&Path)) -> PathBuf {
+    let mut hasher = DefaultHasher::new();
+    versions.hash(&mut hasher);
+    let folder =
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("peers-{:x}", hasher.finish()));
+    let lock = File::create(folder.with_extension("lock")).unwrap();
+    lock.lock().unwrap();
+    // Not staged and renamed, since an environment knows its own path.
+    if !folder.join("complete").exists() {
+        let _ = fs::remove_dir_all(&folder);
+        fs::create_dir(&folder).unwrap();
+        install(&folder);
+        fs::write(folder.join("complete"), "").unwrap();
+    }
+    folder
+}
+
+/// Makes an environment, and gives the command that installs `packages` there.
+fn pip(folder: &Path, packages: &[&str]) -> Command {
     let venv = folder.join("python");
     Command::new("python3").args(["-m", "venv", "--without-pip"]).arg(&venv).ran().expect(0);
     let mut pip = Command::new("python3");
     pip.args(["-m", "pip", "--python"]).arg(venv.join("bin/python"));
-    pip.args(["install", "--quiet", "--no-compile", "--disable-pip-version-check"]).args(FROM_PYPI);
+    pip.args(["install", "--quiet", "--no-compile", "--disable-pip-version-check"]).args(packages);
+    pip
+}
+
+fn install(folder: &Path) {
+    let pip = pip(folder, &FROM_PYPI);
     let mut mamba = Command::new("micromamba");
     mamba.args(["create", "--yes", "--quiet", "--channel", "conda-forge", NODE, "--prefix"]);
     mamba.arg(folder.join("node"));
@@ -87,12 +102,17 @@ pub fn python() -> PathBuf {
 /// interface. Whatever it starts is there too, and ends with it. Make this a test's whole body: it
 /// runs that test again, in a new process.
 pub fn with_only_loopback(test: impl FnOnce()) {
+    installs();
+    apart(test);
+}
+
+/// The same, for a test that has installed its own peers.
+pub fn apart(test: impl FnOnce()) {
     if std::env::var_os(IS_APART).is_some() {
         let interfaces = fs::read_to_string("/proc/net/route").unwrap();
         assert!(interfaces.lines().count() <= 1, "there is a way out:\n{interfaces}");
         return test();
     }
-    installs();
     let mut again = Command::new("bwrap");
     again.args(["--dev-bind", "/", "/", "--proc", "/proc"]);
     again.args(["--unshare-net", "--unshare-pid", "--die-with-parent"]);

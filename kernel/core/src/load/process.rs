@@ -12,6 +12,7 @@ mod serve;
 mod supervise;
 mod sys;
 
+use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -43,7 +44,12 @@ pub(super) enum Form {
     /// Any program, which speaks on its standard input and output.
     Command(Command),
     /// The launcher, serving a library. It keeps the terminal, and speaks on a socket.
-    Isolated { launcher: PathBuf, name: String, code: Box<Source> },
+    Isolated {
+        launcher: PathBuf,
+        name: String,
+        code: Box<Source>,
+        variables: Vec<(OsString, OsString)>,
+    },
 }
 
 /// A row's `command`.

@@ -100,6 +100,7 @@ impl Slot {
                 .row
                 .locate(error.context(format_args!("`{}` cannot start", self.row.id))));
         }
+        tracing::debug!("`{}` has started", self.row.id);
         Ok(instance)
     }
 }

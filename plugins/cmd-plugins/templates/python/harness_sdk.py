@@ -930,6 +930,7 @@ _SERVICES: dict[str, _Json] = {
     "tools": {"snapshot": Handler.of(gives={"specs": bytes, "execute": _PLAIN, "resolve": _PLAIN})},
 }
 _HOOKS: _Json = {
+    "agent/post-step": Handler.of({"calls": [{"text": bytes}]}),
     "agent/request": Handler.of(_HEADER, _HEADER),
     "agent/request-failed": Handler.of({"header": _HEADER}),
     "llm/stream": _MODEL,
@@ -947,6 +948,7 @@ _LISTS: _Json = {
     "slash/openers": _PLAIN,
     "slash/sources": Handler.of(gives=[_SLASH]),
     "status/badges": _PLAIN,
+    "subagents/definitions": _PLAIN,
     "tools/always-asked": _PLAIN,
     "tools/catalog": {"run": _PLAIN, "claims": _PLAIN, "hide": _PLAIN, "preview": _PLAIN},
     "tools/explainers": {"explain": _PLAIN},

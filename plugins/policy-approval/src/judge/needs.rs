@@ -71,7 +71,7 @@ impl Case<'_> {
         };
         let why = match self.call.effect {
             _ if self.claims.iter().any(says_all) => None,
-            Effect::Read | Effect::Edit => None,
+            Effect::Read | Effect::Edit | Effect::Delegate => None,
             Effect::Delete => Some("it deletes".into()),
             _ => Some(why_unbounded(self.call.into())),
         };

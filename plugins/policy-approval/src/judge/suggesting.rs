@@ -2,6 +2,7 @@
 
 use harness_script::{Command, Word};
 use harness_seams::claim::{Claim, Kind};
+use harness_seams::scope::literal_glob;
 use harness_seams::tools::Effect;
 
 use super::needs::What;
@@ -9,7 +10,6 @@ use super::{Case, Need};
 use crate::rule::Named;
 use crate::rule::command::is_harmless_setting;
 use crate::rule::network::Address;
-use crate::rule::path;
 use crate::rule::wild::Wild;
 
 /// Commands to which no argument gives a new power: they run the project's code anyway, or have no
@@ -38,7 +38,7 @@ impl Case<'_> {
         let (tool, claim) = (Named::from(self.call).lasting(), self.claims.get(need.claim));
         match &need.what {
             What::Tool => Some(match (claim, self.subject()) {
-                (Some(claim), _) => format!("{tool}({})", path::escape(&claim.target)),
+                (Some(claim), _) => format!("{tool}({})", literal_glob(&claim.target)),
                 (None, Some(subject)) => format!("{tool}({})", Wild::escape(subject)),
                 (None, None) => tool.into(),
             }),
@@ -68,7 +68,7 @@ impl Case<'_> {
         };
         // A rule for a folder covers all that is below it.
         let holds_workspace = self.files.workspace().starts_with(target);
-        (!holds_workspace).then(|| format!("{name}({})", path::escape(target)))
+        (!holds_workspace).then(|| format!("{name}({})", literal_glob(target)))
     }
 }
 

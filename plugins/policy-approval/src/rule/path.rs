@@ -71,7 +71,7 @@ impl PathPattern {
 
     /// The absolute glob, if the literal start is at `start`.
     pub fn glob(&self, start: &Path) -> String {
-        let start = escape(&start.to_string_lossy());
+        let start = harness_seams::scope::literal_glob(&start.to_string_lossy());
         match &self.tail {
             Some((tail, _)) => format!("{}/{tail}", start.trim_end_matches('/')),
             None => start,
@@ -83,13 +83,6 @@ impl PathPattern {
         let Some((tail, _)) = &self.tail else { return Some(start.into()) };
         Some(start.join(literal(tail.glob().strip_prefix("**/")?)?))
     }
-}
-
-/// The pattern that matches only `path`.
-pub fn escape(path: &str) -> String {
-    let escaped =
-        path.chars().flat_map(|it| SPECIAL.contains(&it).then_some('\\').into_iter().chain([it]));
-    escaped.collect()
 }
 
 /// Drops `.` and `..` without looking at the disk.

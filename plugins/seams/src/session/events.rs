@@ -37,6 +37,7 @@ event_types! {
     ApprovalExecuting = "approval/executing",
     ApprovalResolved = "approval/resolved",
     ToolFinished = "tool/result",
+    Reflection = "reflection",
     StepEnd = "step/end",
     TurnEnd = "turn/end",
     Todos = "todos",
@@ -68,6 +69,12 @@ record! {
     } optional {
         /// The session that it is a fork of.
         parent: String,
+        /// The session that it is a child of.
+        caller: String,
+        /// What it is, unless it is a conversation.
+        kind: String,
+        /// Its title, if no prompt gives it one.
+        title: String,
     }
 
     /// `session/workspace`: the session goes on in another folder.
@@ -130,6 +137,8 @@ record! {
     } optional {
         /// As in the request.
         purpose: String,
+        /// The session below this one that made the request, if one did. Then `purpose` is `child`.
+        child: String,
     }
 
     /// Tokens and money.
@@ -275,6 +284,16 @@ record! {
         /// The tool's own record, which the model does not see. A front end shows its `summary`, a
         /// few words, and its `diff`, in unified form.
         details: Value,
+    }
+
+    /// `reflection`: a plugin found fault with a result. Its hint is a message of the next step.
+    pub struct Reflection {
+        /// The call's id.
+        call: String,
+        /// `error`, `empty`, `low_relevance`, `repeated` or `failing`.
+        cause: String,
+        /// What the model is told.
+        hint: String,
     }
 
     /// `step/end`.

@@ -175,6 +175,8 @@ pub async fn read(cx: &Context, job: &Job, given: Vec<String>) -> Result<Output>
     let mut details = json!({"job": job.id, "summary": format!("job {}: {standing}", job.id)});
     if let Some(exit) = exit {
         details["exit_code"] = json!(exit.code);
+    } else if end.is_none() {
+        details["waiting"] = json!(true);
     }
     let text = if text.is_empty() { "[no new output]".into() } else { text };
     let status = if is_well { Status::Ok } else { Status::Error };

@@ -113,5 +113,10 @@ fn report<T>(
         text += "[No matches. An ignored folder is searched only if `path` names it.]\n";
     }
     text.extend(found.skipped.iter().map(|skipped| format!("[Not searched: {}]\n", show(skipped))));
-    summed(text.into(), if found.more { summary + ", and more" } else { summary })
+    let output = Output::new(text).details(if shown == 0 && !is_cut {
+        json!({ "empty": true })
+    } else {
+        Value::Null
+    });
+    summed(output, if found.more { summary + ", and more" } else { summary })
 }

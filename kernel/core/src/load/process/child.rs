@@ -67,9 +67,10 @@ impl Child {
                 thread(move || shared.listen(stderr, &name))?;
                 (command, channel, None)
             }
-            Form::Isolated { launcher, name, .. } => {
+            Form::Isolated { launcher, name, variables, .. } => {
                 let (ours, theirs) = UnixStream::pair()?;
                 let mut command = process::Command::new(launcher);
+                command.envs(variables.iter().cloned());
                 command.args(["plugins", "serve", name, "--fd", &theirs.as_raw_fd().to_string()]);
                 (command, Channel::of(ours.into())?, Some(OwnedFd::from(theirs)))
             }

@@ -1,0 +1,61 @@
+//! What a child may use and spend. The kernel refuses whatever here would widen its parent's scope.
+
+use harness_sdk::prelude::*;
+use harness_seams::agent::LIMIT;
+use harness_seams::child::COST;
+use harness_seams::scope::{Sandbox, TOOLS, read_only};
+use harness_seams::shell::Shell;
+use harness_seams::subagents::{DEPTH, Definition};
+use harness_seams::tools::{DISCOVERY, Offered, Tools};
+
+use crate::tool;
+
+/// The one tool that a read-only agent keeps though it can change things, since a sandbox holds it.
+const SHELL: &str = "bash";
+
+/// The change of scope for a child of `cx`.
+pub async fn of(cx: &Context, agent: &Definition, max_depth: u8) -> Result<Scope> {
+    let scope = cx.scope();
+    let levels =
+        scope.limits.get(DEPTH).map_or(max_depth.into(), |left| left.min(max_depth.into()));
+    if levels < 1.0 {
+        return Err(Error::new(LIMIT, format!("subagents nest no more than {max_depth} deep"))
+            .remedy(format!("do this task without one, or raise `{}.max_depth`", cx.row())));
+    }
+    let mut change = if agent.read_only { read_only(&scope, true) } else { Scope::default() };
+    let has_sandbox = agent.read_only && holds_commands(&cx.narrow(&change)?).await;
+    // From the snapshot, and not the grant: a filter may hide a tool from this session alone.
+    let mut tools = cx.service::<Tools>().snapshot(()).await?.tools;
+    tools.retain(|tool| {
+        let is_harmless = !tool.effect.changes() || has_sandbox && tool.name == SHELL;
+        agent.tools.as_ref().is_none_or(|allowed| is_among(tool, allowed))
+            && !is_among(tool, &agent.without)
+            && (!agent.read_only || is_harmless)
+            && (tool.name != tool::NAME || levels >= 2.0)
+            && !DISCOVERY.contains(&tool.name.as_str())
+    });
+    let granted = |tool: Offered| match scope.grants.get(TOOLS) {
+        Some(held) if !held.contains(&tool.name) => tool.full_name,
+        _ => tool.name,
+    };
+    change = change.grant(TOOLS, tools.into_iter().map(granted)).limit(DEPTH, levels - 1.0);
+    let cost = agent.max_cost.into_iter().chain(scope.limits.get(COST).copied()).reduce(f64::min);
+    Ok(cost.into_iter().fold(change, |change, cost| change.limit(COST, cost)))
+}
+
+async fn holds_commands(cx: &Context) -> bool {
+    cx.service::<Shell>()
+        .info(())
+        .await
+        .is_ok_and(|shell| shell.enforces.contains(&Sandbox::ReadOnly))
+}
+
+fn is_among(tool: &Offered, keys: &[String]) -> bool {
+    let fits = |key: &str, name: &str| match key.strip_suffix('*') {
+        Some(start) => name.starts_with(start),
+        None => name == key,
+    };
+    keys.iter().any(|key| {
+        fits(key, &tool.name) || !tool.full_name.is_empty() && fits(key, &tool.full_name)
+    })
+}

@@ -1,0 +1,7 @@
+//! A session's events as spans. A plain library, which serves a saved log and a live one alike.
+
+mod projector;
+mod span;
+
+pub use projector::Projector;
+pub use span::{Body, Kind, Span};

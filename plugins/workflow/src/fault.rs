@@ -1,0 +1,90 @@
+//! What is wrong with a file, and where.
+
+use harness_sdk::prelude::*;
+
+const MOST_SHOWN: usize = 20;
+
+/// Both count from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub line: usize,
+    pub column: usize,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Fault {
+    place: Place,
+    cause: String,
+    remedy: String,
+}
+
+#[derive(Default)]
+pub struct Faults(pub Vec<Fault>);
+
+impl Place {
+    pub const START: Self = Self { line: 1, column: 1 };
+
+    pub fn fault(self, cause: impl Into<String>, remedy: impl Into<String>) -> Fault {
+        Fault { place: self, cause: cause.into(), remedy: remedy.into() }
+    }
+
+    /// Where `text` next stands in `source`, or else here.
+    pub fn find(self, source: &str, text: &str) -> Self {
+        let found = (1..).zip(source.lines()).skip(self.line - 1).find_map(|(line, whole)| {
+            let skipped = if line == self.line { self.column - 1 } else { 0 };
+            let start = whole.char_indices().nth(skipped)?.0;
+            let at = start + whole[start..].find(text)?;
+            Some(Self { line, column: whole[..at].chars().count() + 1 })
+        });
+        found.unwrap_or(self)
+    }
+
+    pub fn within(self, file: &str) -> String {
+        format!("{file}:{}:{}", self.line, self.column)
+    }
+}
+
+impl Faults {
+    /// Notes a fault, so that the check can go on.
+    pub fn keep<T>(&mut self, outcome: Result<T, Fault>) -> Option<T> {
+        outcome.map_err(|fault| self.0.push(fault)).ok()
+    }
+
+    /// Whether more would be worth looking for.
+    pub fn has_room(&self) -> bool {
+        self.0.len() <= MOST_SHOWN
+    }
+
+    /// All of them as one error, in the file's order.
+    pub fn verdict(mut self, file: &str) -> Result<()> {
+        self.0.sort();
+        self.0.dedup();
+        let error =
+            |it: &Fault| Error::config(&it.cause).at(it.place.within(file)).remedy(&it.remedy);
+        match self.0.as_slice() {
+            [] => Ok(()),
+            [only] => Err(error(only)),
+            all => {
+                let shown =
+                    all.iter().take(MOST_SHOWN).map(|fault| format!("\n\n{}", error(fault)));
+                let count = if self.has_room() {
+                    all.len().to_string()
+                } else {
+                    format!("over {MOST_SHOWN}")
+                };
+                Err(Error::config(format!("{file} has {count} faults{}", String::from_iter(shown))))
+            }
+        }
+    }
+}
+
+/// The remedy for a name that is not among `known`.
+pub fn choose<'a>(name: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
+    if let Some(near) = harness_schema::nearest(name, known.clone()) {
+        return format!("did you mean `{near}`?");
+    }
+    match Vec::from_iter(known.take(MOST_SHOWN)).join(", ") {
+        all if all.is_empty() => "there is none".into(),
+        all => format!("use one of: {all}"),
+    }
+}

@@ -1,0 +1,77 @@
+//! A run's inputs.
+
+use std::collections::BTreeMap;
+
+use harness_schema::Options;
+use harness_sdk::prelude::*;
+
+use crate::fault::choose;
+use crate::plan::Plan;
+
+pub const TYPES: [&str; 6] = ["string", "number", "integer", "boolean", "array", "object"];
+
+#[derive(Default)]
+pub struct Input {
+    pub name: String,
+    pub description: String,
+    /// Without it, that of the default.
+    pub kind: Option<&'static str>,
+    /// Without it, the input must be given.
+    pub default: Option<Value>,
+}
+
+pub fn complete(
+    plan: &Plan,
+    mut given: BTreeMap<String, Value>,
+) -> Result<BTreeMap<String, Value>> {
+    let names = plan.inputs.iter().map(|input| input.name.as_str());
+    if let Some(name) = given.keys().find(|name| !names.clone().any(|known| known == *name)) {
+        return Err(Error::config(format!("the workflow has no input `{name:.80}`"))
+            .at(&plan.file)
+            .remedy(choose(name, names)));
+    }
+    let complete = plan.inputs.iter().map(|input| {
+        let value = match given.remove(&input.name) {
+            Some(value) => input.convert(value),
+            None => input.default.clone().ok_or_else(|| {
+                let about = if input.description.is_empty() {
+                    String::new()
+                } else {
+                    format!(": {}", input.description)
+                };
+                Error::config(format!("the input `{}` is missing{about}", input.name))
+                    .remedy(format!("give it, as with `--input {}=VALUE`", input.name))
+            }),
+        };
+        Ok((input.name.clone(), value.map_err(|error| error.at(&plan.file))?))
+    });
+    complete.collect()
+}
+
+impl Input {
+    fn convert(&self, given: Value) -> Result<Value> {
+        let Some(kind) = self.kind.or(match self.default {
+            Some(Value::Bool(_)) => Some("boolean"),
+            Some(Value::Number(_)) => Some("number"),
+            Some(Value::Array(_)) => Some("array"),
+            Some(Value::Object(_)) => Some("object"),
+            _ => None,
+        }) else {
+            return Ok(given);
+        };
+        let parsed = given
+            .as_str()
+            .filter(|_| kind != "string")
+            .and_then(|text| serde_json::from_str(text).ok());
+        let mut value = parsed.unwrap_or(given);
+        match harness_schema::check(&json!({ "type": kind }), &mut value, Options::default())
+            .is_empty()
+        {
+            true => Ok(value),
+            false => {
+                Err(Error::config(format!("the input `{}` must be of the type {kind}", self.name))
+                    .remedy("write it as JSON, such as 3, true or [\"a\", \"b\"]"))
+            }
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! YAML as a tree that knows where each of its values was written.
+
+use std::collections::{HashMap, HashSet};
+
+use harness_sdk::prelude::*;
+use saphyr_parser::{Event, Marker, Parser, ScalarStyle, ScanError};
+
+use crate::fault::{Fault, Place};
+
+const MAX_DEPTH: usize = 64;
+/// An alias counts as all that it stands for.
+const MAX_WEIGHT: usize = 16 << 20;
+const NODE_WEIGHT: usize = 32;
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub place: Place,
+    pub shape: Shape,
+}
+
+#[derive(Clone, Debug)]
+pub enum Shape {
+    /// With no quotes, so it may be a number, a boolean or nothing.
+    Plain(String),
+    Text(String),
+    List(Vec<Node>),
+    Map(Vec<(Key, Node)>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Key {
+    pub place: Place,
+    pub name: String,
+}
+
+struct Loader<'a> {
+    events: Box<dyn Iterator<Item = Result<(Event<'a>, Place), Fault>> + 'a>,
+    /// Each with its weight and its height.
+    anchors: HashMap<usize, (Node, usize, usize)>,
+    weight: usize,
+    deepest: usize,
+}
+
+pub fn parse(source: &str) -> Result<Node, Fault> {
+    let events = Parser::new_from_str(source).map(|event| match event {
+        Ok((event, span)) => Ok((event, place(&span.start))),
+        Err(error) => Err(misread(&error)),
+    });
+    let mut loader =
+        Loader { events: Box::new(events), anchors: HashMap::new(), weight: 0, deepest: 0 };
+    let empty = || Place::START.fault("the workflow is empty", "begin it with `steps:`");
+    let root = loader.node(0)?.ok_or_else(empty)?;
+    match loader.node(0)?.filter(|second| !second.is_nothing()) {
+        Some(second) => {
+            Err(second.place.fault("a second document begins", "keep one workflow in a file"))
+        }
+        None => Ok(root),
+    }
+}
+
+fn place(marker: &Marker) -> Place {
+    Place { line: marker.line().max(1), column: marker.col() + 1 }
+}
+
+fn misread(error: &ScanError) -> Fault {
+    let remedy = "indent with spaces, and quote a value that has `: ` or begins with `{{`";
+    place(error.marker()).fault(format!("this is not YAML: {}", error.info()), remedy)
+}
+
+impl Loader<'_> {
+    /// `None` at the end of a list, a map or the file.
+    fn node(&mut self, depth: usize) -> Result<Option<Node>, Fault> {
+        let (weight, deepest) = (self.weight, std::mem::replace(&mut self.deepest, depth));
+        let (shape, anchor, place) = loop {
+            let Some((event, place)) = self.events.next().transpose()? else { return Ok(None) };
+            self.grow(place, NODE_WEIGHT, depth)?;
+            break match event {
+                Event::Scalar(text, style, anchor, tag) => {
+                    self.grow(place, text.len(), depth)?;
+                    let is_plain =
+                        style == ScalarStyle::Plain && tag.is_none_or(|tag| tag.suffix != "str");
+                    (
+                        if is_plain { Shape::Plain(text.into()) } else { Shape::Text(text.into()) },
+                        anchor,
+                        place,
+                    )
+                }
+                Event::SequenceStart(anchor, _) => {
+                    let items = std::iter::from_fn(|| self.node(depth + 1).transpose());
+                    (Shape::List(items.collect::<Result<_, _>>()?), anchor, place)
+                }
+                Event::MappingStart(anchor, _) => {
+                    (Shape::Map(self.entries(depth + 1)?), anchor, place)
+                }
+                Event::Alias(anchor) => {
+                    let endless =
+                        || place.fault("this alias is within what it names", "write the value out");
+                    let (node, weight, height) =
+                        self.anchors.get(&anchor).ok_or_else(endless)?.clone();
+                    self.grow(place, weight, depth + height)?;
+                    (node.shape, 0, place)
+                }
+                Event::SequenceEnd | Event::MappingEnd | Event::StreamEnd => {
+                    self.deepest = deepest;
+                    return Ok(None);
+                }
+                _ => continue,
+            };
+        };
+        let node = Node { place, shape };
+        if anchor > 0 {
+            self.anchors.insert(anchor, (node.clone(), self.weight - weight, self.deepest - depth));
+        }
+        self.deepest = self.deepest.max(deepest);
+        Ok(Some(node))
+    }
+
+    fn entries(&mut self, depth: usize) -> Result<Vec<(Key, Node)>, Fault> {
+        let (mut entries, mut names, mut merged) = (Vec::new(), HashSet::new(), Vec::new());
+        while let Some(key) = self.node(depth)? {
+            let (Shape::Plain(name) | Shape::Text(name)) = key.shape else {
+                return Err(key
+                    .place
+                    .fault("a key must be a word", "quote a value that begins with `{{`"));
+            };
+            let value = self
+                .node(depth)?
+                .unwrap_or(Node { place: key.place, shape: Shape::Plain(String::new()) });
+            match value.shape {
+                Shape::Map(more) if name == "<<" => merged.extend(more),
+                _ if names.insert(name.clone()) => {
+                    entries.push((Key { place: key.place, name }, value))
+                }
+                _ => {
+                    return Err(key
+                        .place
+                        .fault(format!("`{name:.80}` is given twice"), "remove or rename one"));
+                }
+            }
+        }
+        entries.extend(merged.into_iter().filter(|(key, _)| names.insert(key.name.clone())));
+        Ok(entries)
+    }
+
+    fn grow(&mut self, place: Place, weight: usize, depth: usize) -> Result<(), Fault> {
+        (self.weight, self.deepest) = (self.weight + weight, self.deepest.max(depth));
+        if depth > MAX_DEPTH {
+            return Err(place.fault(format!("this nests over {MAX_DEPTH} deep"), "flatten it"));
+        } else if self.weight > MAX_WEIGHT {
+            let cause =
+                format!("with its aliases written out, this takes over {} MiB", MAX_WEIGHT >> 20);
+            return Err(place.fault(cause, "use fewer, or `for_each`"));
+        }
+        Ok(())
+    }
+}
+
+impl Node {
+    pub fn is_nothing(&self) -> bool {
+        matches!(&self.shape, Shape::Plain(text) if matches!(text.as_str(), "" | "~" | "null"))
+    }
+
+    /// A scalar as it was written, so that `shell: true` is a command.
+    pub fn text(&self) -> Option<&str> {
+        match &self.shape {
+            Shape::Plain(text) | Shape::Text(text) if !self.is_nothing() => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn json(&self) -> Value {
+        match &self.shape {
+            _ if self.is_nothing() => Value::Null,
+            Shape::Plain(text) => match text.as_str() {
+                "true" | "True" | "TRUE" => true.into(),
+                "false" | "False" | "FALSE" => false.into(),
+                text => text.parse().map_or(text.into(), Value::Number),
+            },
+            Shape::Text(text) => text.as_str().into(),
+            Shape::List(items) => items.iter().map(Self::json).collect(),
+            Shape::Map(entries) => {
+                entries.iter().map(|(key, node)| (key.name.clone(), node.json())).collect()
+            }
+        }
+    }
+}
