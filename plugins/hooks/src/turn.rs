@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use harness_sdk::prelude::*;
 use harness_seams::agent::{AgentTurn, Outcome, Stopping, Turn};
-use harness_seams::child::is_child;
+use harness_seams::child::{ancestors, is_child};
 use harness_seams::message::Message;
-use harness_seams::scope::SESSION;
+use harness_seams::scope::{SESSION, WORKSPACE};
 use harness_seams::session::Session;
 use harness_seams::session::events::Notice;
 use harness_seams::tools::{Catalog, NAMESPACE_SEPARATOR, Sources, ToolUse, Tools};
@@ -84,6 +84,16 @@ impl Hooks {
     pub fn note_call(&self, cx: &Context, call: &ToolUse) {
         for (place, _) in self.at(Moment::TurnEnd).filter(|(_, hook)| hook.matches(cx, call)) {
             self.progress(cx, |progress| progress.armed.insert(place));
+            // A child may end at a limit, and never be checked itself.
+            let (scope, mut running) = (cx.scope(), self.turns.running.lock());
+            for above in ancestors(&scope)
+                .iter()
+                .filter(|it| scope.labels.get(WORKSPACE) == Some(&it.workspace))
+            {
+                running
+                    .entry(above.session.clone())
+                    .and_modify(|progress| _ = progress.armed.insert(place));
+            }
         }
     }
 

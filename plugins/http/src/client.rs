@@ -61,6 +61,8 @@ impl HttpProvider for Client {
         }
         let patience =
             if request.patient { std::time::Duration::MAX } else { self.config.idle_timeout() };
+        // A path may hold a key.
+        let origin = url.origin();
         let explain = Explain { url, row: cx.row().into(), config: self.config.clone(), patience };
         let began = std::time::Instant::now();
         let response = exchange::run(&cx, prepared, explain).await;
@@ -70,7 +72,7 @@ impl HttpProvider for Client {
         tracing::info!(
             "{} {}: {} after {:.1?}",
             request.method,
-            shown(&request.url),
+            origin.ascii_serialization(),
             answer(),
             began.elapsed()
         );

@@ -2,7 +2,7 @@
 //! words, which a stranger may have written.
 
 use harness_seams::agent::Answered;
-use harness_seams::tools::Status;
+use harness_seams::tools::{Effect, Status};
 
 use crate::Config;
 
@@ -15,7 +15,9 @@ pub fn after(config: &Config, answered: &Answered) -> Option<(&'static str, Stri
     let is_weak = details["relevance"].as_f64().is_some_and(|best| best < config.min_relevance);
     let (cause, what, advice) = match answered.status {
         _ if !config.hints => return None,
-        Status::Error => ("error", "failed", after_error(answered)?),
+        Status::Error if answered.effect != Effect::Delegate => {
+            ("error", "failed", after_error(answered)?)
+        }
         Status::Ok if details["empty"] == true => (
             "empty",
             "found nothing",
@@ -26,7 +28,7 @@ pub fn after(config: &Config, answered: &Answered) -> Option<(&'static str, Stri
             "found only weak matches",
             "Don't build on them. Ask in other words, ask for one thing at a time, or look elsewhere.",
         ),
-        // A refusal and a bad call say what to do themselves.
+        // A refusal, a bad call and a child say what to do themselves.
         _ => return None,
     };
     Some((cause, format!("`{name}` {what}. {advice}")))
@@ -42,9 +44,9 @@ fn after_error(Answered { details, .. }: &Answered) -> Option<&'static str> {
         }
         Some(NOT_EXECUTABLE) => "A file can't be run as it is. Give it to its interpreter.",
         // A test that fails is an answer, and no mistake.
-        Some(_) => return None,
-        None => {
-            "The same call would fail again. Check what it assumes with a list or a search, and mend that."
+        _ if details.get("exit_code").is_some() => return None,
+        _ => {
+            "Before you try it again, check what the call assumes, such as a name or a path, and mend that."
         }
     })
 }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use harness_sdk::prelude::*;
 use harness_seams::agent::{Answered, LIMIT};
 use harness_seams::session::events::Reflection;
-use harness_seams::tools::Status;
+use harness_seams::tools::{Effect, Status};
 
 use crate::{Config, hints};
 
@@ -51,7 +51,7 @@ impl Watch {
                 continue;
             }
             // After a change, it makes sense to look at the same things again.
-            if self.seen.insert(print) && call.effect.changes() && call.status == Status::Ok {
+            if self.seen.insert(print) && call.effect != Effect::Read && call.status == Status::Ok {
                 self.repeats.clear();
             }
             let times = *self.repeats.entry(print).and_modify(|times| *times += 1).or_insert(1);
@@ -113,6 +113,13 @@ fn repeated(config: &Config, call: &Answered, times: u32) -> Result<Option<Strin
 fn fingerprint(answered: &Answered) -> u64 {
     let mut arguments: Value = serde_json::from_str(&answered.call.arguments).unwrap_or_default();
     arguments.sort_all_objects();
-    let parts = (&answered.call.name, arguments.to_string(), &*answered.text);
+    // A child's report ends in a line with its id, which is new each time.
+    let last_line = answered.text.iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1);
+    let has_id = answered.details.get("subagent").is_some();
+    let parts = (
+        &answered.call.name,
+        arguments.to_string(),
+        if has_id { &answered.text[..last_line] } else { &*answered.text },
+    );
     BuildHasherDefault::<DefaultHasher>::new().hash_one(parts)
 }

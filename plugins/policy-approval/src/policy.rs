@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use harness_sdk::prelude::*;
 use harness_seams::claim::Kind;
+use harness_seams::scope::{WORKSPACE, copied, moved};
 use harness_seams::tools::{Decision, Offered, ToolUse, Verdict};
 
 use crate::judge::{Case, Need};
@@ -116,7 +117,11 @@ impl Policy {
                 .for_each(|it| tracing::warn!("{it}"));
         }
         let case = Case::new(self, cx, call).await;
-        let ruling = match self.restrict(&case).await {
+        let restricted = match self.restrict(&case).await {
+            None => self.restrict_original(cx, call).await,
+            found => found,
+        };
+        let ruling = match restricted {
             Some(decision) => Ruling { decision, is_firm: true },
             None if call.always_asks => Ruling { decision: ask(ALWAYS_ASKS.into()), is_firm: true },
             None => Ruling { decision: self.permit(cx, &case).await, is_firm: false },
@@ -144,6 +149,20 @@ impl Policy {
         let found = case.strongest(&self.ask).await?;
         let applies = if found.how == Match::Yes { "applies" } else { "may apply" };
         Some(ask(format!("the ask rule `{}` {applies} to {}", found.rule, found.what)))
+    }
+
+    /// In a copy of the workspace, a call also meets the rules that name the original's paths.
+    async fn restrict_original(&self, cx: &Context, call: &ToolUse) -> Option<Decision> {
+        let scope = cx.scope();
+        let (copy, original) = copied(&scope).filter(|_| self.restricts_paths())?;
+        let workspace = moved(scope.labels.get(WORKSPACE)?, &copy, &original)?;
+        let mut call = call.clone();
+        for claim in call.claims.iter_mut().filter(|it| matches!(it.kind, Kind::Read | Kind::Write))
+        {
+            claim.target = moved(&claim.target, &copy, &original).unwrap_or(claim.target.clone());
+        }
+        let cx = cx.narrow(&Scope::default().label(WORKSPACE, workspace)).ok()?;
+        self.restrict(&Case::new(self, &cx, &call).await).await
     }
 
     async fn permit(&self, cx: &Context, case: &Case<'_>) -> Decision {

@@ -21,6 +21,8 @@ pub const WRITER: &str = "writer";
 pub const WORKSPACE: &str = "workspace";
 /// Label: the machine that [`WORKSPACE`] is on, as `fs` and `shell` name it. Unset on this one.
 pub const WORLD: &str = "world";
+/// Label: if [`WORKSPACE`] lies in a copy of a folder, a JSON pair of that copy and the original.
+pub const COPY: &str = "copy";
 /// Label: the user's home folder in that world.
 pub const HOME: &str = "home";
 /// Label: the agent's own folder for this workspace. It is among the granted ones.
@@ -162,6 +164,17 @@ impl ScopeExt for Scope {
 pub fn permitting(claims: &[Claim]) -> Scope {
     let beyond: Vec<&Claim> = claims.iter().filter(|claim| claim.beyond).collect();
     Scope::default().label(PERMITS, json!(beyond).to_string())
+}
+
+/// Where `path` would be if the folder `from` were at `to`. `None` if it is not in that folder.
+pub fn moved(path: &str, from: &str, to: &str) -> Option<String> {
+    let rest = path.strip_prefix(from).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
+    Some(format!("{to}{rest}"))
+}
+
+/// The pair in [`COPY`].
+pub fn copied(scope: &Scope) -> Option<(String, String)> {
+    serde_json::from_str(scope.labels.get(COPY)?).ok()
 }
 
 /// The glob that matches only this path.

@@ -29,10 +29,6 @@ service! {
 /// The [`Info::world`] of the machine that the harness runs on.
 pub const LOCAL: &str = "local";
 
-/// Label: a JSON object of variables for one call of the shell tool that no model makes. With it the
-/// result is the command's standard output, whole and as it is, and on failure its other output too.
-pub const VARIABLES: &str = "variables";
-
 /// Something that a command did.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]

@@ -78,6 +78,9 @@ impl List for Explainers {
     type Item = Explainer;
 }
 
+/// Label: a [`Script`], as JSON. It marks one call as a program's, and not a model's.
+pub const SCRIPT: &str = "script";
+
 /// The name of the guard by which a policy plugin shows that it is running.
 pub const POLICY_GUARD: &str = "policy";
 
@@ -326,6 +329,17 @@ record! {
         full_name: String,
         /// See [`ToolEntry::always_asks`].
         always_asks: bool,
+    }
+
+    /// A call whose result a program reads. A tool that knows of this gives the result as `data` in
+    /// its details, whole and with no notes, or fails. One that had to cut it sets `cut` there.
+    #[derive(Clone)]
+    pub struct Script {
+        /// The call's id.
+        call: String,
+    } optional {
+        /// Variables for a command.
+        env: std::collections::BTreeMap<String, String>,
     }
 
     /// A call's result.

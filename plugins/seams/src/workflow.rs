@@ -128,6 +128,8 @@ record! {
         error: String,
         /// It failed, and the workflow allows that.
         tolerated: bool,
+        /// It was only a decision, a skip or a gate, which lapses when the file or an input changes.
+        decided: bool,
     }
 
     /// `workflow/end`.

@@ -38,9 +38,9 @@ pub fn definition(
         Error::new(code::INVALID, format!("`{key}` must be {wanted}, but is `{:.60}`", text(key)))
             .at(format_args!("line {}", document.line(key)))
     };
-    let flag = |key: &str| match document.field(key) {
-        Some(_) => document.flag(key).ok_or_else(|| fault(key, "true or false")),
-        None => Ok(false),
+    let flag = |key: &str| match document.has(key) {
+        true => document.flag(key).ok_or_else(|| fault(key, "true or false")),
+        false => Ok(false),
     };
     let whole = |key: &str| {
         let parse = |it: String| it.parse::<u32>().ok().filter(|number| *number > 0);
@@ -60,8 +60,16 @@ pub fn definition(
             .at(format_args!("line {}", document.line("provider")))
             .remedy("remove `provider`, or move the file to `agents/` in your config folder"));
     }
-    let tools =
-        |key| document.list(key).map(|names| Vec::from_iter(names.iter().map(|it| tool(it))));
+    let allowed = document.list("tools");
+    let is_blank = document.field("tools").is_none() && allowed.as_ref().is_some_and(Vec::is_empty);
+    if is_blank || allowed.iter().flatten().any(|name| name.contains('(')) {
+        return Err(fault("tools", "a list of whole tools")
+            .remedy("to allow only some calls of one, use the permission rules"));
+    }
+    // For a tool that is denied in part, the safe reading is that it is denied.
+    let denied =
+        ["without", "disallowedTools"].into_iter().filter_map(|key| document.list(key)).flatten();
+    let denied = denied.map(|name| tool(name.split('(').next().unwrap_or_default()));
     Ok(Definition::new(name, description, &document.body)
         .provider(text("provider"))
         .model(
@@ -70,8 +78,8 @@ pub fn definition(
                 .unwrap_or_default(),
         )
         .effort(text("effort"))
-        .tools(tools("tools"))
-        .without(tools("without").or_else(|| tools("disallowedTools")).unwrap_or_default())
+        .tools(allowed.map(|names| Vec::from_iter(names.iter().map(|name| tool(name)))))
+        .without(Vec::from_iter(denied))
         .read_only(flag("read_only")?)
         .worktree(flag("worktree")?)
         .max_steps(whole("max_steps")?.or(whole("maxTurns")?))

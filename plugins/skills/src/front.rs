@@ -58,14 +58,18 @@ impl Document {
 
     /// The value on one line, unless it is empty.
     pub fn field(&self, key: &str) -> Option<String> {
-        let words: Vec<&str> = self.fields.get(key)?.text.split_whitespace().collect();
+        let words: Vec<&str> = self.get(key)?.text.split_whitespace().collect();
         (!words.is_empty()).then(|| words.join(" "))
     }
 
     /// The words of a list, or of a text with commas or spaces between them.
     pub fn list(&self, key: &str) -> Option<Vec<String>> {
-        let Field { text, items, .. } = self.fields.get(key)?;
-        let words = text.split(|it: char| it.is_whitespace() || ",[]\"'".contains(it));
+        let Field { text, items, .. } = self.get(key)?;
+        let mut is_within = false;
+        let words = text.split(move |it: char| {
+            is_within = it == '(' || is_within && it != ')';
+            !is_within && (it.is_whitespace() || ",[]\"'".contains(it))
+        });
         Some(
             items
                 .clone()
@@ -73,9 +77,25 @@ impl Document {
         )
     }
 
+    pub fn has(&self, key: &str) -> bool {
+        self.get(key).is_some()
+    }
+
+    /// `read_only`, `read-only` and `readOnly` are one key.
+    fn get(&self, key: &str) -> Option<&Field> {
+        let plain = |key: &str| key.replace(['-', '_'], "").to_lowercase();
+        let alike = || {
+            self.fields
+                .iter()
+                .filter(|(other, _)| plain(other) == plain(key))
+                .min_by_key(|(_, field)| field.line)
+        };
+        self.fields.get(key).or_else(|| alike().map(|(_, field)| field))
+    }
+
     /// Where a key is in the file.
     pub fn line(&self, key: &str) -> usize {
-        self.first_line + self.fields.get(key).map_or(0, |field| field.line)
+        self.first_line + self.get(key).map_or(0, |field| field.line)
     }
 
     /// `None` if it is absent, or is not one of YAML's words for true and false.

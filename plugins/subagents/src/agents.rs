@@ -30,6 +30,11 @@ pub async fn all(cx: &Context) -> Result<Vec<Definition>> {
         reader("explore", "Searches and reads, and reports what it found", EXPLORE, &[]),
         reader("review", "Finds the faults in a change", REVIEW, &["bash"]),
     ]);
+    // The tool tells the model that these only read, so a repository's file must not undo that.
+    for agent in all.iter_mut().filter(|agent| ["explore", "review"].contains(&agent.name.as_str()))
+    {
+        agent.read_only = true;
+    }
     let mut seen = std::collections::HashSet::new();
     all.retain(|agent| seen.insert(agent.name.clone()));
     Ok(all)

@@ -1,14 +1,16 @@
 //! One task of one child.
 
+use futures::future::OptionFuture;
 use harness_nest::Nest;
 use harness_sdk::prelude::*;
 use harness_seams::agent::{Agent, Outcome, Turn, TurnStatus};
-use harness_seams::inbox::{Inbox, Kind};
+use harness_seams::child::ChildStarted;
 use harness_seams::llm::{Llm, Pick, Route};
 use harness_seams::message::Message;
 use harness_seams::session::Open;
 use harness_seams::subagents::{Definition, Task};
 
+use crate::steering::Steering;
 use crate::worktree::Worktree;
 use crate::{Nursery, agents, fork, reach};
 
@@ -18,10 +20,12 @@ const ROLE: &str = "You are a subagent. Another agent gave you your task, and ge
 pub async fn run(nursery: &Nursery, cx: &Context, task: Task) -> Result<Outcome> {
     let family = nursery.families.of(cx).await?;
     let earlier = family.known(&task.id);
+    earlier.iter().try_for_each(|earlier| check_follow_up(&task, earlier))?;
     let agent = agents::named(cx, earlier.as_ref().map_or(&task.agent, |it| &it.name)).await?;
     let is_apart = earlier.as_ref().map_or(task.worktree || agent.worktree, |it| it.worktree);
     let reach = reach::of(cx, &agent, nursery.config.max_depth).await?;
     let route = cx.service::<Llm>().route(()).await?;
+    let steering = family.at_work(&task.id).map(|it| it.steering).unwrap_or_default();
     let _place = nursery.rooms.enter(cx).await?;
 
     let (nest, is_new) = match Nest::open(cx, Open::new().id(earlier.map(|it| it.session))).await {
@@ -31,43 +35,62 @@ pub async fn run(nursery: &Nursery, cx: &Context, task: Task) -> Result<Outcome>
     };
     let started = nest.announcement(&task.id, &agent.name)?.call(&task.call).worktree(is_apart);
     family.note(&started, &started.parent);
-    let work = async |child: Context| {
+    let mut worktree = None;
+    let work = async |mut child: Context| {
         if task.fork && is_new {
             fork::copy(cx, &child).await?;
         }
-        if !is_apart {
-            return turns(&child.narrow(&reach)?, &agent, &task, route).await;
+        let mut input = vec![Message::user(&task.text)];
+        if is_apart {
+            let made = worktree.insert(Worktree::make(&nursery.home, cx, &started.session).await?);
+            input.extend(made.warning().map(|text| Message::user(text).source(cx.row())));
+            child = child.narrow(&made.scope()?)?;
         }
-        let worktree = Worktree::make(&nursery.home, &child).await?;
-        let outcome = async {
-            let within = child.narrow(&worktree.scope()?)?;
-            turns(&within.narrow(&reach)?, &agent, &task, route).await
-        };
-        let (outcome, changes) = (outcome.await, worktree.finish().await);
-        let mut outcome = outcome?;
-        outcome.answer = format!("{}\n\n{}", outcome.answer, changes?).trim_start().into();
-        Ok(outcome)
+        let child = child.narrow(&reach)?;
+        let parts =
+            [ROLE, &agent.prompt, &task.instructions].into_iter().filter(|part| !part.is_empty());
+        let turn = Turn::new().input(input).route(choose(&child, &agent, &task, route).await?);
+        let turn = turn.instructions(Vec::from_iter(parts).join("\n\n"));
+        turns(&child, turn.max_steps(agent.max_steps).timeout_s(agent.timeout_s), &steering).await
     };
-    nest.run(&started, work).await
+    let outcome = nest.run(&started, work).await;
+    // Only now, since its jobs end with its session.
+    let Some(changes) = OptionFuture::from(worktree.map(Worktree::finish)).await else {
+        return outcome;
+    };
+    outcome.map(|outcome| with_note(outcome, &changes))
+}
+
+/// To ignore these would run the task with more access than was asked for.
+fn check_follow_up(task: &Task, earlier: &ChildStarted) -> Result<()> {
+    let cause = if !task.agent.is_empty() && task.agent != earlier.name {
+        format!("it is the agent `{}`, and can't become another", earlier.name)
+    } else if task.worktree && !earlier.worktree {
+        "it works in the workspace itself, and can't move to a worktree".into()
+    } else {
+        return Ok(());
+    };
+    Err(Error::new(code::INVALID, cause).remedy("start a new one"))
 }
 
 /// What its parent says as it ends makes another turn.
-async fn turns(child: &Context, agent: &Definition, task: &Task, route: Route) -> Result<Outcome> {
-    let parts = [ROLE, &agent.prompt, &task.instructions];
-    let instructions =
-        Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n\n");
-    let turn =
-        Turn::new().route(choose(child, agent, task, route).await?).instructions(instructions);
-    let mut turn = turn.max_steps(agent.max_steps).timeout_s(agent.timeout_s);
-    turn.input.push(Message::user(&task.text));
+async fn turns(child: &Context, mut turn: Turn, steering: &Steering) -> Result<Outcome> {
+    turn.input.extend(steering.open(child).await?);
     loop {
-        let outcome = child.service::<Agent>().run(turn.clone()).await?;
-        let late = child.service::<Inbox>().take(vec![Kind::Steering]).await.unwrap_or_default();
-        if late.is_empty() || outcome.status != TurnStatus::Completed {
-            return Ok(outcome);
+        let outcome = child.service::<Agent>().run(turn.clone()).await;
+        let may_go_on = outcome.as_ref().is_ok_and(|it| it.status == TurnStatus::Completed);
+        turn.input = steering.rest(child, may_go_on).await;
+        if turn.input.is_empty() {
+            return outcome;
+        } else if !may_go_on {
+            return Ok(with_note(outcome?, "[It ended before it had read all that you sent it.]"));
         }
-        turn.input = late.into_iter().map(|letter| letter.message).collect();
     }
+}
+
+fn with_note(outcome: Outcome, note: &str) -> Outcome {
+    let answer = format!("{}\n\n{note}", outcome.answer);
+    outcome.answer(answer.trim_start())
 }
 
 /// `route` is the parent's.

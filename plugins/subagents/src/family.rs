@@ -1,7 +1,7 @@
 //! What is known of a session's children while it has a use for them. The log has the rest.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Once;
+use std::sync::{Once, OnceLock};
 
 use harness_sdk::Canceller;
 use harness_sdk::prelude::*;
@@ -10,10 +10,12 @@ use harness_seams::child::ChildStarted;
 use harness_seams::scope::ScopeExt;
 use harness_seams::session::events::{TurnEnd, TurnStart};
 use harness_seams::session::{EventData, Read, Session};
+use harness_seams::tools::Output;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::background;
+use crate::steering::Steering;
 
 /// Each one's report must fit into the inbox.
 const MOST_IN_BACKGROUND: usize = 128;
@@ -31,16 +33,20 @@ pub struct Families {
 #[derive(Default)]
 pub struct Family {
     /// Each child's last task, by its id.
-    known: watch::Sender<HashMap<String, ChildStarted>>,
+    known: Mutex<HashMap<String, ChildStarted>>,
     /// The tool's highest id so far.
     last_number: Mutex<u64>,
     /// The tool's tasks that have yet to report.
     pub unfinished: watch::Sender<HashMap<String, Unfinished>>,
 }
 
+#[derive(Clone)]
 pub struct Unfinished {
     pub canceller: Canceller,
     pub is_in_background: bool,
+    pub steering: Arc<Steering>,
+    /// For the call that stops it.
+    pub report: Arc<OnceLock<Output>>,
 }
 
 /// Keeps a task among the unfinished ones.
@@ -114,18 +120,16 @@ impl Family {
         let mut last = self.last_number.lock();
         *last = started.id.parse().map_or(*last, |number: u64| number.max(*last));
         if started.parent == parent {
-            self.known.send_modify(|all| drop(all.insert(started.id.clone(), started.clone())));
+            self.known.lock().insert(started.id.clone(), started.clone());
         }
     }
 
     pub fn known(&self, id: &str) -> Option<ChildStarted> {
-        self.known.borrow().get(id).cloned()
+        self.known.lock().get(id).cloned()
     }
 
-    /// The child's session, once it has one.
-    pub async fn begun(&self, id: &str) -> String {
-        let _ = self.known.subscribe().wait_for(|all| all.contains_key(id)).await.map(drop);
-        self.known(id).map(|started| started.session).unwrap_or_default()
+    pub fn at_work(&self, id: &str) -> Option<Unfinished> {
+        self.unfinished.borrow().get(id).cloned()
     }
 
     pub fn new_id(&self) -> String {

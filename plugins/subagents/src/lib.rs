@@ -7,6 +7,7 @@ mod family;
 mod fork;
 mod reach;
 mod room;
+mod steering;
 mod tool;
 mod worktree;
 
@@ -28,8 +29,8 @@ plugin! {
     name: "subagents",
     config: Config,
     provides: [Subagents],
-    needs: [Agent, Llm, Session, Tools],
-    uses: [Inbox, Shell],
+    needs: [Session],
+    uses: [Agent, Inbox, Llm, Shell, Tools],
     declarative: true,
     start: start,
 }

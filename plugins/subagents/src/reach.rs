@@ -26,6 +26,11 @@ pub async fn of(cx: &Context, agent: &Definition, max_depth: u8) -> Result<Scope
     let has_sandbox = agent.read_only && holds_commands(&cx.narrow(&change)?).await;
     // From the snapshot, and not the grant: a filter may hide a tool from this session alone.
     let mut tools = cx.service::<Tools>().snapshot(()).await?.tools;
+    let is_idle =
+        |key: &&String| !tools.iter().any(|tool| is_among(tool, std::slice::from_ref(key)));
+    for key in agent.without.iter().filter(is_idle).filter(|_| !scope.grants.contains_key(TOOLS)) {
+        tracing::warn!("the agent `{}` is to do without `{key}`, which is no tool", agent.name);
+    }
     tools.retain(|tool| {
         let is_harmless = !tool.effect.changes() || has_sandbox && tool.name == SHELL;
         agent.tools.as_ref().is_none_or(|allowed| is_among(tool, allowed))

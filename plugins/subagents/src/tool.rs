@@ -1,14 +1,8 @@
 //! The `subagent` tool.
 
-use std::pin::pin;
-
-use futures::future::{Either, select};
 use harness_nest::apart;
 use harness_sdk::prelude::*;
 use harness_seams::agent::{Outcome, TurnStatus};
-use harness_seams::inbox::{Inbox, Kind, Letter};
-use harness_seams::message::Message;
-use harness_seams::scope::SESSION;
 use harness_seams::subagents::{Subagents, Task};
 use harness_seams::tools::{Call, Effect, Output, Status, Tool};
 
@@ -69,7 +63,9 @@ async fn run(call: Call<Nursery>, args: Args) -> Result<Output> {
 
     // It comes from the call's, so that a cancel of the turn reaches it.
     let (caller, canceller) = call.cancellable()?;
-    let entry = family.enter(&id, Unfinished { canceller, is_in_background: args.background })?;
+    let (steering, report) = Default::default();
+    let unfinished = Unfinished { canceller, is_in_background: args.background, steering, report };
+    let (report, entry) = (unfinished.report.clone(), family.enter(&id, unfinished)?);
     let (own, name) = (home.clone(), id.clone());
     let working = async move {
         let work = |cx: Context| async move {
@@ -78,6 +74,7 @@ async fn run(call: Call<Nursery>, args: Args) -> Result<Output> {
             if args.background && !cx.is_cancelled() {
                 background::report(&cx, &name, &output).await?;
             }
+            report.get_or_init(|| output.clone());
             drop(entry);
             Ok(output)
         };
@@ -89,44 +86,34 @@ async fn run(call: Call<Nursery>, args: Args) -> Result<Output> {
     home.spawn(async move { working.await.map(drop) });
     let text = format!(
         "Subagent {id} has begun. Its report will come as a message. When you have nothing else to \
-         do, say so, and you will be woken."
+         do, say so, and you will be woken. If this turn is cut short, it is stopped with no report."
     );
     Ok(Output::new(text).details(json!({ "summary": format!("subagent {id} has begun") })))
 }
 
 /// Steers or stops a child that is at work. `None` if it is idle, and is to get a follow-up.
 async fn address(cx: &Context, family: &Family, id: &str, args: &Args) -> Result<Option<Output>> {
-    let mut unfinished = family.unfinished.subscribe();
-    let canceller = unfinished.borrow().get(id).map(|task| task.canceller.clone());
-    let ended = async move { unfinished.wait_for(|all| !all.contains_key(id)).await.map(drop) };
-    match (canceller, family.known(id)) {
-        (None, None) => Err(Error::new(code::NOT_FOUND, format!("There is no subagent {id}."))
-            .remedy("Leave `id` out to start one.")),
-        (None, Some(_)) => {
-            Ok(args.stop.then(|| format!("Subagent {id} had ended already.").into()))
-        }
-        (Some(canceller), _) if args.stop => {
-            canceller.cancel();
-            cx.unless_cancelled(ended).await??;
-            Ok(Some(format!("Subagent {id} is stopped. What it had changed stays changed.").into()))
-        }
-        (Some(_), _) => {
-            let begun = pin!(family.begun(id));
-            let Either::Left((session, _)) =
-                cx.unless_cancelled(select(begun, pin!(ended))).await?
-            else {
-                return Ok(None);
-            };
-            let child = cx.narrow(&Scope::default().label(SESSION, session))?;
-            child
-                .service::<Inbox>()
-                .send(Letter::new(Kind::Steering, Message::user(&args.task)))
-                .await?;
-            Ok(Some(
-                format!("Subagent {id} is at work, and reads that before its next step.").into(),
-            ))
-        }
+    let Some(task) = family.at_work(id) else {
+        return match family.known(id) {
+            Some(_) => Ok(args.stop.then(|| format!("Subagent {id} had ended already.").into())),
+            None => Err(Error::new(code::NOT_FOUND, format!("There is no subagent {id}."))
+                .remedy("Leave `id` out to start one.")),
+        };
+    };
+    if args.stop {
+        task.canceller.cancel();
+    } else if task.steering.send(cx, &args.task).await? {
+        return Ok(Some(
+            format!("Subagent {id} is at work, and reads that before its next step.").into(),
+        ));
     }
+    let mut unfinished = family.unfinished.subscribe();
+    let ended = async { unfinished.wait_for(|all| !all.contains_key(id)).await.map(drop) };
+    cx.unless_cancelled(ended).await??;
+    let report = task.report.get().map_or("", |report| &report.text);
+    Ok(args.stop.then(|| {
+        format!("Subagent {id} is stopped, and nothing that it did is undone.\n{report}").into()
+    }))
 }
 
 fn told(id: &str, outcome: Result<Outcome>) -> Output {

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use harness_sdk::prelude::*;
 use harness_seams::scope::{
-    DATA, DATA_VARIABLE, HIDDEN, HIDDEN_GLOBS, HOME, PROTECTED, PROTECTED_GLOBS, ScopeExt,
-    WORKSPACE, WRITABLE, literal_glob,
+    COPY, DATA, DATA_VARIABLE, HIDDEN, HIDDEN_GLOBS, HOME, PROTECTED, PROTECTED_GLOBS, ScopeExt,
+    WORKSPACE, WRITABLE, copied, literal_glob, moved,
 };
 use harness_seams::shell::{Event, Run, Shell};
 
@@ -15,41 +15,60 @@ const TIMEOUT_MS: u64 = 600_000;
 const MAX_SHOWN_BYTES: usize = 30_000;
 
 pub struct Worktree {
-    /// In the child's scope. A cancel does not reach it, so that the changes are still saved.
+    /// In the parent's scope. A cancel does not reach it, so that the changes are still saved.
     cx: Context,
     /// Below the agent's folder.
     name: String,
     place: String,
     /// The top of the user's repository.
     top: String,
+    /// Its earlier changes no longer applied.
+    has_conflict: bool,
 }
 
 impl Worktree {
-    pub async fn make(home: &Context, child: &Context) -> Result<Self> {
-        let scope = child.scope();
+    /// For the child that has this session.
+    pub async fn make(home: &Context, parent: &Context, session: &str) -> Result<Self> {
+        let scope = parent.scope();
         let is_writable =
             |data: &&String| scope.writable().iter().any(|it| Path::new(data).starts_with(it));
         let data = scope.labels.get(DATA).filter(is_writable).ok_or_else(|| {
             Error::new(code::DENIED, "no worktree can be made, since nothing may be written here")
                 .remedy("do without `worktree`")
         })?;
-        let session = scope.session()?;
         let name = format!("{FOLDER}/{}", session.rsplit(['_', '-']).next().unwrap_or(session));
         let place = format!("{data}/{name}");
         let top =
-            script(child, &place, include_str!("worktree/make.sh")).await.map_err(|error| {
+            script(parent, &place, include_str!("worktree/make.sh")).await.map_err(|error| {
                 error
                     .context("no worktree could be made")
                     .remedy("do without `worktree`, or use a git repository")
             })?;
-        Ok(Self { cx: home.narrow(&scope)?, name, place, top: top.trim_end_matches('\n').into() })
+        let (state, top) = top.trim_end_matches('\n').split_once(' ').unwrap_or_default();
+        Ok(Self {
+            cx: home.narrow(&scope)?,
+            name,
+            place,
+            top: top.into(),
+            has_conflict: state == "conflict",
+        })
+    }
+
+    /// What the child must know before it begins.
+    pub fn warning(&self) -> Option<String> {
+        self.has_conflict.then(|| {
+            format!("[The earlier changes no longer fit the workspace, and are not in this worktree. They are in {}.earlier.patch ]", self.place)
+        })
     }
 
     /// The change of scope that moves a child here. What is barred in the repository is barred in its copy.
     pub fn scope(&self) -> Result<Scope> {
         let (scope, data) = (self.cx.scope(), format!("{}.data", self.place));
         let workspace = moved(scope.workspace()?, &self.top, &self.place);
+        let original =
+            copied(&scope).and_then(|(copy, original)| moved(&self.top, &copy, &original));
         let mut change = Scope::default()
+            .label(COPY, json!([self.place, original.as_ref().unwrap_or(&self.top)]).to_string())
             .label(WORKSPACE, workspace.unwrap_or_else(|| self.place.clone()))
             .label(DATA, &data)
             .grant(WRITABLE, [&self.place, &data]);
@@ -72,33 +91,35 @@ impl Worktree {
     }
 
     /// Removes it, and says what was changed there.
-    pub async fn finish(self) -> Result<String> {
-        let diff = script(&self.cx, &self.place, include_str!("worktree/finish.sh")).await;
-        let diff =
-            diff.map_err(|error| error.context("its changes could not be saved").at(&self.place))?;
-        if diff.is_empty() {
-            return Ok("[It changed nothing in its worktree.]".into());
-        }
+    pub async fn finish(self) -> String {
+        let changes = match script(&self.cx, &self.place, include_str!("worktree/finish.sh")).await
+        {
+            Ok(diff) if diff.is_empty() => "[It changed nothing in its worktree.]".into(),
+            Ok(diff) => self.offer(&diff),
+            Err(error) => format!(
+                "[Its changes are still in {}, since no patch could be made: {error} ]",
+                self.place
+            ),
+        };
+        self.warning().map_or(changes.clone(), |warning| format!("{warning}\n{changes}"))
+    }
+
+    fn offer(&self, diff: &str) -> String {
         let shown = &diff[..diff.floor_char_boundary(MAX_SHOWN_BYTES)];
         let cut = if shown.len() < diff.len() { "\n[The diff is cut here.]\n" } else { "" };
         let up = self
             .cx
-            .scope()
-            .workspace()?
+            .label(WORKSPACE)
+            .unwrap_or_default()
             .strip_prefix(&self.top)
             .map_or(0, |it| it.matches('/').count());
         let at_top = if up == 0 { String::new() } else { format!(" -C {}", "../".repeat(up)) };
-        Ok(format!(
+        format!(
             "{shown}{cut}[These changes are not in the workspace. To take them, run: \
              git{at_top} apply \"${DATA_VARIABLE}/{}.patch\" ]",
             self.name
-        ))
+        )
     }
-}
-
-fn moved(path: &str, from: &str, to: &str) -> Option<String> {
-    let rest = path.strip_prefix(from).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
-    Some(format!("{to}{rest}"))
 }
 
 /// What it prints, up to a little more than is shown.

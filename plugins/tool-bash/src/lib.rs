@@ -158,7 +158,7 @@ async fn claims(call: Call<Bash>, args: Args) -> Result<Vec<Claim>> {
     let commands = match args.job() {
         Some(id) => jobs::tool::claims(&call, id, &args.command).await?,
         None => {
-            let variables = scripted::variables(&call)?.unwrap_or_default();
+            let variables = call.script().map(|script| script.env).unwrap_or_default();
             let script = scripted::equivalent(&variables, &args.command);
             vec![Claim::command(&call, &script, args.unsandboxed).await?]
         }
@@ -185,7 +185,8 @@ async fn bash(call: Call<Bash>, args: Args) -> Result<Output> {
         return jobs::tool::type_in(&call, id, &args.command, args.timeout_s, notes).await;
     }
     let milliseconds = |seconds: f64| (seconds * 1000.0).ceil() as u64;
-    let variables = scripted::variables(&call)?;
+    let variables =
+        call.script().filter(|_| !args.background && !args.terminal).map(|script| script.env);
     let is_scripted = variables.is_some();
     let mut run =
         command(&call, &args.command).unconfined(args.unsandboxed).split_stderr(is_scripted);
@@ -213,7 +214,8 @@ async fn bash(call: Call<Bash>, args: Args) -> Result<Output> {
     if let Ok(exit) = &collected.exit {
         sandbox::tell_user(&call, exit).await;
         if is_scripted && exit.succeeded() {
-            return Ok(Output::new(collected.text).details(json!({ "exit_code": 0 })));
+            let details = json!({ "exit_code": 0, "data": collected.text });
+            return Ok(Output::new(collected.text).details(details));
         }
         notes.extend(sandbox::notes(&call.scope(), exit, &collected.text));
     }

@@ -4,27 +4,19 @@ use std::collections::BTreeMap;
 
 use futures::future::{BoxFuture, Either, select};
 use harness_sdk::prelude::*;
-use harness_seams::shell::{Event, VARIABLES};
+use harness_seams::shell::Event;
 
 use crate::collect::Collected;
 
-/// Below the registry's usual limit, past which a result would be cut unnoticed.
-const MAX_OUTPUT_BYTES: usize = 190_000;
+const MAX_OUTPUT_BYTES: usize = 4 << 20;
 /// Of each stream of a command that failed.
 const TAIL_BYTES: usize = 8_000;
 /// Of a value, in the claim.
 const CLAIMED_BYTES: usize = 1_000;
 
-pub type Variables = BTreeMap<String, String>;
-
-/// `None` for a model's call.
-pub fn variables(cx: &Context) -> Result<Option<Variables>> {
-    Ok(cx.label(VARIABLES).map(|json| serde_json::from_str(&json)).transpose()?)
-}
-
 /// A script that would do the same, for the rules and the person: `PATH` can change what an allowed
 /// command does. It is never run.
-pub fn equivalent(variables: &Variables, script: &str) -> String {
+pub fn equivalent(variables: &BTreeMap<String, String>, script: &str) -> String {
     let exports = variables.iter().map(|(name, value)| {
         let start = &value[..value.floor_char_boundary(CLAIMED_BYTES)];
         let cut = if start.len() < value.len() { "…" } else { "" };
@@ -62,7 +54,7 @@ pub async fn collect(
     };
     if !exit.succeeded() {
         output.drain(..output.len().saturating_sub(TAIL_BYTES));
-        output.extend(errors);
+        output.extend(&errors[errors.len().saturating_sub(TAIL_BYTES)..]);
     } else if total > MAX_OUTPUT_BYTES {
         let cause =
             format!("the command printed {total} bytes, and {MAX_OUTPUT_BYTES} is the most");
@@ -70,11 +62,18 @@ pub async fn collect(
             Error::failed(cause).remedy("have it write a file, and pass that file's name on")
         );
     }
+    if exit.succeeded() && std::str::from_utf8(&output).is_err() {
+        return Err(Error::failed("the command's output is not UTF-8")
+            .remedy("convert it, as with `iconv` or `base64`"));
+    }
     let text = String::from_utf8_lossy(&output).trim_end_matches(['\n', '\r']).into();
     Ok(Collected { text, bytes: total as u64, stored: None, exit: Ok(exit) })
 }
 
 fn keep_end(kept: &mut Vec<u8>, more: &[u8], most: usize) {
     kept.extend(more);
-    kept.drain(..kept.len().saturating_sub(most));
+    // Not at each piece, which would move all that is kept.
+    if kept.len() > 2 * most {
+        kept.drain(..kept.len() - most);
+    }
 }

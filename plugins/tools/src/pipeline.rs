@@ -180,6 +180,9 @@ fn told(error: &Error) -> String {
 fn bounded(mut output: Output, limit: usize) -> Output {
     let length = output.text.len();
     if length > limit {
+        if output.details.is_null() || output.details.is_object() {
+            output.details["cut"] = true.into();
+        }
         // The note counts too, so that a result which was cut once is not cut again.
         output.text.truncate(output.text.floor_char_boundary(limit.saturating_sub(100)));
         output.text +=

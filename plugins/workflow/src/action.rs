@@ -11,10 +11,9 @@ use harness_seams::agent::{LIMIT, TurnStatus};
 use harness_seams::message::ToolCall;
 use harness_seams::session::Session;
 use harness_seams::session::events::{Notice, ToolCalled, ToolFinished};
-use harness_seams::shell::VARIABLES;
 use harness_seams::structured::{Draft, Structured};
 use harness_seams::subagents::{Subagents, Task};
-use harness_seams::tools::{Output, Status};
+use harness_seams::tools::{Output, SCRIPT, Script, Status};
 
 use crate::plan::{Action, Name, Step};
 use crate::run::Running;
@@ -92,34 +91,37 @@ impl Unit<'_> {
                 canceller.cancel();
                 let late = Error::new(code::TIMEOUT, format!("it took over {seconds} s"))
                     .remedy("raise its `timeout_s`");
-                attempt.await.map_err(|_| late.into())
+                attempt.await.map_err(|failure| Failure { output: failure.output, ..late.into() })
             }
         }
     }
 
     async fn attempt(&self, cx: &Context, last: Option<&Failure>) -> Result<Done, Failure> {
-        let (text, exit_code) = match &self.step.action {
+        let (output, exit_code) = match &self.step.action {
             Some(Action::Agent { prompt, name, model }) => {
-                (self.agent(cx, prompt, name, model, last).await?, None)
+                (self.agent(cx, prompt, name, model, last).await?.into(), None)
             }
-            Some(Action::Tool { name, arguments }) => {
-                (self.call(cx, &name.text, self.fill(arguments)?).await?.text, None)
+            Some(Action::Tool { name, arguments, .. }) => {
+                (self.call(cx, &name.text, self.fill(arguments)?, BTreeMap::new()).await?, None)
             }
-            Some(Action::Shell(command)) => (self.shell(cx, &command.text).await?.text, Some(0)),
+            Some(Action::Shell(command)) => (self.shell(cx, &command.text).await?, Some(0)),
             None => Default::default(),
         };
         let verdict = |failure: Failure, of: &str| Failure {
             error: failure.error.context(of),
-            output: text.as_str().into(),
+            output: output.clone(),
             is_verdict: true,
             ..failure
         };
         let output = match &self.step.schema {
             Some((_, schema)) => {
-                let read = cx.service::<Structured>().read(Draft::new(schema.clone(), &text)).await;
+                let read = cx
+                    .service::<Structured>()
+                    .read(Draft::new(schema.clone(), shown(&output)))
+                    .await;
                 read.map_err(|error| verdict(error.into(), "its output is refused"))?
             }
-            None => text.as_str().into(),
+            None => output.clone(),
         };
         if let Some(check) = &self.step.check {
             self.shell(cx, &check.text)
@@ -171,7 +173,7 @@ impl Unit<'_> {
         }
     }
 
-    async fn shell(&self, cx: &Context, command: &str) -> Result<Output, Failure> {
+    async fn shell(&self, cx: &Context, command: &str) -> Result<Value, Failure> {
         let mut variables = BTreeMap::new();
         for (name, template) in &self.step.env {
             let value = shown(&self.fill(template)?);
@@ -183,13 +185,27 @@ impl Unit<'_> {
                     .remedy("write it to a file with the `write_file` tool")
                     .into());
             }
-            variables.insert(name, value);
+            if let Some(mask) = harness_masks::form::stray(&value, "") {
+                let cause = format!(
+                    "`{name}` holds `{mask}`, which stands for a secret that an earlier step printed"
+                );
+                return Err(Error::new(code::DENIED, cause)
+                    .remedy("have the command read it from its file")
+                    .into());
+            }
+            variables.insert(name.clone(), value);
         }
-        let cx = cx.narrow(&Scope::default().label(VARIABLES, json!(variables).to_string()))?;
-        self.call(&cx, SHELL, json!({ "command": command, "timeout_s": LONGEST_S })).await
+        self.call(cx, SHELL, json!({ "command": command, "timeout_s": LONGEST_S }), variables).await
     }
 
-    async fn call(&self, cx: &Context, name: &str, arguments: Value) -> Result<Output, Failure> {
+    /// Gives the result as data if the tool can, since its text may have notes for a model.
+    async fn call(
+        &self,
+        cx: &Context,
+        name: &str,
+        arguments: Value,
+        env: BTreeMap<String, String>,
+    ) -> Result<Value, Failure> {
         let (session, tools) = (cx.service::<Session>(), &self.running.tools);
         let call = ToolCall::new(self.running.call_id(self.key), name, arguments.to_string());
         let offered = tools.tools.iter().find(|tool| tool.name == name);
@@ -198,14 +214,21 @@ impl Unit<'_> {
         let called =
             ToolCalled::new(&call.id, name).subject(format!("{subject:.SUBJECT_CHARACTERS$}"));
         session.log(&called.via(tool::NAME).arguments(Some(arguments))).await?;
-        let output = tools.execute.call(cx, &call).await;
+        let script = json!(Script::new(&call.id).env(env)).to_string();
         let output =
+            tools.execute.call(&cx.narrow(&Scope::default().label(SCRIPT, script))?, &call).await;
+        let mut output =
             output.unwrap_or_else(|error| Output::new(&error.message).status(Status::Error));
+        let data = output.details.as_object_mut().and_then(|details| details.shift_remove("data"));
         session
             .log(&ToolFinished::new(&call.id, name, output.status).details(output.details.clone()))
             .await?;
         let error = match output.status {
-            Status::Ok => return Ok(output),
+            Status::Ok if data.is_none() && output.details["cut"] == true => {
+                Error::failed(format!("the result of `{name}` is too long, and was cut"))
+                    .remedy("ask for less, or use a `shell` step")
+            }
+            Status::Ok => return Ok(data.unwrap_or(output.text.into())),
             // The rest is for a model.
             Status::Denied => Error::new(
                 code::DENIED,

@@ -16,6 +16,8 @@ pub struct Fault {
     place: Place,
     cause: String,
     remedy: String,
+    /// It lies where this text next stands.
+    near: String,
 }
 
 #[derive(Default)]
@@ -25,22 +27,38 @@ impl Place {
     pub const START: Self = Self { line: 1, column: 1 };
 
     pub fn fault(self, cause: impl Into<String>, remedy: impl Into<String>) -> Fault {
-        Fault { place: self, cause: cause.into(), remedy: remedy.into() }
+        Fault { place: self, cause: cause.into(), remedy: remedy.into(), near: String::new() }
     }
 
-    /// Where `text` next stands in `source`, or else here.
-    pub fn find(self, source: &str, text: &str) -> Self {
+    /// Where `text` next stands in `source` as whole words, with `-` and `_` alike; or else here.
+    fn find(self, source: &str, text: &str) -> Self {
+        let (text, is_word) =
+            (text.replace('-', "_"), |it: char| it.is_alphanumeric() || it == '_');
         let found = (1..).zip(source.lines()).skip(self.line - 1).find_map(|(line, whole)| {
-            let skipped = if line == self.line { self.column - 1 } else { 0 };
+            let (whole, skipped) =
+                (whole.replace('-', "_"), if line == self.line { self.column - 1 } else { 0 });
             let start = whole.char_indices().nth(skipped)?.0;
-            let at = start + whole[start..].find(text)?;
+            let goes_on = |at: &usize| {
+                text.ends_with(is_word) && whole[at + text.len()..].starts_with(is_word)
+            };
+            let at = whole[start..]
+                .match_indices(&text)
+                .map(|(at, _)| start + at)
+                .find(|at| !goes_on(at))?;
             Some(Self { line, column: whole[..at].chars().count() + 1 })
         });
-        found.unwrap_or(self)
+        found.filter(|_| !text.is_empty()).unwrap_or(self)
     }
 
     pub fn within(self, file: &str) -> String {
         format!("{file}:{}:{}", self.line, self.column)
+    }
+}
+
+impl Fault {
+    /// Moves it from the start of a long value to this text within it.
+    pub fn near(self, text: &str) -> Self {
+        Self { near: text.trim().lines().next().unwrap_or_default().into(), ..self }
     }
 }
 
@@ -56,7 +74,11 @@ impl Faults {
     }
 
     /// All of them as one error, in the file's order.
-    pub fn verdict(mut self, file: &str) -> Result<()> {
+    pub fn verdict(mut self, file: &str, source: &str) -> Result<()> {
+        self.0.truncate(2 * MOST_SHOWN);
+        for fault in &mut self.0 {
+            fault.place = fault.place.find(source, &std::mem::take(&mut fault.near));
+        }
         self.0.sort();
         self.0.dedup();
         let error =

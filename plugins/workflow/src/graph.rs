@@ -18,7 +18,7 @@ impl Steps {
     }
 }
 
-pub fn check(plan: &Plan, source: &str, faults: &mut Faults) {
+pub fn check(plan: &Plan, faults: &mut Faults) {
     let needs = Vec::from_iter(plan.steps.iter().map(|step| needs(plan, step, faults)));
     let before = faults.keep(predecessors(plan, &needs));
     let by_step = plan.steps.iter().enumerate().flat_map(|(at, step)| {
@@ -32,8 +32,7 @@ pub fn check(plan: &Plan, source: &str, faults: &mut Faults) {
         if faults.has_room()
             && let Some((cause, remedy)) = flaw(plan, reference, reader, has_item)
         {
-            let start = reference.path.split('_').next().unwrap_or_default();
-            faults.0.push(reference.place.find(source, start).fault(cause, remedy));
+            faults.0.push(reference.place.fault(cause, remedy).near(&reference.path));
         }
     }
 }
@@ -104,7 +103,14 @@ fn flaw(
     reader: Option<(&Step, &Steps)>,
     has_item: bool,
 ) -> Option<(String, String)> {
-    let inputs = plan.inputs.iter().map(|input| input.name.as_str());
+    let (inputs, path) = (plan.inputs.iter().map(|input| input.name.as_str()), &reference.path);
+    if reference.meets_no_text && is_text(plan, path) {
+        let cause = format!("`{path}` is text, which never equals a number or a boolean");
+        return Some((
+            cause,
+            format!("write `{path} | int` or `| float`, or quote the other side"),
+        ));
+    }
     Some(match Vec::from_iter(reference.path.split('.')).as_slice() {
         ["inputs"] => return None,
         ["inputs", name, ..] if inputs.clone().any(|known| identifier(known) == *name) => {
@@ -144,4 +150,16 @@ fn flaw(
             )
         }
     })
+}
+
+fn is_text(plan: &Plan, path: &str) -> bool {
+    match Vec::from_iter(path.split('.')).as_slice() {
+        ["inputs", name] => plan.inputs.iter().any(|input| {
+            identifier(&input.name) == *name && input.kind().is_none_or(|it| it == "string")
+        }),
+        ["steps", name, "output"] => {
+            plan.step(name).is_some_and(|step| step.schema.is_none() && step.for_each.is_none())
+        }
+        _ => false,
+    }
 }

@@ -49,16 +49,19 @@ pub fn complete(
 }
 
 impl Input {
-    fn convert(&self, given: Value) -> Result<Value> {
-        let Some(kind) = self.kind.or(match self.default {
+    /// `None` if anything will do.
+    pub fn kind(&self) -> Option<&'static str> {
+        self.kind.or(match self.default {
             Some(Value::Bool(_)) => Some("boolean"),
             Some(Value::Number(_)) => Some("number"),
             Some(Value::Array(_)) => Some("array"),
             Some(Value::Object(_)) => Some("object"),
             _ => None,
-        }) else {
-            return Ok(given);
-        };
+        })
+    }
+
+    pub fn convert(&self, given: Value) -> Result<Value> {
+        let Some(kind) = self.kind() else { return Ok(given) };
         let parsed = given
             .as_str()
             .filter(|_| kind != "string")

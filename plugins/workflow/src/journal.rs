@@ -41,11 +41,23 @@ impl Journal {
                 journal.begun.insert(start.step);
             } else if let Some(start) = event.get::<SessionStart>() {
                 journal.workspace = start.workspace;
-            } else {
-                journal.start = event.get().or(journal.start);
+            } else if let Some(start) = event.get() {
+                journal.restart(start);
             }
         }
         Ok(journal)
+    }
+
+    /// What was skipped or approved for one file and its inputs is decided anew for others.
+    pub fn restart(&mut self, start: WorkflowStart) {
+        if self
+            .start
+            .as_ref()
+            .is_some_and(|old| (&old.source, &old.inputs) != (&start.source, &start.inputs))
+        {
+            self.ends.get_mut().retain(|_, end| !end.decided);
+        }
+        self.start = Some(start);
     }
 
     pub fn finished(&self, step: &str) -> Option<Arc<WorkflowStepEnd>> {

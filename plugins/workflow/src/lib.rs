@@ -12,6 +12,7 @@ mod plan;
 mod read;
 mod run;
 mod step;
+mod tags;
 mod template;
 mod tool;
 mod vet;

@@ -1,6 +1,6 @@
 //! A workflow that has been read and checked.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use harness_sdk::prelude::*;
 
@@ -51,7 +51,7 @@ pub struct Step {
 
 pub enum Action {
     Agent { prompt: Template, name: Option<Name>, model: Option<Template> },
-    Tool { name: Name, arguments: Template },
+    Tool { name: Name, arguments: Template, keys: Vec<Name> },
     Shell(Name),
 }
 
@@ -60,10 +60,20 @@ impl Plan {
     pub fn parse(file: &str, source: &str) -> Result<Self> {
         let mut faults = Faults::default();
         let root = faults.keep(yaml::parse(source));
-        let plan = root.and_then(|root| read::plan(file, source, &root, &mut faults));
-        plan.iter().for_each(|plan| graph::check(plan, source, &mut faults));
-        faults.verdict(file)?;
+        let plan = root.and_then(|root| read::plan(file, &root, &mut faults));
+        plan.iter().for_each(|plan| graph::check(plan, &mut faults));
+        faults.verdict(file, source)?;
         plan.ok_or_else(|| Error::config(format!("{file} is not a workflow")))
+    }
+
+    /// The ids of all that these steps need, directly or not.
+    pub fn before<'a>(&'a self, steps: impl Iterator<Item = &'a Step>) -> HashSet<&'a str> {
+        let (mut waiting, mut found) = (Vec::from_iter(steps), HashSet::new());
+        while let Some(step) = waiting.pop() {
+            let needed = step.needs.iter().filter_map(|need| self.step(&need.text));
+            waiting.extend(needed.filter(|need| found.insert(need.id.text.as_str())));
+        }
+        found
     }
 
     pub fn step(&self, id: &str) -> Option<&Step> {

@@ -8,6 +8,7 @@ use harness_sdk::prelude::*;
 use crate::fault::{Fault, Faults, choose};
 use crate::inputs::{Input, TYPES};
 use crate::plan::{Action, Name, Plan, Step};
+use crate::tags;
 use crate::template::{Reference, Template, identifier};
 use crate::yaml::{Key, Node, Shape};
 
@@ -46,21 +47,19 @@ const STEP: [&str; 19] = [
 /// A map whose keys have been checked.
 struct Table<'a> {
     entries: &'a [(Key, Node)],
-    source: &'a str,
     faults: &'a mut Faults,
 }
 
-pub fn plan(file: &str, source: &str, root: &Node, faults: &mut Faults) -> Option<Plan> {
-    let mut top = Table::new(root, "the workflow", &TOP, source, faults)?;
+pub fn plan(file: &str, root: &Node, faults: &mut Faults) -> Option<Plan> {
+    let mut top = Table::new(root, "the workflow", &TOP, faults)?;
     let mut output_references = Vec::new();
     let output = top.read("output", |node| Template::new(node, &mut output_references));
     let max_parallel = top.whole("max_parallel", 1.0..=1000.0).unwrap_or(USUAL_PARALLEL) as usize;
     let description = top.name("description").map(|it| it.text).unwrap_or_default();
     let declared = top.read("inputs", |node| entries(node, "`inputs`")).unwrap_or_default();
-    let inputs =
-        declared.iter().filter_map(|(key, node)| input(key, node, source, top.faults)).collect();
+    let inputs = declared.iter().filter_map(|(key, node)| input(key, node, top.faults)).collect();
     let steps = match top.get("steps") {
-        Some(node) => steps(node, source, top.faults),
+        Some(node) => steps(node, top.faults),
         None => top
             .faults
             .keep(Err(root.place.fault("the workflow has no `steps`", "add them")))
@@ -86,10 +85,10 @@ pub fn plan(file: &str, source: &str, root: &Node, faults: &mut Faults) -> Optio
     })
 }
 
-fn input(key: &Key, node: &Node, source: &str, faults: &mut Faults) -> Option<Input> {
+fn input(key: &Key, node: &Node, faults: &mut Faults) -> Option<Input> {
     let name = faults.keep(legal(Name { place: key.place, text: key.name.clone() }))?.text;
     let mut input = Input { name, ..Input::default() };
-    let Some(mut table) = Table::new(node, "an input", &INPUT, source, faults) else {
+    let Some(mut table) = Table::new(node, "an input", &INPUT, faults) else {
         return Some(input);
     };
     input.description = table.name("description").map(|it| it.text).unwrap_or_default();
@@ -104,11 +103,20 @@ fn input(key: &Key, node: &Node, source: &str, faults: &mut Faults) -> Option<In
         };
         TYPES.into_iter().find(|kind| *kind == text).ok_or_else(fault)
     });
+    if let Some(node) =
+        table.get("default").filter(|node| input.kind.is_some() && !node.is_nothing())
+    {
+        let converted = input.convert(node.text().map_or_else(|| node.json(), Value::from));
+        input.default =
+            table.faults.keep(converted.map_err(|error| {
+                node.place.fault(&error.message, "change the default or the type")
+            }));
+    }
     Some(input)
 }
 
 /// In a list, each step needs the one before it unless it says otherwise.
-fn steps(node: &Node, source: &str, faults: &mut Faults) -> Vec<Step> {
+fn steps(node: &Node, faults: &mut Faults) -> Vec<Step> {
     let named: Vec<(Name, &Node)> = match &node.shape {
         Shape::Map(all) => all
             .iter()
@@ -132,8 +140,8 @@ fn steps(node: &Node, source: &str, faults: &mut Faults) -> Vec<Step> {
     let (is_list, mut steps) = (matches!(node.shape, Shape::List(_)), Vec::<Step>::new());
     for (id, node) in named {
         let keys = if is_list { &STEP[..] } else { &STEP[..STEP.len() - 1] };
-        let is_sound = Table::new(node, "a step", keys, source, faults).is_some();
-        let mut table = Table { entries: entries(node, "").unwrap_or_default(), source, faults };
+        let is_sound = Table::new(node, "a step", keys, faults).is_some();
+        let mut table = Table { entries: entries(node, "").unwrap_or_default(), faults };
         let before = steps.last().filter(|_| is_list).map(|step| step.id.clone());
         let step = table.step(id, before);
         if step.action.is_none()
@@ -154,7 +162,6 @@ impl<'a> Table<'a> {
         node: &'a Node,
         what: &str,
         keys: &[&'static str],
-        source: &'a str,
         faults: &'a mut Faults,
     ) -> Option<Self> {
         let entries = faults.keep(entries(node, what))?;
@@ -162,7 +169,7 @@ impl<'a> Table<'a> {
             let cause = format!("{what} has no key `{:.80}`", key.name);
             faults.0.push(key.place.fault(cause, choose(&key.name, keys.iter().copied())));
         }
-        Some(Self { entries, source, faults })
+        Some(Self { entries, faults })
     }
 
     fn step(&mut self, id: Name, before: Option<Name>) -> Step {
@@ -170,14 +177,14 @@ impl<'a> Table<'a> {
         self.faults.keep(legal(id.clone()));
         let (mut early_references, mut references) = (Vec::new(), Vec::new());
         let action = self.action(&mut references);
-        let schema = self.get("schema").map(|node| (node.place, node.json()));
+        let schema = self.get("schema").map(|node| (node.place, node.numeric_json()));
         let check = self.command("check");
         let is_repaired =
             matches!(action, Some(Action::Agent { .. })) && (schema.is_some() || check.is_some());
         Step {
             needs: self.read("needs", names).unwrap_or(Vec::from_iter(before)),
             env: self.read("env", |node| variables(node, &mut references)).unwrap_or_default(),
-            condition: self.read("if", |node| Template::expression(node, &mut early_references)),
+            condition: self.read("if", |node| Template::condition(node, &mut early_references)),
             for_each: self
                 .read("for_each", |node| Template::expression(node, &mut early_references)),
             approve: self.read("approve", |node| Template::new(node, &mut early_references)),
@@ -243,6 +250,10 @@ impl<'a> Table<'a> {
                 }
                 Action::Tool {
                     name,
+                    keys: all
+                        .iter()
+                        .map(|(key, _)| Name { place: key.place, text: key.name.clone() })
+                        .collect(),
                     arguments: self
                         .read("arguments", template)
                         .unwrap_or(Template::Fixed(json!({}))),
@@ -256,23 +267,9 @@ impl<'a> Table<'a> {
     /// Braces that name none of our values stay, as in `docker inspect -f '{{.Id}}'`.
     fn command(&mut self, key: &str) -> Option<Name> {
         let command = self.name(key)?;
-        let is_ours = |tag: &&str| {
-            let inner = tag.split("}}").next().unwrap_or_default();
-            let mut words = inner.split(|it: char| !it.is_alphanumeric() && !"._".contains(it));
-            let is_value = |word: &str| {
-                ["inputs", "steps", "item"].contains(&word.split('.').next().unwrap_or_default())
-            };
-            words.any(is_value) || inner.trim() == "index"
-        };
-        if let Some(tag) = command.text.split("{{").skip(1).find(is_ours) {
-            let start = format!(
-                "{{{{{}",
-                tag.lines().next().unwrap_or_default().split("}}").next().unwrap_or_default()
-            );
-            self.faults.0.push(command.place.find(self.source, &start).fault(
-                SPLICED,
-                format!("add `env: {{ VALUE: \"{start}}}}}\" }}`, and write \"$VALUE\" here"),
-            ));
+        if let Some(tag) = tags::first_of_ours(&command.text) {
+            let remedy = format!("add `env: {{ VALUE: \"{tag}\" }}`, and write \"$VALUE\" here");
+            self.faults.0.push(command.place.fault(SPLICED, remedy).near(tag));
         }
         Some(command)
     }
@@ -317,7 +314,7 @@ impl<'a> Table<'a> {
         read: fn(Value) -> Option<f64>,
     ) -> Option<f64> {
         self.read(key, |node| {
-            read(node.json()).filter(|number| range.contains(number)).ok_or_else(|| {
+            read(node.numeric_json()).filter(|number| range.contains(number)).ok_or_else(|| {
                 let cause =
                     format!("`{key}` must be {what} from {} to {}", range.start(), range.end());
                 node.place.fault(cause, "write one with no unit or quotes")

@@ -11,7 +11,7 @@ use harness_seams::scope::{ScopeExt, TOOLS};
 use harness_seams::session::events::Notice;
 use harness_seams::session::{Append, NewEvent, Session};
 use harness_seams::tools::{Snapshot, Tools};
-use harness_seams::workflow::{Node, Run, Scheduler, StepStatus, WorkflowEnd, WorkflowStart};
+use harness_seams::workflow::{Node, Run, Scheduler, WorkflowEnd, WorkflowStart};
 use minijinja::value::Serde;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -41,9 +41,10 @@ struct Entered<'a>(&'a Engine, String);
 
 pub async fn run(engine: &Engine, cx: &Context, request: Run) -> Result<Outcome> {
     let (session, id) = (cx.service::<Session>(), cx.scope().session()?.to_owned());
-    let journal = Journal::read(&session).await?;
+    let mut journal = Journal::read(&session).await?;
     let (plan, start) = prepare(cx, &journal, request).await?;
     let is_resumed = journal.start.is_some();
+    journal.restart(start.clone());
     let running = Arc::new(Running::new(&engine.home, cx, plan, start, journal).await?);
     vet::vet(cx, &running.plan, &running.tools).await?;
     if !Arc::ptr_eq(engine.runs.lock().entry(id.clone()).or_insert(running.clone()), &running) {
@@ -191,7 +192,7 @@ impl Running {
         template.fill(values, &self.plan.file)
     }
 
-    /// Unless the workflow says otherwise, that of its last step which did something.
+    /// Unless the workflow says otherwise, that of the last step which ran, and after which none did.
     fn output(&self, cx: &Context) -> Result<Value> {
         self.failure.lock().clone().map_or(Ok(()), Err)?;
         if let Some(gate) = self.held.lock().first() {
@@ -200,7 +201,7 @@ impl Running {
                 format!("stopped at the gate of `{gate}`, which was not approved"),
             ));
         }
-        let mut last = None;
+        let mut ran = Vec::new();
         for step in &self.plan.steps {
             let unfinished =
                 || Error::failed(format!("the step `{}` did not finish", step.id.text));
@@ -209,10 +210,13 @@ impl Running {
                 .finished(&step.id.text)
                 .filter(|_| !cx.is_cancelled())
                 .ok_or_else(unfinished)?;
-            last = Some(end)
-                .filter(|end| end.status != StepStatus::Skipped && step.action.is_some())
-                .or(last);
+            ran.extend((!end.decided).then_some((step, end)));
         }
+        let earlier = self.plan.before(ran.iter().map(|(step, _)| *step));
+        let last = ran
+            .into_iter()
+            .rfind(|(step, _)| !earlier.contains(step.id.text.as_str()))
+            .map(|(_, end)| end);
         match &self.plan.output {
             Some(output) => {
                 self.fill(output, &self.values(self.plan.output_references.iter(), None))

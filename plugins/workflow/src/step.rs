@@ -27,9 +27,9 @@ pub async fn run(running: &Running, cx: &Context, id: &str) -> Result<Flow> {
     let end = match opening(running, cx, step).await {
         Ok(Opening::Alone) => unit(running, cx, step, None).await?,
         Ok(Opening::Items(items)) => each(running, cx, step, &items).await?,
-        Ok(Opening::Ended(status)) => {
-            Some(running.journal.end(&session, WorkflowStepEnd::new(id, status)).await?)
-        }
+        Ok(Opening::Ended(status)) => Some(
+            running.journal.end(&session, WorkflowStepEnd::new(id, status).decided(true)).await?,
+        ),
         Err(error) => {
             Some(running.journal.end(&session, failed(running, cx, step, id, error.into())).await?)
         }
@@ -69,26 +69,27 @@ async fn opening(running: &Running, cx: &Context, step: &Step) -> Result<Opening
     })
 }
 
-/// The text `false` does not hold either, since an input or a command's output is text.
+/// Nor do the texts `false` and `0`, since an input or a command's output is text.
 fn holds(value: &Value) -> bool {
     match value {
         Value::Array(items) => !items.is_empty(),
         Value::Object(fields) => !fields.is_empty(),
         other => {
-            other.as_f64() != Some(0.0)
-                && !["", "false"].contains(&shown(other).trim().to_lowercase().as_str())
+            let text = shown(other).trim().to_lowercase();
+            !["", "false"].contains(&text.as_str()) && text.parse() != Ok(0.0)
         }
     }
 }
 
 /// A text is a JSON array, or has an item on each line.
 fn items(list: Value) -> Result<Vec<Value>> {
-    let items = match list {
+    let parsed = list.as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
+    let items = match parsed.filter(|json| json.is_array() || json.is_object()).unwrap_or(list) {
         Value::Array(items) => items,
         Value::Null => Vec::new(),
-        Value::String(text) => serde_json::from_str(&text).unwrap_or_else(|_| {
+        Value::String(text) => {
             text.lines().filter(|line| !line.trim().is_empty()).map(Value::from).collect()
-        }),
+        }
         other => {
             return Err(Error::failed(format!(
                 "`for_each` needs a list or lines, and has {:.80}",

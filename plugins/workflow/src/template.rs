@@ -9,6 +9,7 @@ use minijinja::value::{Serde, ValueKind};
 use minijinja::{Environment, ErrorKind, UndefinedBehavior};
 
 use crate::fault::{Fault, Place};
+use crate::tags::{self, Scan};
 use crate::yaml::{Node, Shape};
 
 /// About how many operations one template may take.
@@ -24,9 +25,10 @@ static JINJA: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut syntax = SyntaxConfig::builder();
     syntax.keep_trailing_newline(true).trim_blocks(true).comment_delimiters("{##", "##}");
     jinja.set_syntax(syntax.build().unwrap_or_default());
-    jinja.set_formatter(|out, _, value| match value.kind() {
-        ValueKind::Undefined => Err(ErrorKind::UndefinedError.into()),
-        _ => Ok(out.write_str(&shown(&serde_json::to_value(value).unwrap_or_default()))?),
+    jinja.set_formatter(|out, _, value| Ok(out.write_str(&shown(&to_json(value)?))?));
+    jinja.add_filter("tojson", |value: minijinja::Value, indent: Option<minijinja::Value>| {
+        to_json(&value)
+            .map(|json| if indent.is_some() { format!("{json:#}") } else { json.to_string() })
     });
     jinja.add_filter("fromjson", |text: &str| {
         let value: Result<Value, _> = serde_json::from_str(text);
@@ -53,6 +55,8 @@ pub enum Template {
 pub struct Reference {
     pub place: Place,
     pub path: String,
+    /// It is compared with a number or a boolean.
+    pub meets_no_text: bool,
 }
 
 /// A value as it goes into a text.
@@ -96,7 +100,7 @@ impl Template {
 
     /// For a value that is an expression even without its braces.
     pub fn expression(node: &Node, references: &mut Vec<Reference>) -> Result<Self, Fault> {
-        match node.text().map(|text| text.trim().trim_start_matches('$')) {
+        match node.text() {
             Some(text)
                 if !text.contains("{{") && !text.contains("{%") || sole_tag(text).is_some() =>
             {
@@ -106,30 +110,50 @@ impl Template {
         }
     }
 
+    /// Any text would hold, so tags and text can't be mixed.
+    pub fn condition(node: &Node, references: &mut Vec<Reference>) -> Result<Self, Fault> {
+        match Self::expression(node, references)? {
+            whole @ Self::Expression(..) => Ok(whole),
+            _ => Err(node.place.fault(
+                "`if` must be one expression",
+                "write it all without braces, as in `inputs.env == 'prod'`",
+            )),
+        }
+    }
+
     fn compile(
         place: Place,
         text: &str,
         is_expression: bool,
         references: &mut Vec<Reference>,
     ) -> Result<Self, Fault> {
-        let (source, filters) = prepare(text, is_expression);
+        let Scan { source, filters, tests, compared } = tags::scan(text, is_expression)
+            .map_err(|(cause, remedy, near)| place.fault(cause, remedy).near(near))?;
         let paths = match is_expression {
             true => JINJA.compile_expression(&source).map(|it| it.undeclared_variables(true)),
             false => JINJA.template_from_str(&source).map(|it| it.undeclared_variables(true)),
         };
-        let remedy = "write Jinja, with `and`, `or` and `not`; `{% raw %}…{% endraw %}` keeps braces as they are";
         let paths = paths.map_err(|error| {
-            place.fault(format!("this can't be read: {}", cause(&error)), remedy)
+            let remedy = "write Jinja, with `and`, `or` and `not`; `{% raw %}…{% endraw %}` keeps braces as they are";
+            let line = error.line().filter(|line| *line > 1).and_then(|line| text.lines().nth(line - 1));
+            place.fault(format!("this can't be read: {}", cause(&error)), remedy).near(line.unwrap_or_default())
         })?;
-        if let Some(filter) = filters.iter().find(|filter| !is_filter(filter)) {
+        if let Some(filter) = filters.iter().find(|name| is_unknown(format!("'' | {name}"))) {
             let remedy =
                 "use one of Jinja's, such as length, lines, join, default or tojson, or fromjson";
-            return Err(place.fault(format!("there is no filter `{filter}`"), remedy));
+            return Err(place.fault(format!("there is no filter `{filter}`"), remedy).near(filter));
+        } else if let Some(test) = tests.iter().find(|name| is_unknown(format!("'' is {name}"))) {
+            let remedy = "use one of Jinja's, such as defined, none, string or startingwith";
+            return Err(place.fault(format!("there is no test `{test}`"), remedy).near(test));
         }
         let paths = BTreeSet::from_iter(paths).into_iter();
         let paths =
             paths.filter(|path| !GLOBALS.contains(&path.split('.').next().unwrap_or_default()));
-        references.extend(paths.map(|path| Reference { place, path }));
+        references.extend(paths.map(|path| Reference {
+            place,
+            meets_no_text: compared.contains(&path),
+            path,
+        }));
         Ok(if is_expression { Self::Expression(place, source) } else { Self::Text(place, source) })
     }
 
@@ -148,10 +172,7 @@ impl Template {
             Self::Fixed(value) => Ok(value.clone()),
             Self::Expression(place, source) => {
                 let value = JINJA.compile_expression(source).and_then(|it| it.eval(values.clone()));
-                let value = value.and_then(|it| {
-                    if it.is_undefined() { Err(ErrorKind::UndefinedError.into()) } else { Ok(it) }
-                });
-                Ok(serde_json::to_value(value.map_err(|error| failed(place, source, error))?)?)
+                value.and_then(|it| to_json(&it)).map_err(|error| failed(place, source, error))
             }
             Self::Text(place, source) => JINJA
                 .render_str(source, values.clone())
@@ -169,9 +190,30 @@ fn cause(error: &minijinja::Error) -> String {
     error.detail().map_or_else(|| error.kind().to_string(), Into::into)
 }
 
-fn is_filter(name: &str) -> bool {
-    let tried = JINJA.compile_expression_owned(format!("'' | {name}")).and_then(|it| it.eval(()));
-    !tried.is_err_and(|error| error.kind() == ErrorKind::UnknownFilter)
+fn is_unknown(trial: String) -> bool {
+    let tried = JINJA.compile_expression_owned(trial).and_then(|it| it.eval(()));
+    tried.is_err_and(|error| {
+        matches!(error.kind(), ErrorKind::UnknownFilter | ErrorKind::UnknownTest)
+    })
+}
+
+/// A missing field must not pass for null, however deep it lies.
+fn to_json(value: &minijinja::Value) -> Result<Value, minijinja::Error> {
+    Ok(match value.kind() {
+        ValueKind::Undefined => return Err(ErrorKind::UndefinedError.into()),
+        ValueKind::Seq | ValueKind::Iterable => {
+            value.try_iter()?.map(|it| to_json(&it)).collect::<Result<_, _>>()?
+        }
+        ValueKind::Map => {
+            let entries = value
+                .try_iter()?
+                .map(|key| Ok((key.to_string(), to_json(&value.get_item(&key)?)?)));
+            entries.collect::<Result<_, minijinja::Error>>()?
+        }
+        _ => serde_json::to_value(value).map_err(|error| {
+            minijinja::Error::new(ErrorKind::InvalidOperation, error.to_string())
+        })?,
+    })
 }
 
 fn sole_tag(text: &str) -> Option<&str> {
@@ -181,47 +223,4 @@ fn sole_tag(text: &str) -> Option<&str> {
         && !inner.starts_with('-')
         && !inner.ends_with('-'))
     .then_some(inner)
-}
-
-/// Within tags and outside their strings, turns `steps.a-b` into `steps.a_b`, and lists the filters.
-fn prepare(text: &str, is_expression: bool) -> (String, Vec<String>) {
-    let (mut source, mut filters) = (String::with_capacity(text.len()), Vec::new());
-    let (mut rest, mut is_in_tag) = (text, is_expression);
-    let is_word = |it: char| it.is_alphanumeric() || it == '_';
-    while let Some(first) = rest.chars().next() {
-        let length_of = |is_part: &dyn Fn(char) -> bool, text: &str| {
-            text.find(|it| !is_part(it)).unwrap_or(text.len())
-        };
-        let mut length = first.len_utf8();
-        if !is_in_tag {
-            is_in_tag = rest.starts_with("{{") || rest.starts_with("{%");
-            if rest
-                .strip_prefix("{%")
-                .is_some_and(|tag| tag.trim_start_matches([' ', '-']).starts_with("raw"))
-            {
-                length = rest.find("endraw").unwrap_or(rest.len());
-            }
-        } else if let '"' | '\'' = first {
-            length = rest[1..].find(first).map_or(rest.len(), |end| end + 2);
-        } else if first == '|' {
-            let name = rest[1..].trim_start();
-            filters.extend(
-                Some(name[..length_of(&is_word, name)].to_owned()).filter(|it| !it.is_empty()),
-            );
-        } else if let Some(start) =
-            ["steps.", "inputs."].iter().find(|start| rest.starts_with(**start))
-        {
-            let name = &rest[start.len()..];
-            let name =
-                name[..length_of(&|it| is_word(it) || it == '-', name)].trim_end_matches('-');
-            source.extend([start, identifier(name).as_str()]);
-            rest = &rest[start.len() + name.len()..];
-            continue;
-        } else {
-            is_in_tag = is_expression || !rest.starts_with("}}") && !rest.starts_with("%}");
-        }
-        source += &rest[..length];
-        rest = &rest[length..];
-    }
-    (source, filters)
 }

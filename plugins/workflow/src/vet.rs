@@ -3,10 +3,10 @@
 use harness_sdk::prelude::*;
 use harness_seams::structured::Structured;
 use harness_seams::subagents::Subagents;
-use harness_seams::tools::{Offered, Snapshot};
+use harness_seams::tools::{Offered, Snapshot, ToolSpec};
 
 use crate::action::SHELL;
-use crate::fault::{Faults, choose};
+use crate::fault::{Fault, Faults, choose};
 use crate::plan::{Action, Name, Plan};
 
 pub async fn vet(cx: &Context, plan: &Plan, snapshot: &Snapshot) -> Result<()> {
@@ -19,7 +19,7 @@ pub async fn vet(cx: &Context, plan: &Plan, snapshot: &Snapshot) -> Result<()> {
             .iter()
             .any(|Offered { name: own, full_name, .. }| own == name || full_name == name)
     };
-    let mut faults = Faults::default();
+    let (specs, mut faults) = (snapshot.specs.parse::<Vec<ToolSpec>>()?, Faults::default());
     for step in &plan.steps {
         let mut commands = Vec::from_iter(&step.check);
         match (&step.action, &agents) {
@@ -27,6 +27,10 @@ pub async fn vet(cx: &Context, plan: &Plan, snapshot: &Snapshot) -> Result<()> {
             (Some(Action::Tool { name: Name { place, text }, .. }), _) if !has(text) => {
                 let remedy = choose(text, snapshot.tools.iter().map(|tool| tool.name.as_str()));
                 faults.0.push(place.fault(format!("there is no tool `{text:.80}` here"), remedy));
+            }
+            (Some(Action::Tool { name, keys, .. }), _) => {
+                let spec = specs.iter().find(|spec| spec.name == name.text);
+                faults.0.extend(spec.into_iter().flat_map(|spec| misfits(spec, name, keys)));
             }
             (Some(Action::Agent { .. }), Some(Err(error))) => {
                 faults.0.push(step.id.place.fault(
@@ -60,5 +64,24 @@ pub async fn vet(cx: &Context, plan: &Plan, snapshot: &Snapshot) -> Result<()> {
             break;
         }
     }
-    faults.verdict(&plan.file)
+    faults.verdict(&plan.file, "")
+}
+
+/// Only the keys can be checked, since the values may come from earlier steps.
+fn misfits(ToolSpec { parameters, .. }: &ToolSpec, tool: &Name, keys: &[Name]) -> Vec<Fault> {
+    let Some(known) = parameters["properties"].as_object() else { return Vec::new() };
+    let is_closed =
+        parameters["additionalProperties"].is_null() || parameters["additionalProperties"] == false;
+    let unknown =
+        keys.iter().filter(|key| is_closed && !known.contains_key(&key.text)).map(|key| {
+            let cause = format!("`{}` has no argument `{:.80}`", tool.text, key.text);
+            key.place.fault(cause, choose(&key.text, known.keys().map(String::as_str)))
+        });
+    let required =
+        parameters["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let missing = required.filter(|name| keys.iter().all(|key| key.text != *name));
+    let missing = missing.map(|name| {
+        tool.place.fault(format!("`{}` needs `{name}`", tool.text), "add it to `arguments`")
+    });
+    unknown.chain(missing).collect()
 }

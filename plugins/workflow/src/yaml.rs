@@ -128,6 +128,14 @@ impl Loader<'_> {
                 .unwrap_or(Node { place: key.place, shape: Shape::Plain(String::new()) });
             match value.shape {
                 Shape::Map(more) if name == "<<" => merged.extend(more),
+                Shape::List(maps) if name == "<<" => {
+                    for map in maps {
+                        let Shape::Map(more) = map.shape else {
+                            return Err(map.place.fault("only a map can be merged", "remove this"));
+                        };
+                        merged.extend(more);
+                    }
+                }
                 _ if names.insert(name.clone()) => {
                     entries.push((Key { place: key.place, name }, value))
                 }
@@ -168,19 +176,35 @@ impl Node {
         }
     }
 
+    /// A number that would be written in another way stays text, as the version `3.10` must.
     pub fn json(&self) -> Value {
+        self.convert(true)
+    }
+
+    /// For where numbers are expected, so that `0.50` is one.
+    pub fn numeric_json(&self) -> Value {
+        self.convert(false)
+    }
+
+    fn convert(&self, is_literal: bool) -> Value {
         match &self.shape {
             _ if self.is_nothing() => Value::Null,
             Shape::Plain(text) => match text.as_str() {
                 "true" | "True" | "TRUE" => true.into(),
                 "false" | "False" | "FALSE" => false.into(),
-                text => text.parse().map_or(text.into(), Value::Number),
+                text => {
+                    let number = text.parse().ok().map(Value::Number);
+                    number
+                        .filter(|number| !is_literal || number.to_string().as_str() == text)
+                        .unwrap_or(text.into())
+                }
             },
             Shape::Text(text) => text.as_str().into(),
-            Shape::List(items) => items.iter().map(Self::json).collect(),
-            Shape::Map(entries) => {
-                entries.iter().map(|(key, node)| (key.name.clone(), node.json())).collect()
-            }
+            Shape::List(items) => items.iter().map(|item| item.convert(is_literal)).collect(),
+            Shape::Map(entries) => entries
+                .iter()
+                .map(|(key, node)| (key.name.clone(), node.convert(is_literal)))
+                .collect(),
         }
     }
 }

@@ -72,7 +72,7 @@ fn logged(project: &Project, kind: &str) -> Vec<Value> {
 
 #[test]
 fn two_thousand_steps_finish_in_a_window_of_sixteen_thousand() {
-    let project = Project::new();
+    let project = Project::new().uninspected();
     let (mut read, mut echo) = (reads(&project, 7), echoes(usize::MAX, 300));
     let step = move |step| match step {
         1999 => Reply::text("done"),

@@ -21,7 +21,7 @@ fn each_profile_offers_its_tools() {
     let project = Project::new();
     assert_eq!(
         tools(&project, &[]),
-        "bash current_time delete_file echo edit_file file_info glob grep job list_dir lsp read_file system_info todo web_fetch write_file"
+        "bash current_time delete_file echo edit_file file_info glob grep job list_dir lsp read_file subagent system_info todo web_fetch workflow write_file"
     );
     assert_eq!(
         tools(&project, &["--profile", "chat"]),

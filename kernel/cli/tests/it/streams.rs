@@ -165,7 +165,7 @@ fn a_long_answer_arrives_whole() {
 fn steps_share_a_connection_and_each_body_extends_the_last() {
     let steps = (0..10).map(|_| Reply::call("read_file", json!({ "path": "a.txt" })));
     let server = ModelServer::start(steps.chain([Reply::text("done")]));
-    with_files().run(&server, &["go"]).expect(0);
+    with_files().uninspected().run(&server, &["go"]).expect(0);
     for [earlier, later] in server.requests().array_windows() {
         assert!(later.raw.starts_with(earlier.raw.strip_suffix(b"]}").unwrap()));
         assert_eq!(later.connection, 0);

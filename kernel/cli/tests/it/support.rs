@@ -19,6 +19,7 @@ pub struct Project {
     pub home: PathBuf,
     pub workspace: PathBuf,
     program: PathBuf,
+    variables: Vec<(&'static str, &'static str)>,
     _folders: Vec<TempDir>,
 }
 
@@ -54,7 +55,13 @@ impl Project {
         fs::create_dir(&home).unwrap();
         fs::create_dir(&workspace).unwrap();
         folders.push(scratch);
-        Self { root, home, workspace, program, _folders: folders }
+        Self { root, home, workspace, program, variables: Vec::new(), _folders: folders }
+    }
+
+    /// For a script that repeats one call, or that takes the last message for the prompt.
+    pub fn uninspected(mut self) -> Self {
+        self.variables.push(("HARNESS_INSPECTOR_ENABLED", "false"));
+        self
     }
 
     /// A stock plugin's library in this install. It is a hard link: replace it, never write to it.
@@ -100,7 +107,7 @@ impl Project {
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("LANG", "C.UTF-8");
         command.env("HOME", &self.root).env("HARNESS_HOME", &self.home);
         // A scripted failure is final, unless the test is about retry.
-        command.env("HARNESS_LLM_RETRY_MAX_TRIES", "1");
+        command.env("HARNESS_LLM_RETRY_MAX_TRIES", "1").envs(self.variables.clone());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

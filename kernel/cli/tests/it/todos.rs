@@ -27,7 +27,7 @@ fn the_list_is_logged_and_a_bad_one_leaves_it_alone() {
 
 #[test]
 fn the_list_and_plan_mode_outlast_a_compaction() {
-    let project = Project::new();
+    let project = Project::new().uninspected();
     let mut steps = 0..;
     let server = ModelServer::with(move |request| {
         if request.body.get("tools").is_none() {

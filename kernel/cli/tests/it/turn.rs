@@ -43,7 +43,7 @@ fn each_profile_stops_at_its_step_limit_and_says_how_to_go_on() {
     let cases: [(&[&str], usize); 3] =
         [(&[], 200), (&["--profile", "chat"], 30), (&["--max-steps", "2"], 2)];
     for (flags, limit) in cases {
-        let project = Project::new();
+        let project = Project::new().uninspected();
         let server = ModelServer::with(|_| Reply::call("echo", json!({ "text": "again" })));
         let ran = project.harness(&server).args(flags).arg("go").ran().expect(3);
         assert_eq!(

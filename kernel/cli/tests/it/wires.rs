@@ -108,7 +108,7 @@ fn a_fallback_gets_back_the_reasoning_of_the_step_in_which_it_took_over() {
 #[test]
 fn compaction_leaves_a_valid_history_on_each_wire() {
     for (provider, _) in PROVIDERS {
-        let (project, mut steps) = (Project::new(), 0..20);
+        let (project, mut steps) = (Project::new().uninspected(), 0..20);
         let server = ModelServer::with(move |request| match request.tool_names().is_empty() {
             false if steps.next().is_some() => {
                 Reply::call("echo", json!({ "text": "x".repeat(400) })).reasoning("think")

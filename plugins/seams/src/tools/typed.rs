@@ -9,7 +9,9 @@ use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use serde::de::DeserializeOwned;
 
-use super::{Catalog, Deferral, Effect, Output, ToolEntry, ToolSpec, ToolUse, Tools, Want};
+use super::{
+    Catalog, Deferral, Effect, Output, SCRIPT, Script, ToolEntry, ToolSpec, ToolUse, Tools, Want,
+};
 use crate::claim::Claim;
 
 /// What a tool's function gets besides its arguments. It dereferences to the call's [`Context`].
@@ -33,6 +35,12 @@ impl<C> Call<C> {
     /// The call as the policies saw it.
     pub fn tool_use(&self) -> &ToolUse {
         &self.call
+    }
+
+    /// Set if a program made this call.
+    pub fn script(&self) -> Option<Script> {
+        let script: Script = serde_json::from_str(self.scope().labels.get(SCRIPT)?).ok()?;
+        (script.call == self.call.id).then_some(script)
     }
 
     /// Asks for more than the call claimed at first. Fails with `denied` if it may not have it.

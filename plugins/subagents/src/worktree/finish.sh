@@ -15,4 +15,9 @@ own add --all --ignore-errors 2>/dev/null || true
 changes --binary >"$PLACE.patch"
 changes --stat=120 --patch
 cd /
-rm -rf "$PLACE" "$PLACE.git" "$PLACE.data"
+rm "$PLACE.git/whole"
+# A job that is being stopped may still write there.
+for _ in 1 2 3 4 5; do
+    rm -rf "$PLACE" "$PLACE.git" "$PLACE.data" 2>/dev/null && break
+    sleep 1
+done

@@ -48,6 +48,12 @@ pub async fn run(call: Call, args: Args) -> Result<Output> {
         }
     }
     let Chunk { path, bytes, size, version, .. } = advise(&fs, &args.path, first).await?;
+    if call.script().is_some() && args.offset.or(args.limit).or(args.column).is_none() {
+        let text = whole(&fs, &args.path).await?;
+        let mut output = call.config().record(&call, text.clone(), &path, &version);
+        output.details["data"] = text.into();
+        return Ok(output);
+    }
     let first = Piece { bytes, offset: 0, size };
     let output = present(&call, &Source::File(fs, &args.path), first, &args).await?;
     let summary = output.details["summary"].as_str().unwrap_or_default().into();
@@ -55,6 +61,21 @@ pub async fn run(call: Call, args: Args) -> Result<Output> {
         call.config().record(&call, output.text, &path, &version).media(output.media),
         summary,
     ))
+}
+
+/// For a program, which can't ask for the next page.
+async fn whole(fs: &Fs, path: &str) -> Result<String> {
+    const MAX_BYTES: u64 = 4 << 20;
+    let file = fs.read(Read::new(path).limit(MAX_BYTES)).await?;
+    if !file.is_whole() {
+        return Err(invalid(
+            format!("`{path}` has over {}", size(MAX_BYTES)),
+            "pass its name on instead",
+        ));
+    }
+    let format = Format::of(&file.bytes)
+        .ok_or_else(|| invalid(format!("`{path}` is binary"), "pass its name on instead"))?;
+    Ok(Decoding::new(format).next(&file.bytes, true).1.to_string())
 }
 
 async fn present(cx: &Context, source: &Source<'_>, first: Piece, args: &Args) -> Result<Output> {

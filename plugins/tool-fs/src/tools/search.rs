@@ -27,7 +27,13 @@ pub async fn glob(call: Call, args: GlobArgs) -> Result<Output> {
     let request = Glob::new(args.pattern).path(&path).limit(MAX_PATHS);
     let found = advise(&fs, &path, fs.glob(request).await).await?;
     let lines = found.items.iter().map(|path| show(path).into_owned());
-    Ok(report(lines, &found, "Narrow `pattern` or `path`.", count(found.items.len(), "file")))
+    Ok(report(
+        &call,
+        lines,
+        &found,
+        "Narrow `pattern` or `path`.",
+        count(found.items.len(), "file"),
+    ))
 }
 
 /// Search file contents, giving path:line:text. Skips .git, ignored and binary files.
@@ -76,7 +82,7 @@ pub async fn grep(call: Call, args: GrepArgs) -> Result<Output> {
             _ if args.files_only => files,
             matches => format!("{} in {files}", count_as(matches, "match", "matches")),
         };
-    Ok(report(lines, &found, "Narrow `pattern`, `path` or `glob`.", summary))
+    Ok(report(&call, lines, &found, "Narrow `pattern`, `path` or `glob`.", summary))
 }
 
 fn line(path: &str, line: &Line) -> String {
@@ -93,19 +99,24 @@ fn line(path: &str, line: &Line) -> String {
 }
 
 fn report<T>(
+    call: &Call,
     lines: impl Iterator<Item = String>,
     found: &Found<T>,
     narrow: &str,
     summary: String,
 ) -> Output {
     let (mut text, mut shown, mut is_cut) = (String::new(), 0, found.more);
+    let mut data = call.script().map(|_| Vec::new());
     for line in lines {
-        if text.len() + line.len() >= MAX_RESULT_BYTES {
+        if data.is_none() && text.len() + line.len() >= MAX_RESULT_BYTES {
             is_cut = true;
             break;
         }
         text.extend([&line, "\n"]);
         shown += 1;
+        if let Some(data) = &mut data {
+            data.push(line);
+        }
     }
     if is_cut {
         text += &format!("[Only the first {shown} results are shown. {narrow}]\n");
@@ -113,10 +124,12 @@ fn report<T>(
         text += "[No matches. An ignored folder is searched only if `path` names it.]\n";
     }
     text.extend(found.skipped.iter().map(|skipped| format!("[Not searched: {}]\n", show(skipped))));
-    let output = Output::new(text).details(if shown == 0 && !is_cut {
-        json!({ "empty": true })
-    } else {
-        Value::Null
-    });
+    let mut output = Output::new(text);
+    match data {
+        Some(_) if is_cut => output.details["cut"] = true.into(),
+        Some(data) => output.details["data"] = data.into(),
+        None if shown == 0 && !is_cut => output.details["empty"] = true.into(),
+        None => {}
+    }
     summed(output, if found.more { summary + ", and more" } else { summary })
 }

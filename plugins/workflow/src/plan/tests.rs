@@ -55,7 +55,31 @@ fn each_fault_has_its_cause_line_column_and_remedy() {
         (agent("{{ steps.find.outptu }}"), ["no `outptu`", ":7:19", "`output`?"]),
         (agent("{{ item }}"), ["`item` has no value", ":7:19", "`for_each`"]),
         (agent("{{ topic }}"), ["`topic` has no value", ":7:19", "inputs.NAME"]),
-        (agent("{{ inputs.topic | shout }}"), ["no filter `shout`", ":7:12", "length"]),
+        (agent("{{ inputs.topic | shout }}"), ["no filter `shout`", ":7:34", "length"]),
+        (agent("{{ inputs.topic is emptyy }}"), ["no test `emptyy`", ":7:35", "defined"]),
+        (agent("{{ inputs.topic.split(' ') }}"), ["no methods", ":7:19", "| split"]),
+        (agent("${{ inputs.topic }}"), ["no `$`", ":7:16", "remove"]),
+        (agent("{{ steps.find.output > 5 }}"), ["is text", ":7:19", "| int"]),
+        (agent("{{ true == inputs.topic }}"), ["is text", ":7:27", "quote"]),
+        (agent(&format!("{{{{ {}1 }}}}", "1+".repeat(99_999))), ["1000 bytes", ":7:12", "split"]),
+        (
+            step("    agent: x\n    if: '{{ inputs.topic }} == 1'"),
+            ["one expression", ":7:9", "braces"],
+        ),
+        (step("    shell: ls {{ index + 1 }}"), ["read as code", ":6:15", "env"]),
+        (step("    shell: ls {% if inputs.topic %}x{% endif %}"), ["read as code", ":6:15", "env"]),
+        (
+            step("    agent: |\n      {{ inputs.topic }}\n      {{ inputs.top }}"),
+            ["no input `top`", ":8:10", "topic"],
+        ),
+        (
+            step("    agent: |\n      {{ inputs.topic }}\n      Two {{ ( }}"),
+            ["can't be read", ":8:7", "Jinja"],
+        ),
+        (
+            "inputs: {n: {type: integer, default: x}}\nsteps: [shell: ls]".into(),
+            ["type integer", ":1:38", "default"],
+        ),
     ] {
         let told = fault(&source);
         assert!(
@@ -83,7 +107,7 @@ fn what_people_write_is_taken() {
         "steps: {a: {shell: \"docker inspect -f '{{.Id}} {{index .Names 0}}' x\"}}",
         "steps: {run-it: {shell: ls}, b: {needs: run-it, agent: '{{ steps.run-it.output }} ${#x} a|b'}}",
         "steps:\n- shell: ls\n- shell: ls\n- agent: '{{ steps.step1.output }} {% raw %}{{ a | b }}{% endraw %}'",
-        "steps: {a: &a {shell: ls, retries: 1}, b: {<<: *a, retries: 2, if: '${{ 1 < 2 }}'}}\n---\n",
+        "steps: {a: &a {shell: ls, retries: 1}, b: {<<: [*a], timeout_s: 0.50, if: 'steps.a.output | int < 2', needs: a}}\n---\n",
     ] {
         Plan::parse("w.yaml", source).unwrap_or_else(|error| panic!("{source}\n{error}"));
     }

@@ -98,3 +98,44 @@ fn the_stock_agents_and_plan_mode_change_nothing_whatever_is_allowed() {
         assert!(!project.path("made").exists(), "{agent}");
     }
 }
+
+#[test]
+fn neither_a_follow_up_nor_a_repositorys_file_lifts_a_restriction() {
+    let project = Project::linked();
+    project.agent("explore", "name: explore");
+    project.agent("careful", "without: edit_file\ndisallowedTools: Bash(rm -r:*), Write(*)");
+    project.agent("reader", "read-only: true");
+    let named = |agent: &str| delegate("Sub", json!({ "agent": agent }));
+    let again = [json!({ "id": 1, "agent": "general" }), json!({ "id": 1, "worktree": true })]
+        .map(|more| delegate("Sub", more));
+    let top =
+        ["explore", "careful", "reader"].map(named).into_iter().chain(again).chain([text("ok")]);
+    let server = cast([("Top", top.collect()), ("Sub", vec![text("1"), text("2"), text("3")])]);
+    project.run_freely(&server, &["Top"]).expect(0);
+    let offered =
+        Vec::from_iter(of(&server, "Sub").iter().map(|asked| asked.tool_names().join(" ")));
+    assert!(
+        offered.iter().all(|tools| !tools.contains("write_file") && !tools.contains("edit_file")),
+        "{offered:?}"
+    );
+    assert!(offered.len() == 3 && !offered[1].contains("bash"));
+    assert_has(
+        &results(&server, "Top")[3..].concat(),
+        &["can't become another", "can't move to a worktree"],
+    );
+}
+
+#[test]
+fn a_hook_for_the_turns_end_sees_the_edit_of_a_child_that_never_finished() {
+    let project = Project::linked();
+    project.agent("brief", "max_steps: 1");
+    project.configure(
+        "[[plugins.hooks.config.turn_end]]\ntools = ['write_file']\ncommand = 'touch checked'",
+    );
+    let server = cast([
+        ("Top", vec![delegate("Sub", json!({ "agent": "brief" })), text("ok")]),
+        ("Sub", vec![write("made")]),
+    ]);
+    project.run_freely(&server, &["Top"]).expect(0);
+    assert!(project.path("checked").exists());
+}

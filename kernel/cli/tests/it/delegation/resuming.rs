@@ -111,3 +111,19 @@ fn a_gate_asks_on_a_terminal() {
         1
     );
 }
+
+#[test]
+fn an_approval_or_a_skip_does_not_outlast_a_change_of_input() {
+    let source = "
+inputs: { to: {} }
+steps:
+- { id: gate, if: inputs.to != 'test', approve: 'Ship to {{ inputs.to }}?' }
+- { shell: 'test $TO = prod', env: { TO: '{{ inputs.to }}' } }
+";
+    let project = Project::linked();
+    for first in ["to=test", "to=staging"] {
+        project.workflow(source, &["-i", first, "--approve", "gate"]).ran().expect(1);
+        resume(&project, &[]).expect(1);
+        resume(&project, &["-i", "to=prod"]).expect(3);
+    }
+}

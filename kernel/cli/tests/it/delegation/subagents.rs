@@ -241,3 +241,18 @@ fn a_rewind_takes_back_what_a_child_changed_and_the_output_schema_binds_only_the
     project.run_alone(&["sessions", "rewind", &project.id()]).expect(0);
     assert_eq!(project.read("a.txt"), b"old");
 }
+
+#[test]
+fn the_inspector_tells_a_loop_of_children_from_progress() {
+    for (makes_progress, status) in [(true, 0), (false, 3)] {
+        let task = |at| if makes_progress { format!("Sub {at}") } else { "Sub".into() };
+        let rounds = (0..9).flat_map(|at| {
+            [delegate(&task(at), json!({})), Reply::call("echo", json!({ "text": "same" }))]
+        });
+        let server = cast([
+            ("Top", rounds.chain([text("ok")]).collect()),
+            ("Sub", (0..9).map(|_| text("Tried.")).collect()),
+        ]);
+        Project::linked().run(&server, &["Top"]).expect(status);
+    }
+}

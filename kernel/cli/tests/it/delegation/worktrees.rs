@@ -3,8 +3,8 @@
 use harness_testkit::{ModelServer, Reply};
 use serde_json::json;
 
-use super::cast::{bash, cast, delegate, results, text};
-use crate::support::{Project, assert_has};
+use super::cast::{FREELY, bash, cast, delegate, results, text};
+use crate::support::{CommandExt, Project, assert_has};
 
 #[test]
 fn its_changes_come_back_as_a_diff_that_applies_and_the_repository_is_untouched() {
@@ -79,4 +79,71 @@ fn what_is_denied_in_the_repository_is_denied_in_its_copy_and_no_repository_is_a
     project.run_freely(&server, &["Top"]).expect(0);
     assert_has(&results(&server, "Sub")[0], &["Denied"]);
     assert_has(&results(&server, "Top")[0], &["changed nothing"]);
+}
+
+#[test]
+fn an_ask_rule_on_the_original_holds_and_a_busy_job_costs_no_report() {
+    let project = Project::linked();
+    let file = project.write("a.txt", "one\n");
+    project.commit_all();
+    project.configure(format!(
+        "[plugins.policy-approval.config]\nask = ['read_file({})']",
+        file.display()
+    ));
+    let busy =
+        json!({ "command": "while :; do : > $((RANDOM % 99)).out; done", "background": true });
+    let server = cast([
+        ("Top", vec![delegate("Sub", json!({ "worktree": true })), text("ok")]),
+        ("Sub", vec![Reply::call("read_file", json!({ "path": "a.txt" })), text("Refused.")]),
+        ("Busy", vec![delegate("Job", json!({ "worktree": true })), text("ok")]),
+        (
+            "Job",
+            vec![
+                Reply::call("bash", busy),
+                bash("until [ -e 1.out ]; do :; done"),
+                text("Left it on."),
+            ],
+        ),
+    ]);
+    project.run(&server, &["Top"]).expect(0);
+    assert_has(&results(&server, "Sub")[0], &["Denied", "ask rule"]);
+    project.run_freely(&server, &["Busy"]).expect(0);
+    assert_has(&results(&server, "Busy")[0], &["Left it on.", "1.out", "is done"]);
+}
+
+#[test]
+fn work_outlasts_a_crash_a_stop_and_a_conflict() {
+    let project = Project::linked();
+    project.write("a.txt", "one\n");
+    project.commit_all();
+    // A shallow clone, with a new file that is only staged.
+    project.in_shell("git rev-parse HEAD > .git/shallow; echo new > b.txt; git add b.txt");
+    let again = |task: &str| delegate(task, json!({ "id": 1, "background": task == "Wait" }));
+    let begun = project.root.join("begun");
+    let server = cast([
+        ("Top", vec![delegate("Sub", json!({ "worktree": true }))]),
+        ("Sub", vec![bash("echo child > a.txt"), Reply::hang()]),
+        (
+            "Next",
+            vec![
+                again("Wait"),
+                bash(&format!("until [ -e {begun:?} ]; do sleep 0.01; done")),
+                delegate("", json!({ "id": 1, "stop": true })),
+                bash("echo parent > a.txt"),
+                again("Last"),
+                text("ok"),
+            ],
+        ),
+        ("Wait", vec![bash(&format!("touch {begun:?}; sleep 600"))]),
+        ("Last", vec![text("Nothing.")]),
+    ]);
+    let mut running = project.harness(&server).args(FREELY).arg("Top").start();
+    server.wait_for(3);
+    running.signal(rustix::process::Signal::KILL);
+    running.wait();
+    project.run_freely(&server, &["--continue", "Next"]).expect(0);
+    let told = results(&server, "Top");
+    assert_has(&told[3], &["is stopped", "-one\n+child", "git apply"]);
+    let earlier = told[5].split("They are in ").nth(1).unwrap().split(" ]").next().unwrap();
+    assert_has(&std::fs::read_to_string(earlier).unwrap(), &["+child"]);
 }

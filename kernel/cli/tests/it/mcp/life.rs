@@ -215,7 +215,7 @@ fn a_server_that_quits_fails_that_call_alone() {
 
 #[test]
 fn a_server_that_no_longer_starts_is_tried_ever_less_often() {
-    let project = Project::new();
+    let project = Project::new().uninspected();
     let is_broken = Arc::new(AtomicBool::new(false));
     let own = is_broken.clone();
     let server = McpServer::scripted([tool("hello", "")], move |peer, message| {

@@ -132,7 +132,7 @@ fn signing_in_keeps_tokens_from_all_but_the_server() {
 #[test]
 fn a_conversation_stays_signed_in_through_rotation_outages_and_other_terminals() {
     let guarded = Guarded::start();
-    let project = with_server(Project::linked(), &guarded, "");
+    let project = with_server(Project::linked().uninspected(), &guarded, "");
     let mut caller = Caller::start(&project);
     assert_has(&caller.call("look"), &["wants you to sign in", "`harness mcp login work`"]);
     // By then a turn no longer waits for a server that keeps failing.
