@@ -21,7 +21,8 @@ const FROM_NPM: [&str; 3] = [
     "@modelcontextprotocol/server-filesystem@2026.8.31",
 ];
 const FROM_PYPI: [&str; 2] = ["mcp==2.4.1", "agent-client-protocol==1.1.0"];
-const PHOENIX: &str = "arize-phoenix==20.26.1";
+/// Phoenix sets no bound on the SDK, and does not start with 1.46.
+const PHOENIX: [&str; 2] = ["arize-phoenix==20.26.1", "opentelemetry-sdk==1.45.0"];
 /// Set for a test that already runs in its own network.
 const IS_APART: &str = "HARNESS_TEST_IS_APART";
 
@@ -33,7 +34,9 @@ fn installs() -> &'static Path {
 
 /// A Python that has `phoenix`. It is kept apart, since it takes a gigabyte.
 pub fn phoenix() -> PathBuf {
-    once(PHOENIX, |folder| drop(pip(folder, &[PHOENIX]).ran().expect(0))).join("python/bin/python")
+    // Compiling as it starts would take so long that the wait for the server could give up.
+    let install = |folder: &Path| drop(pip(folder, &PHOENIX).arg("--compile").ran().expect(0));
+    once(PHOENIX, install).join("python/bin/python")
 }
 
 /// The folder for these versions, which `install` fills the first time.

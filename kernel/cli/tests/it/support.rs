@@ -58,7 +58,7 @@ impl Project {
         Self { root, home, workspace, program, variables: Vec::new(), _folders: folders }
     }
 
-    /// For a script that repeats one call, or that takes the last message for the prompt.
+    /// For a script that repeats one call, or a test that a hint would mislead.
     pub fn uninspected(mut self) -> Self {
         self.variables.push(("HARNESS_INSPECTOR_ENABLED", "false"));
         self

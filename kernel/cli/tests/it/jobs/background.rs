@@ -15,7 +15,7 @@ const ALIVE: &str = "for pid in $(cat pids); do kill -0 $pid 2>/dev/null && echo
 
 #[test]
 fn each_read_gives_what_is_new_and_an_end_that_was_read_brings_no_letter() {
-    let project = Project::new();
+    let project = Project::new().uninspected();
     let command = format!(
         "{UNTIL_GO}; printf '\\033[31mone\\n'; until [ -e on ]; do sleep 0.02; done; echo two; exit 3"
     );
