@@ -15,7 +15,7 @@ from replies import Reply, Text
 class _Forgetful(ModelServer):
     """The bodies of a long session would fill the memory."""
 
-    def respond(self, exchange: Exchange) -> tuple[bytes, bool]:
+    def respond(self, exchange: Exchange) -> bytes:
         response = super().respond(exchange)
         exchange.body = b""
         return response

@@ -31,6 +31,15 @@ fn each_profile_offers_its_tools() {
 }
 
 #[test]
+fn the_first_request_stays_small() {
+    let project = Project::new();
+    for (profile, most) in [("coding", 10_000), ("minimal", 3_500)] {
+        let bytes = request(&project, &["--profile", profile]).raw.len();
+        assert!(bytes < most, "that of `{profile}` has {bytes} bytes");
+    }
+}
+
+#[test]
 fn the_stock_files_pass_the_checks_that_a_users_would() {
     let project = Project::new();
     for folder in ["profiles", "bundles"] {
