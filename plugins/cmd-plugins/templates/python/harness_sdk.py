@@ -964,8 +964,10 @@ _STOCK_SERVICES = (
     *("accounts", "agent", "approval", "artifacts", "fs", "gc", "host", "http", "inbox", "link"),
     *("llm", "media", "prompt", "rules", "secrets", "session", "shell", "terminal", "tools"),
     *("mcp", "mcp-auth", "mcp-client", "web-search", "workspace"),
+    *("scheduler", "structured", "subagents", "workflows"),
 )
 _MODES = {
+    "agent/post-step": "waterfall",
     "agent/pre-step": "waterfall",
     "agent/request": "waterfall",
     "agent/request-failed": "serial",
