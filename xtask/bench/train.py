@@ -53,6 +53,7 @@ class Run:
     sandbox: str
     in_project: bool
     calls: Sequence[ToolCall] = ()
+    server_tools: int = 0
 
 
 # What an earlier one executes comes first, so each begins with what the most runs need.
@@ -61,6 +62,8 @@ RUNS = [
     Run("anthropic", "workspace", in_project=True),
     Run("openai", "off", in_project=False, calls=LOOKING),
     Run("openai-responses", "workspace", in_project=True, calls=[*LOOKING, *CHANGING]),
+    Run("openai", "off", in_project=False, server_tools=10),
+    Run("openai", "off", in_project=False, server_tools=100),
 ]
 
 
@@ -71,6 +74,11 @@ def executed(harness: Path, run: Run) -> list[tuple[str, str]]:
         home, profile = Path(folder), Path(folder, "profile")
         command = [str(harness), "--provider", run.provider, "--base-url", f"{server.url}/v1", "--model", "scripted"]
         command += ["--sandbox", run.sandbox, "--approval", "allow", "--context-window", "200000", "Mend the sum."]
+        if run.server_tools:
+            serve = ["-B", str(Path(__file__).with_name("servers.py")), "--serve", "s", str(run.server_tools)]
+            servers = {"s": {"command": sys.executable, "args": serve}}
+            (home / "servers.json").write_text(json.dumps({"mcpServers": servers}))
+            command += ["--config", str(home / "servers.json")]
         env = {"HOME": folder, "PATH": os.environ["PATH"], "OPENAI_API_KEY": "none", "ANTHROPIC_API_KEY": "none"}
         # A home's first run loads every library, which later ones don't.
         for tracer in [], [*TRACER, f"--callgrind-out-file={profile}"]:

@@ -64,7 +64,9 @@ impl Dialect for Messages {
     }
 
     fn tool(ToolSpec { name, description, parameters, .. }: ToolSpec) -> Value {
-        json!({ "name": name, "description": description, "input_schema": flat(parameters) })
+        let mut tool = json!({ "name": name, "description": description });
+        tool["input_schema"] = flat(parameters).into();
+        tool
     }
 
     fn message(&self, message: &Message, stale: bool, piece: &mut Piece) -> Result<()> {

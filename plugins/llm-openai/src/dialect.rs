@@ -62,9 +62,11 @@ impl Dialect for Chat {
     }
 
     fn tool(ToolSpec { name, description, parameters, .. }: ToolSpec) -> Value {
-        let function =
-            json!({ "name": name, "description": description, "parameters": parameters });
-        json!({ "type": "function", "function": function })
+        let mut tool =
+            json!({ "type": "function", "function": { "name": name, "description": description } });
+        // `json!` would copy it.
+        tool["function"]["parameters"] = parameters;
+        tool
     }
 
     fn message(&self, message: &Message, stale: bool, piece: &mut Piece) -> Result<()> {

@@ -57,13 +57,9 @@ impl Dialect for Responses {
 
     // Strict is the default, and would make every optional parameter a required one.
     fn tool(ToolSpec { name, description, parameters, .. }: ToolSpec) -> Value {
-        json!({
-            "type": "function",
-            "name": name,
-            "description": description,
-            "parameters": parameters,
-            "strict": false,
-        })
+        let mut tool = json!({ "type": "function", "name": name, "description": description });
+        (tool["parameters"], tool["strict"]) = (parameters, false.into());
+        tool
     }
 
     fn message(&self, message: &Message, stale: bool, piece: &mut Piece) -> Result<()> {

@@ -54,7 +54,8 @@ impl Entry {
 
     /// A file that is missing, damaged or of another format knows nothing.
     pub fn read(&self) -> Known {
-        let known = std::fs::read(&self.0).ok().and_then(|it| serde_json::from_slice(&it).ok());
+        let known =
+            std::fs::read_to_string(&self.0).ok().and_then(|it| serde_json::from_str(&it).ok());
         let mut known = known.filter(|it: &Known| it.format == FORMAT).unwrap_or_default();
         let now = Timestamp::now();
         known.failure.take_if(|it| it.was_running && now.duration_since(it.time()) > MEMORY);

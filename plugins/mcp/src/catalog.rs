@@ -21,12 +21,19 @@ struct Found<'a> {
     name: &'a str,
     description: &'a str,
     parameters: &'a Schema,
+    #[serde(skip_serializing_if = "is_default")]
     effect: Effect,
     deferral: Deferral,
+    #[serde(skip_serializing_if = "is_default")]
     always_asks: bool,
     /// Calls keep their own time, which progress extends.
     timeout_s: u64,
+    #[serde(skip_serializing_if = "is_default")]
     hidden: &'a str,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl Catalog {

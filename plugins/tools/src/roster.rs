@@ -1,7 +1,8 @@
 //! Finds the tool of a snapshot that a call means.
 
-use std::collections::HashMap;
+use std::sync::OnceLock;
 
+use foldhash::HashMap;
 use harness_sdk::prelude::*;
 use harness_seams::message::ToolCall;
 
@@ -13,8 +14,8 @@ const MAX_NAMES_LISTED: usize = 40;
 pub struct Roster {
     /// The hidden ones too.
     tools: Vec<Registered>,
-    /// By name and by full name.
-    places: HashMap<String, usize>,
+    /// By name and by full name. It is made for the first call, so the first request does not wait.
+    places: OnceLock<HashMap<String, usize>>,
 }
 
 /// Why a call leads to no tool.
@@ -28,11 +29,7 @@ pub enum Miss {
 
 impl Roster {
     pub fn new(tools: Vec<Registered>) -> Self {
-        let mut places = HashMap::with_capacity(2 * tools.len());
-        for (at, each) in tools.iter().enumerate() {
-            places.extend(each.tool.names().map(|name| (name.into(), at)));
-        }
-        Self { tools, places }
+        Self { tools, places: OnceLock::new() }
     }
 
     /// The call that this one stands for. One that would be refused as it is stays as it is.
@@ -79,7 +76,13 @@ impl Roster {
     }
 
     fn get(&self, name: &str) -> Result<&Registered, Miss> {
-        self.places.get(name).map(|&at| &self.tools[at]).ok_or_else(|| Miss::Unknown(name.into()))
+        let places = self.places.get_or_init(|| {
+            let tools = self.tools.iter().enumerate();
+            tools
+                .flat_map(|(at, each)| each.tool.names().map(move |name| (name.into(), at)))
+                .collect()
+        });
+        places.get(name).map(|&at| &self.tools[at]).ok_or_else(|| Miss::Unknown(name.into()))
     }
 
     fn hint(&self, scope: &Scope, name: &str) -> String {

@@ -89,9 +89,14 @@ fn detail(tools: &[&Tool], room: usize) -> String {
 }
 
 fn topics(tools: &[&Tool], said: &[String], mut room: usize) -> String {
+    // Names repeat their parts, so each part is split only once.
+    let mut parts = foldhash::HashMap::<&str, usize>::default();
+    for part in tools.iter().flat_map(|tool| tool.described.own_name.split(['_', '-'])) {
+        *parts.entry(part).or_default() += 1;
+    }
     let mut counts = BTreeMap::<String, usize>::new();
-    for word in tools.iter().flat_map(|tool| words::split(&tool.described.own_name)) {
-        *counts.entry(word).or_default() += 1;
+    for (part, count) in parts {
+        words::split(part).for_each(|word| *counts.entry(word).or_default() += count);
     }
     counts.retain(|word, _| {
         let is_plain = PLAIN_WORDS.contains(&word.as_str()) || words::is_filler(word);

@@ -4,8 +4,7 @@
 //! separator in any sourced name ends that tool's own prefix, and a rule for `SERVER__NAME` or
 //! `SERVER__*` can't be met by another server's tool.
 
-use std::collections::{HashMap, HashSet};
-
+use foldhash::{HashMap, HashSet};
 use harness_seams::tools::{FOREIGN_PREFIX, NAMESPACE_SEPARATOR};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -29,7 +28,7 @@ pub fn settle(sets: &[(&str, Vec<&str>)], reserved: &HashSet<&str>) -> Vec<(Stri
     let prefixes = distinct(&namespaces, MAX_PREFIX, prefix, |_| false);
     let shorts: Vec<Vec<String>> =
         sets.iter().map(|(_, own)| distinct(own, MAX_NAME, short, |_| false)).collect();
-    let mut claims = HashMap::<&str, usize>::new();
+    let mut claims = HashMap::<&str, usize>::default();
     shorts.iter().flatten().for_each(|short| *claims.entry(short).or_default() += 1);
 
     let name = |own: &str, short: &String, full_name: String| {
@@ -52,7 +51,7 @@ pub fn settle(sets: &[(&str, Vec<&str>)], reserved: &HashSet<&str>) -> Vec<(Stri
         Named { name, full_name, contested, notes }
     };
     let settled = sets.iter().zip(&shorts).zip(prefixes).map(|(((_, own), shorts), prefix)| {
-        let full = |tail: &str| format!("{prefix}{NAMESPACE_SEPARATOR}{tail}");
+        let full = |tail: &str| [&prefix, NAMESPACE_SEPARATOR, tail].concat();
         let is_reserved = |tail: &str| reserved.contains(full(tail).as_str());
         let tails = distinct(own, MAX_NAME - full("").len(), legal_characters, is_reserved);
         let named = own.iter().zip(shorts).zip(tails);
@@ -72,7 +71,7 @@ fn distinct(
     let mut given: Vec<String> = names.iter().map(|name| tidy(name)).collect();
     let mut order: Vec<usize> = (0..names.len()).collect();
     order.sort_by_key(|&at| given[at] != names[at]);
-    let mut taken = HashSet::new();
+    let mut taken = HashSet::with_capacity_and_hasher(names.len(), Default::default());
     for at in order {
         let (own, name) = (names[at], &mut given[at]);
         let mut take = |name: &String| !is_reserved(name) && taken.insert(name.clone());
@@ -94,6 +93,9 @@ fn distinct(
 /// Each run of other characters becomes one `_`.
 fn legal_characters(name: &str) -> String {
     let is_illegal = |it: char| !it.is_ascii_alphanumeric() && it != '_' && it != '-';
+    if !name.bytes().any(|byte| is_illegal(byte.into())) {
+        return name.into();
+    }
     Vec::from_iter(name.split(is_illegal).filter(|part| !part.is_empty())).join("_")
 }
 

@@ -34,18 +34,8 @@ pub struct Parsed {
 
 /// By name, so that a server which lists them in another order does not change the request.
 pub fn all(set: &Toolset) -> Vec<Parsed> {
-    let warn = |which: &str, cause: &str| {
-        tracing::warn!("{which} of {:?} can't be read: {cause:.200}", set.namespace);
-    };
-    let listed = set.tools.parse::<Vec<&RawValue>>();
-    let listed = listed.inspect_err(|error| warn("the tools", &error.message)).unwrap_or_default();
-    // One by one, so that a bad one costs no other.
-    let found = listed.iter().filter_map(|text| {
-        serde_json::from_str(text.get())
-            .inspect_err(|error| warn("a tool", &error.to_string()))
-            .ok()
-    });
-    let mut tools: Vec<Parsed> = found.map(one).collect();
+    let found = set.tools.parse().unwrap_or_else(|_| readable(set));
+    let mut tools: Vec<Parsed> = found.into_iter().map(one).collect();
     tools.sort_by(|one, other| one.described.own_name.cmp(&other.described.own_name));
     for at in 1..tools.len() {
         if tools[at].described.own_name == tools[at - 1].described.own_name {
@@ -53,6 +43,20 @@ pub fn all(set: &Toolset) -> Vec<Parsed> {
         }
     }
     tools
+}
+
+/// One by one, so that a bad one costs no other.
+fn readable(set: &Toolset) -> Vec<Found> {
+    let warn = |which: &str, cause: &str| {
+        tracing::warn!("{which} of {:?} can't be read: {cause:.200}", set.namespace);
+    };
+    let listed = set.tools.parse::<Vec<&RawValue>>();
+    let listed = listed.inspect_err(|error| warn("the tools", &error.message)).unwrap_or_default();
+    let read = |text: &&RawValue| {
+        let found = serde_json::from_str(text.get());
+        found.inspect_err(|error| warn("a tool", &error.to_string())).ok()
+    };
+    listed.iter().filter_map(read).collect()
 }
 
 fn one(found: Found) -> Parsed {
