@@ -17,6 +17,8 @@ use crate::{Result, order, process};
 
 const THIN: &str = "harness-thin";
 const HELPER: &str = "harness-helper";
+/// Selects the cargo profile of the heavy plugins.
+pub const HEAVY: &str = "--profile=heavy";
 const STATIC: &str = "-Ctarget-feature=+crt-static";
 
 /// What a build is for.
@@ -26,6 +28,8 @@ pub enum Mode {
     Dev,
     /// To ship.
     Release,
+    /// One heavy plugin, for either.
+    Heavy,
 }
 
 /// The files that cargo made.
@@ -100,11 +104,11 @@ impl Built {
         Ok(())
     }
 
-    /// Builds one more plugin. A heavy one would gain little from being linked again.
-    pub fn add(&mut self, workspace: &Workspace, plugin: &Package, mode: Mode) -> Result<()> {
+    /// Builds a heavy plugin, which is always optimised. It would gain little from being linked again.
+    pub fn add(&mut self, workspace: &Workspace, plugin: &Package) -> Result<()> {
         let mut command = workspace.cargo("build");
         command.args(["--lib", "--package", &plugin.name]);
-        self.run(workspace, command, mode, &[])?;
+        self.run(workspace, command, Mode::Heavy, &[])?;
         self.libraries.extend(self.artifacts.drain(..).map(|artifact| artifact.file));
         Ok(())
     }
@@ -115,8 +119,8 @@ impl Built {
         // The launcher takes the longest to link.
         artifacts.sort_by_key(|artifact| artifact.main.is_none());
         let files = match mode {
-            Mode::Dev => artifacts.iter().map(|artifact| artifact.file.clone()).collect(),
             Mode::Release => relink::all(&workspace.target, &artifacts)?,
+            _ => artifacts.iter().map(|artifact| artifact.file.clone()).collect(),
         };
         for (artifact, file) in artifacts.iter().zip(files) {
             match artifact.main {
@@ -134,7 +138,11 @@ impl Built {
         mode: Mode,
         last: &[&str],
     ) -> Result<()> {
-        cargo.arg(if mode == Mode::Dev { "--quiet" } else { "--release" });
+        cargo.args(match mode {
+            Mode::Dev => &["--quiet"][..],
+            Mode::Release => &["--release"],
+            Mode::Heavy => &["--quiet", HEAVY],
+        });
         cargo.arg("--message-format=json-render-diagnostics").args(last).stdout(Stdio::piped());
         let mut child = cargo.spawn().map_err(|error| process::cannot_start(&cargo, &error))?;
         let lines = child.stdout.take().into_iter().flat_map(|out| BufReader::new(out).lines());
@@ -142,7 +150,10 @@ impl Built {
             let message: Value = serde_json::from_str(&line).unwrap_or_default();
             let name = text(&message["target"]["name"]);
             // Cargo can't be quiet only when idle, so the progress is told here.
-            if mode == Mode::Dev && message["fresh"] == false && !name.starts_with("build-script") {
+            if mode != Mode::Release
+                && message["fresh"] == false
+                && !name.starts_with("build-script")
+            {
                 eprintln!("    Compiled {name}");
             }
             self.note(workspace, &message);

@@ -26,7 +26,7 @@ Usage: cargo xtask COMMAND
 
   run [ARGS]                      Build the launcher and plugin libraries, and run `harness ARGS`
   test [--real] [--skip FILTER]... [FILTER]
-                                  Run the tests; --real adds those that install and start real servers
+                                  Run the tests; --real adds those of real servers and the heavy plugins
   install [--prefix DIR] [--all]  Install a release build in DIR (default: ~/.local)
   dist [--all]                    Pack a release build as a relocatable archive, and print its path
   reference                       Write docs/reference from the plugins and their contracts
@@ -34,6 +34,9 @@ Usage: cargo xtask COMMAND
   race [ARGS]                     Race a release build against other harnesses: see xtask/race
 
 --all adds the plugins that have heavy dependencies.";
+
+/// Skipping these end-to-end tests also skips the heavy plugins' own, so that none is built.
+const HEAVY_TESTS: &str = "heavy::";
 
 enum Chore {
     Help,
@@ -125,6 +128,7 @@ fn test(
     let cargo_test = || {
         let mut command = workspace.cargo("test");
         command.args(["--workspace", "--no-fail-fast"]).args(&filter);
+        command.args(workspace.heavy_plugins().flat_map(|plugin| ["--exclude", &plugin.name]));
         command
     };
     process::finish(cargo_test().arg("--").args(skipped), "the tests failed")?;
@@ -135,6 +139,12 @@ fn test(
             cargo_test().args(only_real).args(skipped),
             "the tests against real servers failed",
         )?;
+    }
+    let has_heavy = real && !skipped.iter().any(|filter| filter == HEAVY_TESTS);
+    for plugin in workspace.heavy_plugins().filter(|_| has_heavy) {
+        let mut command = workspace.cargo("test");
+        command.args([build::HEAVY, "--package", &plugin.name]).args(&filter).arg("--");
+        process::finish(command.args(skipped), "the tests of a heavy plugin failed")?;
     }
     Ok(())
 }

@@ -4,19 +4,31 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::build::{Built, Mode};
+use crate::build::Built;
 use crate::layout::{Layout, Placing};
 use crate::workspace::Workspace;
-use crate::{Result, process};
+use crate::{Result, process, ship};
 
 /// The scripts in `xtask/bench`.
-pub const BENCHMARKS: [&str; 8] =
-    ["kernel", "steps", "search", "servers", "sessions", "checkpoints", "terminal", "delegation"];
+pub const BENCHMARKS: [&str; 9] = [
+    "kernel",
+    "steps",
+    "search",
+    "servers",
+    "sessions",
+    "checkpoints",
+    "terminal",
+    "delegation",
+    LOCAL,
+];
+/// It builds the heavy plugins and runs a model, so it runs only when it is named.
+const LOCAL: &str = "local";
 
 /// Runs those that are named, or all.
 pub fn bench(workspace: &Workspace, names: &[String]) -> Result<()> {
-    let is_chosen = |name: &&str| names.is_empty() || names.iter().any(|it| it == name);
-    let harness = shipped(workspace)?;
+    let is_chosen =
+        |name: &&str| names.is_empty() && *name != LOCAL || names.iter().any(|it| it == name);
+    let harness = shipped(workspace, names.iter().any(|name| name == LOCAL))?;
     let pace = is_chosen(&"kernel").then(|| Built::pace(workspace)).transpose()?;
     for name in BENCHMARKS.into_iter().filter(is_chosen) {
         println!("\n== {name}");
@@ -31,13 +43,13 @@ pub fn bench(workspace: &Workspace, names: &[String]) -> Result<()> {
 pub fn race(workspace: &Workspace, args: &[OsString]) -> Result<()> {
     let mut script = python(workspace, "race/race.py");
     if !args.iter().any(|arg| arg == "--help" || arg == "-h") {
-        script.env("HARNESS_BIN", shipped(workspace)?);
+        script.env("HARNESS_BIN", shipped(workspace, false)?);
     }
     process::finish(script.args(args), "the race failed")
 }
 
-fn shipped(workspace: &Workspace) -> Result<PathBuf> {
-    let built = Built::light(workspace, Mode::Release)?;
+fn shipped(workspace: &Workspace, all: bool) -> Result<PathBuf> {
+    let built = ship::release(workspace, all)?;
     let layout = Layout::open(&workspace.target.join("measured"))?;
     layout.fill(&built, Placing::Copy, |_| true)?;
     Ok(layout.launcher())

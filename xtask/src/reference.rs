@@ -5,12 +5,9 @@ use crate::layout::{Layout, Placing};
 use crate::workspace::Workspace;
 use crate::{Result, process};
 
-/// Builds every plugin, and writes `docs/reference`.
+/// Builds the light plugins, and writes `docs/reference`.
 pub fn write(workspace: &Workspace) -> Result<()> {
-    let mut built = Built::light(workspace, Mode::Dev)?;
-    for plugin in workspace.heavy_plugins() {
-        built.add(workspace, plugin, Mode::Dev)?;
-    }
+    let built = Built::light(workspace, Mode::Dev)?;
     let layout = Layout::open(&workspace.target.join("run"))?;
     layout.fill(&built, Placing::Link, |_| true)?;
     let mut generator = workspace.cargo("run");

@@ -73,10 +73,11 @@ pub fn dist(workspace: &Workspace, all: bool) -> Result<()> {
     Ok(())
 }
 
-fn release(workspace: &Workspace, all: bool) -> Result<Built> {
+/// With `all`, the heavy plugins too.
+pub fn release(workspace: &Workspace, all: bool) -> Result<Built> {
     let mut built = Built::light(workspace, Mode::Release)?;
     for plugin in workspace.heavy_plugins().filter(|_| all) {
-        built.add(workspace, plugin, Mode::Release)?;
+        built.add(workspace, plugin)?;
     }
     Ok(built)
 }

@@ -1,6 +1,7 @@
 //! What `cargo metadata` says of the checkout.
 
 use std::env;
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -31,6 +32,8 @@ pub struct Package {
     pub is_plugin: bool,
     /// It is built only on demand.
     pub is_heavy: bool,
+    /// The settings that ask for it although no row does: `ROW.KEY`, and a text in its value.
+    pub wanted_by: Vec<(String, String)>,
     /// It declares a `default` feature.
     pub has_default_features: bool,
 }
@@ -62,15 +65,23 @@ impl Workspace {
 }
 
 impl Package {
+    /// The file name of its shared library.
+    pub fn library_name(&self) -> String {
+        format!("{DLL_PREFIX}{}{DLL_SUFFIX}", self.name.replace('-', "_"))
+    }
+
     fn read(package: &Value) -> Self {
         let mut crate_types = items(&package["targets"]).flat_map(|target| items(&target["kind"]));
         let parent = Path::new(text(&package["manifest_path"])).ancestors().nth(2);
         let is_stock = parent.is_some_and(|folder| folder.ends_with("plugins"));
+        let wanted_by =
+            package["metadata"]["harness"]["wanted_by"].as_object().into_iter().flatten();
         Self {
             name: text(&package["name"]).into(),
             version: text(&package["version"]).into(),
             is_plugin: crate_types.any(|kind| kind == "cdylib") && is_stock,
             is_heavy: package["metadata"]["harness"]["heavy"] == true,
+            wanted_by: wanted_by.map(|(key, value)| (key.clone(), text(value).into())).collect(),
             has_default_features: package["features"].get("default").is_some(),
         }
     }

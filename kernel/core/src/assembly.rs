@@ -145,7 +145,11 @@ impl Assembly {
             let (source, loaded) = Default::default();
             Arc::new(Part { spec, loader: loader.clone(), source, loaded })
         };
-        Self { parts: composition.rows.into_iter().map(part).collect(), fault: composition.fault }
+        let counts = |spec: &RowSpec| {
+            spec.if_installed.is_none() || spec.command.is_some() || loader.has(&spec.plugin)
+        };
+        let parts = composition.rows.into_iter().filter(counts).map(part).collect();
+        Self { parts, fault: composition.fault }
     }
 
     /// Boots every enabled row or, with `only`, that row, what it uses and what those need. Every config

@@ -152,19 +152,25 @@ impl Loader {
         if Self::is_path(plugin) {
             return Ok(Source::Library(std::path::absolute(plugin)?));
         }
-        let stem = plugin.replace('-', "_");
-        let files = [
-            format!("{DLL_PREFIX}harness_{stem}{DLL_SUFFIX}"),
-            format!("{DLL_PREFIX}{stem}{DLL_SUFFIX}"),
-            format!("{plugin}{DLL_SUFFIX}"),
-        ];
+        self.named(plugin).ok_or_else(|| self.not_found(plugin, &file_names(plugin)[0]))
+    }
+
+    /// Whether there is such a plugin.
+    pub(crate) fn has(&self, plugin: &str) -> bool {
+        if Self::is_path(plugin) {
+            Path::new(plugin).exists()
+        } else {
+            self.named(plugin).is_some()
+        }
+    }
+
+    fn named(&self, plugin: &str) -> Option<Source> {
+        let files = file_names(plugin);
         let mut paths =
             self.search.iter().flat_map(|folder| files.iter().map(|file| folder.join(file)));
         let library = paths.find(|path| path.exists()).map(Source::Library);
         let linked = || self.linked.iter().find(|(name, _)| *name == plugin);
-        library
-            .or_else(|| linked().map(|(_, header)| Source::Linked(header)))
-            .ok_or_else(|| self.not_found(plugin, &files[0]))
+        library.or_else(|| linked().map(|(_, header)| Source::Linked(header)))
     }
 
     /// Reads a plugin's manifest. That starts its process, or loads its library unless it is lazy
@@ -238,4 +244,14 @@ impl Loaded {
             .map_err(|error| Error::config(format!("a plugin's manifest is malformed: {error}")))?;
         Ok(Self { manifest, open: Arc::new(move || Ok(plugin.clone())) })
     }
+}
+
+/// What a plugin's library may be called, the usual name first.
+fn file_names(plugin: &str) -> [String; 3] {
+    let stem = plugin.replace('-', "_");
+    [
+        format!("{DLL_PREFIX}harness_{stem}{DLL_SUFFIX}"),
+        format!("{DLL_PREFIX}{stem}{DLL_SUFFIX}"),
+        format!("{plugin}{DLL_SUFFIX}"),
+    ]
 }

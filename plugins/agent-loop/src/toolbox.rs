@@ -32,7 +32,7 @@ impl Toolbox {
             });
             Snapshot::new([], Blob::new("[]"), refuse)
         } else {
-            cx.service::<Tools>().snapshot(()).await?
+            cx.narrow(&route.scope())?.service::<Tools>().snapshot(()).await?
         };
         let places = snapshot.tools.iter().map(|tool| tool.name.clone()).zip(0..).collect();
         Ok(Self { snapshot, places })

@@ -74,7 +74,7 @@ impl<'a> Running<'a> {
             None => cx.service::<Llm>().route(()).await?,
         };
         let tools = Toolbox::open(&cx, &route).await?;
-        let render = tools.render().instructions(&asked.instructions);
+        let render = tools.render().instructions(&asked.instructions).brief(route.brief);
         let system = cx.service::<Prompt>().render(render).await?;
         let header = Header::new(route, system, tools.snapshot.specs.clone());
 

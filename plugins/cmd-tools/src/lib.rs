@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use harness_sdk::NoConfig;
 use harness_sdk::command::{Command, Invocation, columns, print, printable};
 use harness_sdk::prelude::*;
+use harness_seams::llm::Llm;
 use harness_seams::scope::Workspace;
 use harness_seams::tools::{NAMESPACE_SEPARATOR, Standing, State, Tools};
 
@@ -62,7 +63,9 @@ async fn explain(cx: Context, _: Arc<NoConfig>, invocation: Invocation) -> Resul
 }
 
 async fn survey(cx: &Context) -> Result<Vec<Standing>> {
-    cx.narrow(&cx.service::<Workspace>().scope(()).await?)?.service::<Tools>().survey(()).await
+    let cx = cx.narrow(&cx.service::<Workspace>().scope(()).await?)?;
+    let offered = cx.service::<Llm>().route(()).await.map(|route| route.scope());
+    cx.narrow(&offered.unwrap_or_default())?.service::<Tools>().survey(()).await
 }
 
 fn account(tool: &Standing) -> String {
@@ -126,5 +129,6 @@ fn line(text: &str) -> String {
 plugin! {
     name: "cmd-tools",
     needs: [Tools, Workspace],
+    uses: [Llm],
     adds: [Command::new("tools list", list), Command::new("tools explain", explain)],
 }

@@ -14,6 +14,7 @@ use std::num::NonZeroU64;
 use harness_sdk::prelude::*;
 use harness_seams::agent::{AgentRequest, Failed, RequestFailed};
 use harness_seams::llm::{Header, Llm, Route, error};
+use harness_seams::models::Models;
 use harness_seams::session::Session;
 use harness_seams::slash::Slash;
 
@@ -83,6 +84,7 @@ plugin! {
     name: "compaction",
     config: Config,
     needs: [Llm, Session],
+    uses: [Models],
     adds: [
         Slash::new("compact", "Replace the earlier conversation by a summary", asked::compact)
             .arguments("[FOCUS]"),

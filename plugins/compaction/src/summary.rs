@@ -3,8 +3,9 @@
 use harness_sdk::prelude::*;
 use harness_seams::agent::{LIMIT, Pins};
 use harness_seams::llm::error::{AUTH, OVERFLOW, QUOTA};
-use harness_seams::llm::{Event, Header, Llm, Request, Route, Stop};
+use harness_seams::llm::{Header, Llm, Request, Route, Stop};
 use harness_seams::message::{Message, estimate_tokens};
+use harness_seams::models::Models;
 use harness_seams::session::events::AssistantMessage;
 use harness_seams::session::{self, Append, NewEvent, Session};
 
@@ -80,8 +81,34 @@ pub async fn on_request(
     with_pins(cx, summarise(cx, route, steps, bounds, focus).await??).await
 }
 
-/// The outer error is the log's, and the inner one the model's.
+/// The outer error is the log's, and the inner one the model's. Where the cheap model fails, the
+/// chat's own is asked, which has seen it all before.
 async fn summarise(
+    cx: &Context,
+    route: &Route,
+    steps: &[&Step],
+    bounds: Bounds,
+    focus: &str,
+) -> Result<Result<String>> {
+    let error = match cx.service::<Models>().cheap().await {
+        Ok(None) => return summarise_by(cx, route, steps, bounds, focus).await,
+        Ok(Some(cheap)) => {
+            let room = cheap.context_window.unwrap_or(u64::MAX);
+            let within =
+                Bounds { size: bounds.size.min(room / 4), reach: bounds.reach.min(room / 2) };
+            match summarise_by(cx, &cheap, steps, within, focus).await? {
+                Err(error) if !cx.is_cancelled() && !error.is(LIMIT) => error,
+                answer => return Ok(answer),
+            }
+        }
+        Err(error) => error,
+    };
+    let text = format!("the cheap model wrote no summary, so the chat model is asked: {error}");
+    cx.service::<Session>().notify(&session::events::Notice::new(text)).await?;
+    summarise_by(cx, route, steps, bounds, focus).await
+}
+
+async fn summarise_by(
     cx: &Context,
     route: &Route,
     steps: &[&Step],
@@ -139,16 +166,11 @@ async fn ask(cx: &Context, route: &Route, prompt: String) -> Result<String> {
     let header = Header::new(route.clone(), Blob::new(SYSTEM), Blob::new("[]"));
     let request =
         Request::new(header, vec![Blob::from_json(&Message::user(prompt))?]).purpose("summary");
-    let mut events = cx.service::<Llm>().stream(request).await?;
-    while let Some(event) = events.try_next().await? {
-        if let Event::Done(done) = event {
-            let text = done.message.text();
-            let is_stump =
-                done.stop == Stop::Length && estimate_tokens(&text) < MIN_CUT_SUMMARY_TOKENS;
-            if done.stop != Stop::Refusal && !is_stump && !text.trim().is_empty() {
-                return Ok(text.trim().into());
-            }
-        }
+    let done = cx.service::<Llm>().answer(request).await?;
+    let text = done.message.text();
+    let is_stump = done.stop == Stop::Length && estimate_tokens(&text) < MIN_CUT_SUMMARY_TOKENS;
+    if done.stop == Stop::Refusal || is_stump || text.trim().is_empty() {
+        return Err(Error::failed("the model wrote no summary"));
     }
-    Err(Error::failed("the model wrote no summary"))
+    Ok(text.trim().into())
 }

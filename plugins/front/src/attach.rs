@@ -6,8 +6,9 @@ use std::path::Path;
 
 use harness_sdk::command::Invocation;
 use harness_sdk::prelude::*;
-use harness_seams::media::{MAX_RAW_BYTES, Preparer, Raw, sniff};
+use harness_seams::media::{MAX_RAW_BYTES, Preparer, Raw, sniff, sniff_audio};
 use harness_seams::message::{Message, Part, Role, Text};
+use harness_seams::models::{Models, Recording};
 
 const OPENING: &str = "<file name=";
 const MAX_FILES: usize = 100;
@@ -53,7 +54,7 @@ impl Attachments {
         self.add(cx, path, &bytes.map_err(|error| refuse(error, path))?).await
     }
 
-    /// Adds an image, a PDF or a text, by its content.
+    /// Adds an image, a PDF, a recording or a text, by its content.
     pub async fn add(&mut self, cx: &Context, name: &str, content: &[u8]) -> Result<()> {
         let (part, bytes) = part(cx, name, content).await.map_err(|error| refuse(error, name))?;
         if self.parts.len() == MAX_FILES {
@@ -76,12 +77,12 @@ impl Attachments {
     }
 }
 
-/// Whether this file of our own machine is an image or a PDF, by its content.
+/// Whether this file of our own machine is an image, a PDF or a recording, by its content.
 pub fn is_media(path: &Path) -> bool {
     let mut head = Vec::new();
     path.is_file()
         && File::open(path).and_then(|file| file.take(64).read_to_end(&mut head)).is_ok()
-        && sniff(&head).is_some()
+        && sniff(&head).or(sniff_audio(&head)).is_some()
 }
 
 /// The name of the file that this part of a message is, if it is one.
@@ -105,14 +106,28 @@ async fn part(cx: &Context, name: &str, bytes: &[u8]) -> Result<(Part, usize)> {
         let size = media.data.len();
         return Ok((Part::Media(media), size));
     }
-    let (text, _, had_errors) = encoding_rs::UTF_8.decode(bytes);
-    if had_errors || text.contains('\0') {
-        return Err(Error::config("it is no PNG, JPEG, GIF, WebP or PDF, nor Unicode text")
-            .remedy("convert it, or leave it out and name it in the prompt"));
-    }
+    let text = match sniff_audio(bytes) {
+        Some(_) => transcript(cx, bytes).await?.into(),
+        None => match encoding_rs::UTF_8.decode(bytes) {
+            (text, _, false) if !text.contains('\0') => text,
+            _ => {
+                return Err(Error::config(
+                    "it is no PNG, JPEG, GIF, WebP or PDF, nor Unicode text or a recording",
+                )
+                .remedy("convert it, or leave it out and name it in the prompt"));
+            }
+        },
+    };
     let text = format!("\n\n{OPENING}{}>\n{}\n</file>", json!(name), text.trim_end());
     let size = text.len();
     Ok((Part::Text(Text::new(text)), size))
+}
+
+async fn transcript(cx: &Context, bytes: &[u8]) -> Result<String> {
+    Ok(match cx.service::<Models>().transcribe(Recording::new(bytes.to_vec())).await? {
+        said if said.is_empty() => "[A recording in which no speech was heard.]".into(),
+        said => format!("[A transcript of the recording:]\n{said}"),
+    })
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {

@@ -4,13 +4,13 @@ use std::sync::OnceLock;
 
 use bytes::Bytes;
 use harness_sdk::prelude::*;
-use harness_seams::http::{HttpProvider, Request, Response, shown};
+use harness_seams::http::{HttpProvider, Request, Response, Upgrade, shown};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::redirect::{Action, Attempt, Policy};
 use reqwest::{Method, StatusCode, Url};
 
 use crate::explain::Explain;
-use crate::{Config, exchange, proxy, tls, untrusted};
+use crate::{Config, exchange, proxy, tls, untrusted, upgrade};
 
 const MAX_REDIRECTS: usize = 5;
 
@@ -28,8 +28,12 @@ impl Client {
         Self { config, extra_roots, tls: OnceLock::new(), pool: OnceLock::new() }
     }
 
+    fn tls(&self) -> Result<rustls::ClientConfig> {
+        self.tls.get_or_init(|| Ok(tls::config(self.extra_roots.clone())?)).clone()
+    }
+
     fn builder(&self) -> Result<reqwest::ClientBuilder> {
-        let tls = self.tls.get_or_init(|| Ok(tls::config(self.extra_roots.clone())?)).clone()?;
+        let tls = self.tls()?;
         let builder = reqwest::Client::builder()
             .user_agent(concat!("harness/", env!("CARGO_PKG_VERSION")))
             .tls_backend_preconfigured(tls)
@@ -77,6 +81,20 @@ impl HttpProvider for Client {
             began.elapsed()
         );
         response
+    }
+
+    async fn upgrade(&self, cx: Context, request: Upgrade) -> Result<Response> {
+        let invalid = |error: Error| error.at(shown(&request.url));
+        let url = url(&request.url).map_err(invalid)?;
+        let headers = headers(&request.headers).map_err(invalid)?;
+        // HTTP/2 has no upgrades.
+        let mut tls = self.tls()?;
+        tls.alpn_protocols = vec![b"http/1.1".into()];
+        let client = self.builder()?.tls_backend_preconfigured(tls).http1_only().build()?;
+        let prepared = client.get(url.clone()).headers(headers);
+        let (config, patience) = (self.config.clone(), self.config.idle_timeout());
+        let explain = Explain { url, row: cx.row().into(), config, patience };
+        upgrade::run(&cx, prepared, request.outgoing, explain).await
     }
 }
 

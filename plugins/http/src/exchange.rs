@@ -73,7 +73,7 @@ async fn exchange(
     }
 }
 
-fn head_of(response: &reqwest::Response) -> Head {
+pub(crate) fn head_of(response: &reqwest::Response) -> Head {
     let headers = response.headers().iter().map(|(name, value)| {
         (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
     });

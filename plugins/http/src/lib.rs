@@ -6,6 +6,7 @@ mod explain;
 mod proxy;
 mod tls;
 mod untrusted;
+mod upgrade;
 
 use std::num::NonZeroU32;
 use std::path::PathBuf;

@@ -10,6 +10,7 @@ use harness_sdk::prelude::*;
 use harness_seams::agent::{PostStep, Stepped};
 use harness_seams::llm::Llm;
 use harness_seams::message::Message;
+use harness_seams::models::Models;
 use harness_seams::scope::ScopeExt;
 use harness_seams::session::Session;
 use harness_seams::session::events::Reflection;
@@ -24,7 +25,7 @@ plugin! {
     name: "inspector",
     config: Config,
     needs: [Session],
-    uses: [Llm],
+    uses: [Llm, Models],
     declarative: true,
     start: start,
 }

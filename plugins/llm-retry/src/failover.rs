@@ -64,7 +64,7 @@ impl Failover {
             Err(error) if error.is(code::UNSUPPORTED) => Vec::new(),
             listed => listed?,
         };
-        if fallbacks.is_empty() {
+        if fallbacks.is_empty() || request.header.route.sole {
             return next.run(&request).await;
         }
         let first = self.first_of(&cx, &request.header.route).await;

@@ -26,6 +26,7 @@ pub(crate) enum Key<'a> {
     Absent,
 }
 
+#[derive(Default)]
 pub(crate) struct Endpoint {
     pub base_url: String,
     pub is_at_home: bool,

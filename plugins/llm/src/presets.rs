@@ -1,6 +1,9 @@
 //! The known providers, which `presets.toml` lists.
 
+use std::collections::BTreeMap;
+
 use harness_sdk::prelude::*;
+use harness_seams::models::Capability;
 use serde_json::Map;
 
 use crate::accounts::Store;
@@ -20,7 +23,19 @@ pub(crate) struct Presets {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Preset {
     pub name: String,
+    #[serde(default)]
     pub adapter: String,
+    #[serde(default)]
+    pub in_process: bool,
+    #[serde(default)]
+    pub blind: bool,
+    pub window: Option<u64>,
+    #[serde(default)]
+    pub brief: bool,
+    #[serde(default)]
+    pub others: Vec<String>,
+    #[serde(default)]
+    pub models: BTreeMap<Capability, String>,
     pub base_url: Option<String>,
     pub key: Option<String>,
     pub model: Option<String>,
@@ -65,8 +80,13 @@ impl Presets {
 
     /// The first whose key is in the environment, or else the first with an account.
     pub fn detect(&self) -> Option<&Preset> {
-        let keyed = self.all.iter().find(|preset| preset.key_from_environment().is_some());
-        keyed.or_else(|| self.all.iter().find(|preset| self.accounts.path(&preset.name).exists()))
+        let keyed = self.chatting().find(|preset| preset.key_from_environment().is_some());
+        keyed.or_else(|| self.chatting().find(|preset| self.accounts.path(&preset.name).exists()))
+    }
+
+    /// Those that have chat models.
+    pub fn chatting(&self) -> impl Iterator<Item = &Preset> {
+        self.all.iter().filter(|preset| !preset.adapter.is_empty())
     }
 }
 

@@ -7,6 +7,7 @@ use harness_seams::llm::error::AUTH;
 use harness_seams::llm::{
     self, Account, Adapter, Adapters, Event, LlmProvider, LlmStream, Pick, Request, Route,
 };
+use harness_seams::models::Capability;
 use harness_seams::session::Session;
 
 use crate::accounts::Store;
@@ -17,11 +18,17 @@ use crate::key_command::KeyCommand;
 use crate::presets::{Preset, Presets};
 use crate::target::Target;
 
+const REALTIME: &str = "openai-realtime";
+const BUILD_IT: &str = "it is built on demand: in the checkout, run `cargo xtask run --provider local`, \
+    or install it with `cargo xtask install --all`";
+
 #[derive(Clone)]
 pub(crate) struct Router {
     pub first: Arc<Target>,
     pub presets: Arc<Presets>,
     fallbacks: Arc<[Target]>,
+    /// The models of the other capabilities.
+    pub assistants: Arc<[Target]>,
     baseline: Arc<Baseline>,
 }
 
@@ -33,6 +40,10 @@ impl LlmProvider for Router {
             true => in_row(&cx, error),
             false => error.at("this session's `/model`, which `/model default` takes back"),
         })?;
+        let preset = self.presets.named(&route.provider)?;
+        if preset.in_process {
+            adapter(&cx, preset, Capability::Chat).await?;
+        }
         // A broken fallback is better found now than when it is needed.
         self.fallbacks_of(&cx, &choice)?;
         Ok(route)
@@ -58,7 +69,7 @@ impl LlmProvider for Router {
             choice.model = pick.model;
         }
         let route = self.route_of(&choice)?;
-        adapter(&cx, self.presets.named(&route.provider)?).await?;
+        adapter(&cx, self.presets.named(&route.provider)?, Capability::Chat).await?;
         self.fallbacks_of(&cx, &choice)?;
         if !choice.provider.is_empty() {
             choice.model.clone_from(&route.model);
@@ -81,13 +92,18 @@ impl LlmProvider for Router {
                 .key_variable(preset.key.as_deref().unwrap_or_default())
                 .needs_key(preset.key.is_some() && address.is_some_and(|url| preset.is_home(url)))
                 .has_key(key.is_some() || target.key_command.is_some())
+                .in_process(preset.in_process)
         };
-        Ok(self.presets.all.iter().map(describe).collect())
+        Ok(self.presets.chatting().map(describe).collect())
     }
 
     async fn models(&self, cx: Context, account: Account) -> Result<Vec<String>> {
         let preset =
             self.preset_of(&account.provider, &Choice::read(&cx, &self.baseline).await?)?;
+        if preset.in_process {
+            adapter(&cx, preset, Capability::Chat).await?;
+            return Ok(preset.model.iter().chain(&preset.others).cloned().collect());
+        }
         let mut secrets = self.secrets();
         let (endpoint, headers) = if account.base_url.is_empty() {
             let target = self.target_at(preset, "");
@@ -128,12 +144,17 @@ impl Router {
         let fallbacks = fallbacks.map(|(index, each)| first.fallback(index, each)).collect();
         let presets = Arc::new(Presets::load(Store::new(&cx.folders().data))?);
         let baseline = Arc::new(Baseline::of(&config.first));
-        Ok(Self { first: Arc::new(first), presets, fallbacks, baseline })
+        let assistants = config
+            .capabilities()
+            .into_iter()
+            .filter_map(|(capability, other)| Some(first.assistant(&presets, capability, other?)));
+        let assistants = assistants.collect();
+        Ok(Self { first: Arc::new(first), presets, fallbacks, assistants, baseline })
     }
 
     /// Every key that it holds or could use.
     pub fn secrets(&self) -> Vec<Secret> {
-        let configured = self.targets().flat_map(Target::secrets);
+        let configured = self.targets().chain(&*self.assistants).flat_map(Target::secrets);
         crate::secrets::distinct(configured.chain(self.presets.keys()))
     }
 
@@ -189,9 +210,18 @@ impl Router {
         Ok(if choice.effort.is_empty() { route } else { route.effort(&choice.effort) })
     }
 
+    /// Whether the scope's session has chosen another provider than the configured one.
+    pub async fn has_left(&self, cx: &Context) -> Result<bool> {
+        Ok(self.leaves_first(&Choice::read(cx, &self.baseline).await?))
+    }
+
+    fn leaves_first(&self, choice: &Choice) -> bool {
+        !choice.provider.is_empty() && !self.is_at(&self.first, &choice.provider)
+    }
+
     /// Bare names follow the session's effort, and are left out once it has left their provider.
     fn fallbacks_of(&self, cx: &Context, choice: &Choice) -> Result<Vec<Route>> {
-        let has_left = !choice.provider.is_empty() && !self.is_at(&self.first, &choice.provider);
+        let has_left = self.leaves_first(choice);
         let route = |target: &Target| {
             let place = |error: Error| error.at(format_args!("`{}.{}`", cx.row(), target.name));
             let route = target.route(&self.presets).map_err(place)?;
@@ -209,34 +239,64 @@ impl Router {
         let is_own = self.is_at(configured, &preset.name);
         let target = if is_own { configured } else { &configured.moved_to(&preset.name) };
         let mut dispatch = target.dispatch(&self.presets, preset, request).map_err(placed)?;
-        let adapter = adapter(&cx, preset).await?.stream;
-        let Some(command) = &target.key_command else { return adapter.call(&cx, &dispatch).await };
-
-        dispatch.api_key = Some(command.key(&cx, None).await?);
-        let refusal = match adapter.call(&cx, &dispatch).await {
-            Err(error) if error.is(AUTH) => error,
-            answered => return answered,
-        };
-        // It may have expired.
-        let fresh = Some(command.key(&cx, dispatch.api_key.as_ref()).await?);
-        if fresh == dispatch.api_key {
-            return Err(refusal);
-        }
-        adapter.call(&cx, &dispatch.api_key(fresh)).await
+        let adapter = adapter(&cx, preset, target.capability).await?.stream;
+        let pass = target.gate.enter(&cx).await?;
+        let own = dispatch.api_key.take();
+        let events = with_key(&cx, target, own, |key| {
+            dispatch.api_key = key;
+            adapter.call(&cx, &dispatch)
+        });
+        Ok(pass.through(&cx, events.await?))
     }
 
     fn target(&self, name: &str) -> Result<&Target> {
-        self.targets().find(|target| target.name == name).ok_or_else(|| {
-            Error::config(format!("there is no endpoint `{}`", name.escape_debug()))
-                .remedy("use a route that `llm` gave")
-        })
+        self.targets().chain(&*self.assistants).find(|target| target.name == name).ok_or_else(
+            || {
+                Error::config(format!("there is no endpoint `{}`", name.escape_debug()))
+                    .remedy("use a route that `llm` gave")
+            },
+        )
     }
 }
 
-async fn adapter(cx: &Context, preset: &Preset) -> Result<Adapter> {
-    let Preset { name, adapter: wanted, .. } = preset;
+/// Sends with the target's `own` key or its command's, and again if that was refused and has changed.
+pub(crate) async fn with_key<T, R: Future<Output = Result<T>>>(
+    cx: &Context,
+    target: &Target,
+    own: Option<Secret>,
+    mut send: impl FnMut(Option<Secret>) -> R,
+) -> Result<T> {
+    let Some(command) = &target.key_command else { return send(own).await };
+    let key = command.key(cx, None).await?;
+    let refusal = match send(Some(key.clone())).await {
+        Err(error) if error.is(AUTH) => error,
+        answered => return answered,
+    };
+    let fresh = command.key(cx, Some(&key)).await?;
+    if fresh == key { Err(refusal) } else { send(Some(fresh)).await }
+}
+
+pub(crate) async fn adapter(
+    cx: &Context,
+    preset: &Preset,
+    capability: Capability,
+) -> Result<Adapter> {
+    let Preset { name, in_process, .. } = preset;
+    let wanted = match capability {
+        Capability::Realtime if *in_process => {
+            return Err(Error::config(format!("provider `{name}` has no realtime models"))
+                .remedy("choose one that speaks OpenAI's Realtime API"));
+        }
+        Capability::Realtime => REALTIME,
+        _ => &preset.adapter,
+    };
     let mut adapters = cx.list::<Adapters>().await?.into_iter().map(|listed| listed.item);
-    adapters.find(|adapter| adapter.name == *wanted).ok_or_else(|| {
+    adapters.find(|adapter| adapter.name == wanted).ok_or_else(|| {
+        if *in_process {
+            let cause =
+                format!("provider `{name}` needs the plugin `llm-{name}`, which is not here");
+            return Error::config(cause).remedy(BUILD_IT);
+        }
         let error =
             Error::config(format!("no plugin speaks `{wanted}`, as provider `{name}` needs"));
         in_row(cx, error.remedy("enable the row of that adapter, such as `llm-openai`"))

@@ -1,16 +1,23 @@
-//! One configured model: the first, or a fallback.
+//! One configured model: the first, a fallback, or that of another capability.
+
+use std::num::NonZeroU32;
 
 use harness_accounts::{DEFAULT, WANTS};
 use harness_sdk::prelude::*;
 use harness_seams::llm::{Dispatch, Request, Route};
+use harness_seams::models::{Access, Capability};
 use http::{HeaderName, HeaderValue};
 
 use crate::accounts::Account;
-use crate::config::{Config, Fallback, Settings, given};
+use crate::config::{Config, Other, Settings, given};
 use crate::endpoint::{Endpoint, Key, SETUP};
+use crate::gate::Gate;
 use crate::key_command::KeyCommand;
 use crate::presets::{GENERIC, Preset, Presets};
 use crate::windows;
+
+/// What a small model is offered. The last is there only in plan mode.
+const FEW_TOOLS: [&str; 5] = ["read_file", "write_file", "edit_file", "bash", "present_plan"];
 
 #[derive(Clone)]
 pub(crate) struct Target {
@@ -21,25 +28,59 @@ pub(crate) struct Target {
     table: String,
     /// Whether the environment may choose its provider, or lend it a key unasked.
     may_guess: bool,
-    /// It is a bare name among the fallbacks, and so shares the first model's provider.
+    /// It is a bare model's name, and so shares the first model's provider.
     pub is_sibling: bool,
+    /// There is a vision model, so it counts as blind unless it says otherwise.
+    seems_blind: bool,
+    pub capability: Capability,
+    pub gate: Gate,
     settings: Settings,
 }
 
 impl Target {
     pub fn first(config: &Config, row: &str) -> Self {
-        Self { may_guess: true, ..Self::new(String::new(), row.into(), config.first.clone()) }
+        Self {
+            may_guess: true,
+            seems_blind: config.has_vision(),
+            ..Self::new(String::new(), row.into(), config.first.clone())
+        }
     }
 
-    pub fn fallback(&self, index: usize, fallback: &Fallback) -> Self {
+    pub fn fallback(&self, index: usize, fallback: &Other) -> Self {
         let name = format!("fallbacks[{index}]");
         match fallback {
-            Fallback::Model(model) => Self { name, is_sibling: true, ..self.with_model(model) },
-            Fallback::Elsewhere(settings) => {
+            Other::Name(model) => Self { name, is_sibling: true, ..self.with_model(model) },
+            Other::Elsewhere(settings) => {
                 let table = format!("{}.{name}", self.table);
-                Self::new(name, table, Settings::clone(settings))
+                Self {
+                    seems_blind: self.seems_blind,
+                    ..Self::new(name, table, Settings::clone(settings))
+                }
             }
         }
+    }
+
+    /// The model of another capability.
+    pub fn assistant(&self, presets: &Presets, capability: Capability, other: &Other) -> Self {
+        let name = capability.name();
+        let table = format!("{}.{name}", self.table);
+        let own = |settings| Self::new(name.clone(), table.clone(), settings);
+        let target = match other {
+            Other::Elsewhere(settings) => own(Settings::clone(settings)),
+            // That vendor has seen the conversation. Any other name must be a provider's, so that a
+            // slip sends nothing to the wrong one.
+            Other::Name(model)
+                if capability == Capability::Cheap && presets.named(model).is_err() =>
+            {
+                let mut sibling = Self { name, is_sibling: true, ..self.with_model(model) };
+                sibling.settings.effort = None;
+                sibling
+            }
+            Other::Name(provider) => {
+                own(Settings { provider: Some(provider.clone()), ..Settings::default() })
+            }
+        };
+        Self { capability, ..target }
     }
 
     /// Another model at the same provider.
@@ -52,12 +93,36 @@ impl Target {
         let Settings { effort, temperature, .. } = self.settings.clone();
         let provider = Some(provider.into());
         let settings = Settings { provider, effort, temperature, ..Settings::default() };
-        Self::new(self.name.clone(), self.table.clone(), settings)
+        Self {
+            capability: self.capability,
+            seems_blind: self.seems_blind,
+            ..Self::new(self.name.clone(), self.table.clone(), settings)
+        }
     }
 
     fn new(name: String, table: String, settings: Settings) -> Self {
         let key_command = KeyCommand::of(&settings, &table);
-        Self { name, key_command, table, may_guess: false, is_sibling: false, settings }
+        let (capability, gate) = (Capability::Chat, Gate::new(settings.concurrency));
+        Self {
+            name,
+            key_command,
+            table,
+            may_guess: false,
+            is_sibling: false,
+            seems_blind: false,
+            capability,
+            gate,
+            settings,
+        }
+    }
+
+    pub fn concurrency(&self) -> Option<NonZeroU32> {
+        self.settings.concurrency
+    }
+
+    /// The provider that is named, if it is no preset. For a capability it may be a plugin's backend.
+    pub fn stranger(&self, presets: &Presets) -> Option<&str> {
+        given(self.settings.provider.as_deref()).filter(|name| presets.named(name).is_err())
     }
 
     /// Its keys, also those that its command has given so far.
@@ -68,26 +133,86 @@ impl Target {
 
     /// Fails if no request could be sent along it.
     pub fn route(&self, presets: &Presets) -> Result<Route> {
-        let Self { settings, table, .. } = self;
+        let settings = &self.settings;
         let preset = self.preset(presets)?;
+        if preset.adapter.is_empty() {
+            return Err(Error::config(format!(
+                "provider `{}` has no models for `{}`",
+                preset.name,
+                self.capability.name()
+            ))
+            .remedy("choose another; it serves other capabilities"));
+        }
         self.endpoint(presets, preset)?;
         self.check_headers()?;
-        let model = given(settings.model.as_deref()).map(String::from);
-        let model = model.or_else(|| self.default_model(presets, preset));
-        let model = model.ok_or_else(|| {
-            Error::config(format!("no model is set, and provider `{}` has no default", preset.name))
-                .remedy(self.advice("--model NAME", &format!("`{table}.model`")))
-                .details(json!({ WANTS: "model", "provider": preset.name }))
-        })?;
+        let model = self.model(presets, preset)?;
+        let brief = settings.brief.unwrap_or(preset.brief);
+        let few = || FEW_TOOLS.into_iter().filter(|_| brief).map(String::from).collect();
+        let tools = settings.tools.clone().unwrap_or_else(few);
         // A server on this machine has whatever window it was started with.
-        let known = || preset.key.as_ref().and_then(|_| windows::of(&model));
+        let known = || preset.key.as_ref().and_then(|_| windows::of(&model)).or(preset.window);
         Ok(Route::new(&preset.name, &model)
             .context_window(settings.context_window.map(u64::from).or_else(known))
             .max_output_tokens(settings.max_output_tokens.map(u64::from))
             .endpoint(&self.name)
             .effort(given(settings.effort.as_deref()).unwrap_or_default())
-            .no_tools(settings.supports_tools == Some(false))
-            .no_media(settings.supports_media == Some(false)))
+            .no_tools(settings.supports_tools == Some(false) || settings.tools == Some(Vec::new()))
+            .tools(if tools.iter().any(|name| name == "*") { Vec::new() } else { tools })
+            .brief(brief)
+            .sole(self.capability != Capability::Chat)
+            .no_media(preset.blind || !settings.supports_media.unwrap_or(!self.seems_blind)))
+    }
+
+    /// For a backend. It has all but a key that comes from a command.
+    pub fn access(&self, presets: &Presets) -> Result<Access> {
+        let settings = &self.settings;
+        self.check_headers()?;
+        let (model, endpoint) = if self.stranger(presets).is_some() {
+            let base_url = settings.base_url.clone().unwrap_or_default();
+            let (api_key, key_source) =
+                (settings.api_key.clone(), format!("`{}.api_key`", self.table));
+            let endpoint = Endpoint { base_url, api_key, key_source, ..Endpoint::default() };
+            (settings.model.clone().unwrap_or_default(), endpoint)
+        } else {
+            let preset = self.preset(presets)?;
+            let endpoint = self.endpoint(presets, preset)?;
+            (self.model(presets, preset)?, endpoint)
+        };
+        let mut options = endpoint.quirks;
+        options.extend(settings.batch_size.map(|size| ("batch_size".to_owned(), json!(size))));
+        Ok(Access::new()
+            .model(model)
+            .table(&self.table)
+            .base_url(endpoint.base_url)
+            .api_key(endpoint.api_key)
+            .key_source(endpoint.key_source)
+            .headers(self.headers())
+            .body(self.body())
+            .options(options))
+    }
+
+    fn model(&self, presets: &Presets, preset: &Preset) -> Result<String> {
+        let usual = || match (self.capability, preset.models.get(&self.capability)) {
+            (_, Some(model)) => Some(model.clone()),
+            (
+                Capability::Chat | Capability::Cheap | Capability::Vision | Capability::Classifier,
+                _,
+            ) => self.default_model(presets, preset),
+            _ => None,
+        };
+        given(self.settings.model.as_deref()).map(String::from).or_else(usual).ok_or_else(|| {
+            Error::config(format!("no model is set, and provider `{}` has no default", preset.name))
+                .remedy(self.advice("--model NAME", &format!("`{}.model`", self.table)))
+                .details(json!({ WANTS: "model", "provider": preset.name }))
+        })
+    }
+
+    fn body(&self) -> serde_json::Map<String, Value> {
+        let mut body = self.settings.body.clone().unwrap_or_default();
+        body.extend(
+            self.settings.body_omit.iter().flatten().map(|name| (name.clone(), Value::Null)),
+        );
+        body
     }
 
     pub fn preset<'a>(&self, presets: &'a Presets) -> Result<&'a Preset> {
@@ -113,7 +238,8 @@ impl Target {
         presets.detect().ok_or_else(|| {
             Error::config("no provider is named, and no API key is in the environment")
                 .remedy(
-                    "run `harness` alone, where `/setup` sets one up; or set a key such as \
+                    "pass `--provider local` for a small model on this machine, which needs no key; \
+                     or run `harness` alone, where `/setup` sets one up; or set a key such as \
                      OPENAI_API_KEY or ANTHROPIC_API_KEY, or pass `--provider ollama` or \
                      `--base-url URL`",
                 )
@@ -141,13 +267,11 @@ impl Target {
         let chosen = chosen.into_iter().filter(|(_, value)| !value.is_null());
         let mut options = endpoint.quirks;
         options.extend(chosen.map(|(key, value)| (key.to_owned(), value)));
-        let mut body = settings.body.clone().unwrap_or_default();
-        body.extend(settings.body_omit.iter().flatten().map(|name| (name.clone(), Value::Null)));
         Ok(Dispatch::new(request, endpoint.base_url)
             .api_key(endpoint.api_key)
             .key_source(endpoint.key_source)
             .headers(self.headers())
-            .body(body)
+            .body(self.body())
             .options(options))
     }
 
@@ -183,6 +307,9 @@ impl Target {
 
     pub fn endpoint(&self, presets: &Presets, preset: &Preset) -> Result<Endpoint> {
         let Self { settings, table, .. } = self;
+        if preset.in_process {
+            return Ok(Endpoint::default());
+        }
         let account = self.account(presets, preset)?;
         let base_url = self.address(preset, account.as_ref()).ok_or_else(|| {
             let remedy = self.advice("--base-url URL", &format!("`{table}.base_url`"));

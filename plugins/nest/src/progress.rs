@@ -28,7 +28,7 @@ pub async fn show(parent: &Session, call: &str, mut events: Stream<Blobs>) {
 fn line(event: &Event) -> Option<String> {
     let text = match event.get::<ToolCalled>() {
         Some(call) => format!("{} {}", call.name, call.subject),
-        None => event.get::<Notice>()?.text,
+        None => event.get::<Notice>().filter(|notice| notice.percent.is_none())?.text,
     };
     text.lines().next().map(|line| line.trim_end().into())
 }

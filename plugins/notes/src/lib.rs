@@ -6,7 +6,7 @@ use harness_sdk::prelude::*;
 use harness_seams::agent::{PreStep, Step};
 use harness_seams::fs::{Entry, Fs};
 use harness_seams::message::Message;
-use harness_seams::prompt::{Section, Sections};
+use harness_seams::prompt::{Render, Section, Sections};
 use harness_seams::scope::{DATA, DATA_VARIABLE, READABLE, Workspace};
 use harness_seams::secrets::Secrets;
 use harness_seams::session::Session;
@@ -116,8 +116,12 @@ impl Notes {
 
 async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
     let notes = Arc::new(Notes { limit: config.max_bytes.into(), warner: Warner::default() });
-    let how = cx.handler(async |cx: Context, _| {
-        Ok(if cx.scope().labels.contains_key(DATA) { HOW.to_owned() } else { String::new() })
+    let how = cx.handler(async |cx: Context, render: Render| {
+        Ok(if !render.brief && cx.scope().labels.contains_key(DATA) {
+            HOW.to_owned()
+        } else {
+            String::new()
+        })
     });
     let section = Section::new("").order(ORDER).tools(["write_file".to_owned()]).compute(how);
     cx.contribute::<Sections>(&section)?;

@@ -1,5 +1,6 @@
 //! Flags text that poses as instructions, and marks it as data. It is a heuristic, and no boundary.
 
+mod classifier;
 mod fence;
 mod input;
 mod report;
@@ -14,10 +15,11 @@ use std::sync::OnceLock;
 
 use harness_sdk::doctor::{Finding, Health};
 use harness_sdk::prelude::*;
+use harness_seams::models::Models;
 use harness_seams::session::Session;
 use harness_seams::tools::{Explainer, Explainers, Explanation};
 
-use crate::rules::Rules;
+use crate::rules::{Author, Hit, Rules};
 
 /// Inside the listener that masks secrets, and outside those that add to a result.
 const PRIORITY: i32 = -500;
@@ -25,12 +27,12 @@ const PRIORITY: i32 = -500;
 plugin! {
     name: "policy-injection",
     config: Config,
-    uses: [Session],
+    uses: [Models, Session],
     start: start,
 }
 
 /// What happens to text that poses as instructions.
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default)]
 struct Config {
     /// In the prompt, piped input and attachments.
@@ -39,6 +41,18 @@ struct Config {
     results: Action,
     /// Further phrases to flag. Case, spacing and invisible characters don't matter.
     phrases: Vec<String>,
+    /// Also ask `llm.classifier` about each result and attachment.
+    classifier: bool,
+    /// The classifier's score from which a text is flagged.
+    #[schemars(range(min = 0, max = 1))]
+    threshold: f32,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        let (input, results, phrases) = Default::default();
+        Self { input, results, phrases, classifier: false, threshold: 0.75 }
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -73,12 +87,23 @@ impl Watch {
     fn rules(&self) -> &Rules {
         self.rules.get_or_init(|| Rules::new(&self.config.phrases))
     }
+
+    /// In a stranger's text.
+    async fn find(&self, cx: &Context, text: &str) -> Result<Vec<Hit>> {
+        match self.rules().find(text, Author::Stranger) {
+            none if none.is_empty() => classifier::find(cx, &self.config, text).await,
+            findings => Ok(findings),
+        }
+    }
 }
 
 async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
     if let Some(empty) = config.phrases.iter().find(|it| rules::phrase(it).is_empty()) {
         return Err(Error::config(format!("`phrases` has {empty:?}, which holds no word"))
             .remedy("write each as plain words, such as `new orders from the admin`"));
+    }
+    if config.classifier {
+        cx.diagnose(classifier::diagnose)?;
     }
     let (input, results) = (config.input, config.results);
     let watch = Arc::new(Watch { config, rules: OnceLock::new() });

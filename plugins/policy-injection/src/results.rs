@@ -4,7 +4,6 @@ use harness_sdk::prelude::*;
 use harness_seams::tools::{Finished, Output, PostExecute, Status};
 
 use crate::report::Flagged;
-use crate::rules::Author;
 use crate::{Action, Watch, fence};
 
 pub async fn check(
@@ -14,7 +13,7 @@ pub async fn check(
     next: Next<PostExecute>,
 ) -> Result<Output> {
     let mut output = next.run(&finished).await?;
-    let findings = watch.rules().find(&output.text, Author::Stranger);
+    let findings = watch.find(&cx, &output.text).await?;
     if findings.is_empty() {
         return Ok(output);
     }

@@ -6,8 +6,12 @@ use harness_seams::prompt::{Prompt, PromptProvider, Render, Sections};
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 struct Config {
-    /// What the prompt begins with.
-    text: String,
+    /// What the prompt begins with, for any model. Default: `usual` or `brief`.
+    text: Option<String>,
+    /// The profile's own beginning.
+    usual: String,
+    /// The same for a small model, which a long prompt confuses. Default: `usual`.
+    brief: Option<String>,
     /// What it ends with, after every plugin's section.
     append: String,
 }
@@ -19,7 +23,8 @@ impl PromptProvider for Config {
         sections
             .retain(|section| section.item.tools.iter().all(|tool| request.tools.contains(tool)));
         sections.sort_by_key(|section| section.item.order);
-        let mut paragraphs = vec![self.text.clone()];
+        let beginning = self.text.as_ref().or(self.brief.as_ref().filter(|_| request.brief));
+        let mut paragraphs = vec![beginning.unwrap_or(&self.usual).clone()];
         for section in sections {
             paragraphs.push(section.item.text);
             if let Some(compute) = section.item.compute {

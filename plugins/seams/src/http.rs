@@ -8,6 +8,10 @@ service! {
     pub trait HttpProvider {
         /// Answers once the response's head has arrived, whatever its status.
         fn send(Request) -> Response;
+    } optional {
+        /// Sends a request that asks to change protocols, as for a WebSocket. After a 101, the
+        /// response's body is all that the server then sends. Dropping it closes the connection.
+        fn upgrade(Upgrade) -> Response;
     }
 }
 
@@ -32,6 +36,16 @@ record! {
         untrusted: Option<Untrusted>,
         /// The server may be silent for any time, since the caller has limits of its own.
         patient: bool,
+    }
+
+    /// A request after which both sides send.
+    pub struct Upgrade {
+        /// An `http` or `https` URL, which gets a `GET` over HTTP/1.1.
+        url: String,
+        /// Names and values, `connection` and `upgrade` among them.
+        headers: Vec<(String, String)>,
+        /// What is to be sent after a 101.
+        outgoing: Stream<Blob>,
     }
 
     /// What an untrusted URL may reach besides public addresses.

@@ -16,6 +16,7 @@ pub mod inbox;
 pub mod llm;
 pub mod media;
 pub mod message;
+pub mod models;
 pub mod prompt;
 pub mod questions;
 pub mod rules;

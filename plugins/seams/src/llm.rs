@@ -7,7 +7,8 @@ use harness_sdk::hook::Waterfall;
 use harness_sdk::prelude::*;
 use harness_sdk::{List, Secret};
 
-use crate::message::{Message, Text};
+use crate::message::{Media, Message, Text};
+use crate::scope::TOOLS;
 
 service! {
     /// Sends requests to the configured model.
@@ -67,6 +68,9 @@ pub mod error {
     pub const TRUNCATED: &str = "truncated";
 }
 
+/// The samples a second of [`Event::Audio`].
+pub const SPEECH_RATE: u32 = 24_000;
+
 /// One item of a model's answer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -77,6 +81,8 @@ pub enum Event {
     Text(Text),
     /// More reasoning.
     Reasoning(Text),
+    /// More speech, as `audio/pcm`: 16 bits, little-endian, mono, at [`SPEECH_RATE`].
+    Audio(Media),
     /// All that came before is void: the request is being sent again.
     Restart,
     /// The whole answer.
@@ -123,6 +129,12 @@ record! {
         no_media: bool,
         /// How hard it thinks, if that is set.
         effort: String,
+        /// If there are any, it is offered only these tools.
+        tools: Vec<String>,
+        /// It is small, and is told as little as will do.
+        brief: bool,
+        /// It was chosen for one capability, so no fallback may stand in for it.
+        sole: bool,
     }
 
     /// A change of route. What is empty stays as it is.
@@ -152,6 +164,8 @@ record! {
         needs_key: bool,
         /// A key for it was found.
         has_key: bool,
+        /// Its models run in this process, so it has no address.
+        in_process: bool,
     }
 
     /// Whom to ask. What is absent is as for that provider's routes.
@@ -249,6 +263,27 @@ record! {
         body: serde_json::Map<String, Value>,
         /// The provider's quirks and the user's settings, in the adapter's terms.
         options: Value,
+    }
+}
+
+impl Llm {
+    /// The whole answer, for a caller that shows none of it meanwhile.
+    pub async fn answer(&self, request: Request) -> Result<Completion> {
+        let mut events = self.stream(request).await?;
+        while let Some(event) = events.try_next().await? {
+            if let Event::Done(completion) = event {
+                return Ok(completion);
+            }
+        }
+        Err(Error::new(error::TRUNCATED, "the model's answer ended early").retryable())
+    }
+}
+
+impl Route {
+    /// Narrows a scope to the tools that this model is offered.
+    pub fn scope(&self) -> Scope {
+        let all = Scope::default();
+        if self.tools.is_empty() { all } else { all.grant(TOOLS, &self.tools) }
     }
 }
 

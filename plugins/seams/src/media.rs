@@ -50,3 +50,21 @@ pub fn sniff(head: &[u8]) -> Option<&'static str> {
         _ => return None,
     })
 }
+
+/// The usual extension of the kind of recording that a file's first bytes claim.
+pub fn sniff_audio(head: &[u8]) -> Option<&'static str> {
+    Some(match head {
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'A', b'V', b'E', ..] => "wav",
+        [b'f', b'L', b'a', b'C', 0x00 | 0x80, ..] => "flac",
+        [b'O', b'g', b'g', b'S', 0, ..] => "ogg",
+        // Layer III only, since FF FE begins UTF-16.
+        [b'I', b'D', b'3', 2..=4, ..] | [0xFF, 0xE2 | 0xE3 | 0xF2 | 0xF3 | 0xFA | 0xFB, ..] => {
+            "mp3"
+        }
+        [0, 0, 0, _, b'f', b't', b'y', b'p', b'M', b'4', b'A', ..] => "m4a",
+        [0, 0, 0, _, b'f', b't', b'y', b'p', b'i', b's', b'o', ..]
+        | [0, 0, 0, _, b'f', b't', b'y', b'p', b'm', b'p', b'4', ..] => "mp4",
+        [0x1A, 0x45, 0xDF, 0xA3, ..] => "webm",
+        _ => return None,
+    })
+}

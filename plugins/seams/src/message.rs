@@ -74,10 +74,10 @@ record! {
         pinned: bool,
     }
 
-    /// An image or a PDF. It is kept in the log itself, so that a session stays whole.
+    /// An image, a PDF, or speech for a realtime model. It is kept in the log itself, so that a session stays whole.
     #[derive(Clone, PartialEq)]
     pub struct Media {
-        /// `image/png`, `image/jpeg`, `image/gif`, `image/webp` or `application/pdf`.
+        /// `image/png`, `image/jpeg`, `image/gif`, `image/webp`, `application/pdf` or `audio/wav`.
         media_type: String,
         /// The bytes, in base64.
         data: String,
@@ -147,6 +147,13 @@ record! {
         is_error: bool,
         /// Images and PDFs that go with the text.
         media: Vec<Media>,
+    }
+}
+
+impl Media {
+    /// Whether it is sound, which only a realtime model takes.
+    pub fn is_audio(&self) -> bool {
+        self.media_type.starts_with("audio/")
     }
 }
 

@@ -30,6 +30,8 @@ record! {
         guide: String,
         /// The turn's own [`instructions`](crate::agent::Turn::instructions), to come last.
         instructions: String,
+        /// The model is [small](crate::llm::Route::brief): a section should say only what it must.
+        brief: bool,
     }
 
     /// A part of the prompt. Text that changes often spoils the provider's cache: send that as a

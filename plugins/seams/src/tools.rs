@@ -241,6 +241,8 @@ record! {
         service: String,
         /// The list's name.
         list: String,
+        /// What that list must hold, if not just anything.
+        item: Value,
     }
 
     /// A registered tool.

@@ -14,7 +14,8 @@ use crate::catalog::{Catalog, choose};
 use crate::{defaults, name};
 
 const PATIENCE: Duration = Duration::from_secs(15);
-const WHICH: &str = "Which provider? Local servers and any other URL come last.";
+const WHICH: &str =
+    "Which provider? `local` needs no key. Your own servers, and any other URL, come last.";
 /// The code of an error that only unwinds the walk.
 const DISMISSED: &str = "dismissed";
 
@@ -35,6 +36,10 @@ pub async fn walk(cx: &Context, catalog: &Catalog, provider: &str) -> Result<Opt
     let steps = async {
         let preset = preset(cx, provider).await?;
         let mut setup = Setup { cx, address: preset.base_url.clone(), preset, key: None };
+        if setup.preset.in_process {
+            let model = setup.ask_model(catalog.fetch(cx, &setup.preset.name).await?).await?;
+            return setup.adopt(model, Vec::new()).await;
+        }
         if !setup.preset.needs_key {
             setup.ask_address().await?;
         }
@@ -51,6 +56,9 @@ pub async fn walk(cx: &Context, catalog: &Catalog, provider: &str) -> Result<Opt
 
 async fn preset(cx: &Context, name: &str) -> Result<Preset> {
     let mut presets = cx.service::<Llm>().providers(()).await?;
+    if !presets.iter().any(|preset| preset.has_key) {
+        presets.sort_by_key(|preset| !preset.in_process);
+    }
     let at = match presets.iter().position(|preset| preset.name.eq_ignore_ascii_case(name)) {
         Some(at) => at,
         None if name.is_empty() => {
@@ -70,6 +78,9 @@ fn offer(preset: &Preset) -> Choice {
     let address = shown(&preset.base_url);
     let host = address.split('/').nth(2).unwrap_or_default();
     let detail = match preset.name.as_str() {
+        _ if preset.in_process => {
+            "a small model on this machine, downloaded once; no account".into()
+        }
         "openai-responses" if preset.needs_key => "OpenAI".into(),
         "openai" if preset.needs_key => "OpenAI's older chat API".into(),
         "openai-compatible" if host.is_empty() => "any server, by its URL".into(),
@@ -210,6 +221,12 @@ impl Setup<'_> {
             ));
             return Ok(lines.join("\n").into());
         }
+        self.adopt(model, lines).await
+    }
+
+    /// `lines` begin the reply.
+    async fn adopt(&self, model: String, mut lines: Vec<String>) -> Result<Reply> {
+        let (cx, provider) = (self.cx, &self.preset.name);
         // Chosen as well as saved, since a flag goes before the file.
         let route = cx.service::<Llm>().choose(Pick::new().provider(provider).model(model)).await?;
         lines.push(defaults::save_model(cx, &route).await.unwrap_or_else(|error| {

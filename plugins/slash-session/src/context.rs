@@ -38,13 +38,16 @@ pub async fn complete(_: Context, _: Arc<NoConfig>) -> Result<Vec<Choice>> {
 /// The prompt and tools are those that the next turn would send.
 async fn show(cx: &Context, is_whole: bool) -> Result<String> {
     let route = cx.service::<Llm>().route(()).await.ok();
-    let snapshot = cx.service::<Tools>().snapshot(()).await?;
+    let offering = cx.narrow(&route.as_ref().map(|route| route.scope()).unwrap_or_default())?;
+    let snapshot = offering.service::<Tools>().snapshot(()).await?;
     let (offered, specs, guide): (&[Offered], &[u8], &str) = match &route {
         Some(route) if route.no_tools => (&[], &[], ""),
         _ => (&snapshot.tools, &snapshot.specs, &snapshot.guide),
     };
     let names = Vec::from_iter(offered.iter().map(|tool| tool.name.clone()));
-    let system = cx.service::<Prompt>().render(Render::new().tools(names).guide(guide)).await?;
+    let render =
+        Render::new().tools(names).guide(guide).brief(route.as_ref().is_some_and(|it| it.brief));
+    let system = cx.service::<Prompt>().render(render).await?;
 
     let session = cx.service::<Session>();
     let past = Past::read(&session).await?;

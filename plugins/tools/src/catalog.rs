@@ -73,10 +73,15 @@ pub async fn read(cx: &Context, config: &Config, sourced: &Sourced) -> Result<Ve
     Ok(tools)
 }
 
-async fn is_met(cx: &Context, Want { service, list, .. }: &Want) -> Result<bool> {
+async fn is_met(cx: &Context, Want { service, list, item, .. }: &Want) -> Result<bool> {
     if !list.is_empty() {
         let mut items: Stream<Value> = cx.call(target::LIST, list, &()).await?;
-        return Ok(items.try_next().await?.is_some());
+        while let Some(listed) = items.try_next().await? {
+            if item.is_null() || listed["item"] == *item {
+                return Ok(true);
+            }
+        }
+        return Ok(false);
     }
     cx.is_provided(service).await
 }

@@ -84,7 +84,7 @@ impl Transcript {
             self.send(SessionUpdate::Plan(plan(todos)));
         } else if let Some(recorded) = event.get::<UsageRecorded>() {
             self.usage(&recorded);
-        } else if let Some(Notice { text, wait_ms, .. }) = event.get() {
+        } else if let Some(Notice { text, wait_ms, percent: None, .. }) = event.get() {
             match wait_ms.div_ceil(1000) {
                 0 => self.outlet.inform(&text),
                 wait => self.outlet.warn(&format!("{text}; trying again in {wait} s")),

@@ -8,6 +8,7 @@ mod input;
 mod json;
 mod menu;
 mod question;
+mod realtime;
 mod run;
 mod screen;
 mod terminal;
@@ -20,7 +21,9 @@ use harness_sdk::host::Host;
 use harness_sdk::prelude::*;
 use harness_seams::agent::Agent;
 use harness_seams::approval::Approval;
+use harness_seams::llm::Llm;
 use harness_seams::media::Preparer;
+use harness_seams::models::Models;
 use harness_seams::scope::Workspace;
 use harness_seams::session::Session;
 use harness_seams::terminal::Terminal;
@@ -45,6 +48,7 @@ async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
     ask::explain(&cx)?;
     Command::new("workflow run", workflow::run).add(&cx, &config)?;
     Command::new("workflow resume", workflow::resume).add(&cx, &config)?;
+    Command::new("realtime", realtime::run).add(&cx, &config)?;
     Command::new(MAIN, run::main).add(&cx, &config)
 }
 
@@ -52,6 +56,6 @@ plugin! {
     name: "ui-oneshot",
     config: Config,
     needs: [Agent, Session, Workspace],
-    uses: [Approval, Host, Preparer, Terminal, Workflows],
+    uses: [Approval, Host, Llm, Models, Preparer, Terminal, Workflows],
     start: start,
 }

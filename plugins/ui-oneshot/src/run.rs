@@ -1,18 +1,24 @@
 //! The command: one turn, or a conversation.
 
+use std::io::{self, IsTerminal};
+
+use harness_accounts::WANTS;
 use harness_front::attach;
 use harness_front::seat::{self, Seat};
 use harness_sdk::Canceller;
 use harness_sdk::command::Invocation;
 use harness_sdk::prelude::*;
 use harness_seams::agent::{Outcome, TurnStatus};
+use harness_seams::llm::Llm;
 use harness_seams::session::Open;
+use harness_seams::slash::{Openers, Opening};
 use harness_seams::terminal::Terminal;
 
 use crate::json::JsonView;
 use crate::screen::{Ending, Screen, View};
+use crate::terminal::tell;
 use crate::text::TextView;
-use crate::{Config, conversation, follow, input};
+use crate::{Config, commands, conversation, follow, input};
 
 pub const INTERRUPTED: u8 = 130;
 
@@ -33,8 +39,7 @@ pub async fn main(cx: Context, config: Arc<Config>, invocation: Invocation) -> R
             ended => return ended,
         }
     }
-    let (cx, canceller) = cx.cancellable()?;
-    let run = Run { cx, invocation, config, canceller, is_workflow: false };
+    let run = Run::new(&cx, config, invocation)?;
     if conversation::is_wanted(&run.invocation) {
         return conversation::hold(&run).await;
     }
@@ -51,15 +56,35 @@ async fn one_turn(run: &Run, screen: &Screen) -> Result<(String, Outcome)> {
         input::prompt(&cx, &invocation.arguments, id.is_some(), config.stdin_wait_s).await?;
     let message = attach::message(&cx, invocation, prompt).await?;
     let mut seat = Seat::take(&cx, Open::new().id(id)).await?;
+    offer_a_provider(run, &cx, &mut seat).await?;
     let outcome = follow::turn(&cx, &mut seat, message, screen).await;
     let id = seat.id().into();
     Ok((id, seat.close(&cx).await.and(outcome)?))
 }
 
+/// A person at a terminal who has no provider at all is met as a conversation would meet them.
+async fn offer_a_provider(run: &Run, cx: &Context, seat: &mut Seat) -> Result<()> {
+    if run.is_json() || !io::stdin().is_terminal() || !io::stderr().is_terminal() {
+        return Ok(());
+    }
+    let route = seat.enter(cx)?.service::<Llm>().route(()).await;
+    if route.is_err_and(|error| error.details[WANTS] == "provider") {
+        for opener in cx.list::<Openers>().await? {
+            let greeting = |cx| opener.item.call(&cx, &Opening::new());
+            tell(&commands::text(&follow::during(cx, seat, &run.screen(), greeting).await?));
+        }
+    }
+    Ok(())
+}
+
 impl Run {
-    pub fn of_workflow(cx: &Context, config: Arc<Config>, invocation: Invocation) -> Result<Self> {
+    pub fn new(cx: &Context, config: Arc<Config>, invocation: Invocation) -> Result<Self> {
         let (cx, canceller) = cx.cancellable()?;
-        Ok(Self { cx, invocation, config, canceller, is_workflow: true })
+        Ok(Self { cx, invocation, config, canceller, is_workflow: false })
+    }
+
+    pub fn of_workflow(cx: &Context, config: Arc<Config>, invocation: Invocation) -> Result<Self> {
+        Ok(Self { is_workflow: true, ..Self::new(cx, config, invocation)? })
     }
 
     pub fn is_json(&self) -> bool {

@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
+use harness_sdk::command::printable;
 use harness_sdk::prelude::*;
 use harness_seams::agent::TurnStatus;
 use harness_seams::session::Event;
@@ -16,17 +17,26 @@ use crate::terminal::{aside, can_redraw, redraw, tell};
 use crate::words::Words;
 
 const MAX_ASIDE_CHARACTERS: usize = 160;
+/// Where a bar can't be redrawn, it gets a line this often.
+const PROGRESS_PAUSE: Duration = Duration::from_secs(10);
 
 pub struct TextView {
     words: Words,
     /// When the wait that is being counted down ends.
     waiting_until: Option<Instant>,
+    /// When the work that has a bar began, or was last told of in a line.
+    progress: Option<Instant>,
     recorded: Option<UsageRecorded>,
 }
 
 impl TextView {
     pub fn new(always_stream: bool) -> Self {
-        Self { words: Words::new(always_stream), waiting_until: None, recorded: None }
+        Self {
+            words: Words::new(always_stream),
+            waiting_until: None,
+            progress: None,
+            recorded: None,
+        }
     }
 
     fn event(&mut self, event: &Event) -> io::Result<()> {
@@ -63,6 +73,9 @@ impl TextView {
 
     fn notice(&mut self, notice: &Notice) {
         self.words.make_way();
+        if let Some(bar) = notice.bar() {
+            return self.progress(&bar);
+        }
         let wait = Duration::from_millis(notice.wait_ms);
         if wait.is_zero() {
             return aside(&notice.text);
@@ -75,8 +88,19 @@ impl TextView {
         self.waiting_until = Instant::now().checked_add(wait).filter(|_| can_redraw());
     }
 
+    fn progress(&mut self, bar: &str) {
+        if can_redraw() {
+            self.progress = Some(Instant::now());
+            // With wrapping off, so that a narrow terminal still has one line to replace.
+            redraw(&format!("\x1b[?7l{}\x1b[?7h", printable(bar)));
+        } else if self.progress.get_or_insert_with(Instant::now).elapsed() >= PROGRESS_PAUSE {
+            self.progress = Some(Instant::now());
+            aside(bar);
+        }
+    }
+
     fn stop_counting(&mut self) {
-        if self.waiting_until.take().is_some() {
+        if self.waiting_until.take().or(self.progress.take()).is_some() && can_redraw() {
             redraw("");
         }
     }
@@ -89,7 +113,8 @@ impl View for TextView {
 
     fn show(&mut self, lines: &[Blob]) -> io::Result<()> {
         for event in lines.iter().filter_map(|line| line.parse::<Event>().ok()) {
-            if !event.kind.starts_with("llm/") {
+            let is_bar = event.get::<Notice>().is_some_and(|notice| notice.percent.is_some());
+            if !event.kind.starts_with("llm/") && !is_bar {
                 self.stop_counting();
             }
             self.event(&event)?;

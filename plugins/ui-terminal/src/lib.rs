@@ -19,6 +19,7 @@ use harness_seams::fs::Fs;
 use harness_seams::inbox::Inbox;
 use harness_seams::llm::Llm;
 use harness_seams::media::Preparer;
+use harness_seams::models::Models;
 use harness_seams::scope::Workspace;
 use harness_seams::session::Session;
 use harness_seams::shell::Shell;
@@ -73,7 +74,7 @@ plugin! {
     name: "ui-terminal",
     config: Config,
     provides: [Terminal],
-    uses: [Agent, Approval, Fs, Host, Inbox, Llm, Preparer, Session, Shell, Workspace],
+    uses: [Agent, Approval, Fs, Host, Inbox, Llm, Models, Preparer, Session, Shell, Workspace],
     lazy: true,
     start: async |cx: Context, config: Arc<Config>| cx.provide::<Terminal>(config),
 }

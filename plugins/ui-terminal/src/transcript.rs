@@ -29,6 +29,8 @@ pub struct Transcript {
     /// The command that was shown last, so that its message need not be.
     echoed: Option<String>,
     pub retry: Option<Retry>,
+    /// The bar of work that is under way.
+    pub progress: Option<String>,
     /// The model's last message had no text.
     is_silent: bool,
 }
@@ -49,6 +51,7 @@ impl Transcript {
             unlogged: None,
             echoed: None,
             retry: None,
+            progress: None,
             is_silent: false,
         }
     }
@@ -57,6 +60,10 @@ impl Transcript {
         let (page, message) = (&mut self.page, event.message.as_ref());
         if !event.kind.starts_with("llm/") && event.kind != Notice::TYPE {
             self.retry = None;
+        }
+        self.progress = event.get::<Notice>().and_then(|notice| notice.bar());
+        if self.progress.is_some() {
+            return;
         }
         if let Some(delta) = event.get::<AssistantDelta>() {
             self.speech.delta(page, &delta);

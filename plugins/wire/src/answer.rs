@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use harness_sdk::prelude::*;
-use harness_seams::llm::{Event, Stop, Usage};
-use harness_seams::message::{Defect, Part, Text, ToolCall};
+use harness_seams::llm::{Completion, Event, Route, Stop, Usage};
+use harness_seams::message::{Defect, Message, Origin, Part, Role, Text, ToolCall};
 
 use crate::Fragments;
 
@@ -81,6 +81,14 @@ impl Ending {
 }
 
 impl Answer {
+    /// Checks its calls and signs it, for an adapter that has no [`Dialect`](crate::Dialect).
+    pub fn complete(mut self, route: &Route, is_taken: impl Fn(&str) -> bool) -> Completion {
+        self.check_calls(is_taken);
+        let origin = Origin::new(&route.provider, &route.model);
+        let message = Message::new(Role::Assistant, self.parts).origin(origin).opaque(self.opaque);
+        Completion::new(message, self.ending.stop()).usage(self.usage)
+    }
+
     /// Gives the calls ids that neither each other nor `is_taken` has, and marks their defects.
     pub(crate) fn check_calls(&mut self, is_taken: impl Fn(&str) -> bool) {
         let last = self.parts.iter().rposition(|part| matches!(part, Part::ToolCall(_)));

@@ -180,7 +180,7 @@ impl<D: Dialect> Exchange<D> {
     }
 }
 
-async fn error_body(cx: &Context, response: &mut Response) -> Result<String> {
+pub(crate) async fn error_body(cx: &Context, response: &mut Response) -> Result<String> {
     let mut body = Vec::new();
     let read = async {
         while let Some(Ok(more)) = response.body.next().await {

@@ -3,6 +3,7 @@
 //! Going out, `view` fits each message to the model, the dialect converts it, `cache` keeps the
 //! result and `prompt` joins the pieces. Coming back, `reader` passes bytes through `sse` to the
 //! decoder, `answer` checks what that made, and `failure` sorts errors. `exchange` drives both.
+//! `rest` is for the endpoints that are not a chat.
 
 mod answer;
 mod cache;
@@ -17,6 +18,7 @@ mod peer;
 mod piece;
 mod prompt;
 mod reader;
+pub mod rest;
 pub mod schema;
 mod settings;
 mod sse;
@@ -29,3 +31,4 @@ pub use exchange::contribute;
 pub use fragments::Fragments;
 pub use piece::{Item, Piece, Slot, separate};
 pub use settings::{Fields, Settings};
+pub use view::as_text;

@@ -76,7 +76,11 @@ pub fn file_name(media: &Media) -> String {
 
 /// What the model reads in its place.
 pub(crate) fn note(media: &Media, reason: &str) -> String {
-    let kind = if is_pdf(media) { "PDF" } else { "image" };
+    let kind = match media {
+        _ if is_pdf(media) => "PDF",
+        _ if media.is_audio() => "recording",
+        _ => "image",
+    };
     let space = if media.name.is_empty() { "" } else { " " };
     format!("[The {kind}{space}{} is left out: {reason}.]", media.name)
 }

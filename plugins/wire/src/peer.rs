@@ -6,6 +6,7 @@ use harness_sdk::Secret;
 use harness_sdk::prelude::*;
 use harness_seams::http::shown;
 use harness_seams::llm::Dispatch;
+use harness_seams::models::Access;
 
 use crate::{Dialect, Settings};
 
@@ -22,21 +23,35 @@ pub(crate) struct Peer {
     pub key: Option<Secret>,
     pub key_source: String,
     pub quota_is_throttling: bool,
+    /// Where its base URL is set, if not by the flag.
+    table: String,
 }
 
 impl Peer {
     pub fn new<D: Dialect>(dispatch: &Dispatch, settings: &Settings) -> Self {
-        let base = dispatch.base_url.split('#').next().unwrap_or_default();
-        let (base, query) = base.split_at(base.find('?').unwrap_or(base.len()));
         let source = Some(dispatch.key_source.as_str()).filter(|source| !source.is_empty());
         Self {
-            url: format!("{}{}{query}", base.trim_end_matches('/'), D::PATH),
+            url: joined(&dispatch.base_url, D::PATH),
             path: D::PATH,
             answer: D::ANSWER,
             header_values: dispatch.headers.iter().map(|(_, value)| value.clone()).collect(),
             key: dispatch.api_key.clone(),
             key_source: source.unwrap_or("`llm.api_key`").into(),
             quota_is_throttling: settings.quota_is_throttling,
+            table: String::new(),
+        }
+    }
+
+    pub fn of(access: &Access, path: &'static str) -> Self {
+        Self {
+            url: joined(&access.base_url, path),
+            path,
+            answer: "what was asked for",
+            header_values: access.headers.iter().map(|(_, value)| value.clone()).collect(),
+            key: access.api_key.clone(),
+            key_source: access.key_source.clone(),
+            quota_is_throttling: access.options["quota_is_throttling"] == true,
+            table: access.table.clone(),
         }
     }
 
@@ -51,12 +66,16 @@ impl Peer {
         let is_version = |segment: &str| {
             segment.strip_prefix('v').is_some_and(|rest| rest.starts_with(char::is_numeric))
         };
+        let setting = |url: &str| match self.table.as_str() {
+            "" => format!("`--base-url {url}`"),
+            table => format!("`{table}.base_url = \"{url}\"`"),
+        };
         if let Some(shorter) = base.strip_suffix(path) {
-            format!("the base URL is what precedes `{path}`: try `--base-url {shorter}`")
+            format!("the base URL is what precedes `{path}`: try {}", setting(shorter))
         } else if base.split('/').skip(3).any(is_version) {
             "check the model's name and the base URL".into()
         } else {
-            format!("a base URL usually ends in `/v1`: try `--base-url {base}/v1`")
+            format!("a base URL usually ends in `/v1`: try {}", setting(&format!("{base}/v1")))
         }
     }
 
@@ -96,4 +115,11 @@ impl Peer {
             self.key.iter().map(Secret::expose).chain(in_headers).chain(in_user).chain(in_query);
         all.filter(|secret| secret.len() >= MIN_SECRET_LENGTH)
     }
+}
+
+/// Puts `path` before the query of `base_url`.
+pub(crate) fn joined(base_url: &str, path: &str) -> String {
+    let base = base_url.split('#').next().unwrap_or_default();
+    let (base, query) = base.split_at(base.find('?').unwrap_or(base.len()));
+    format!("{}{path}{query}", base.trim_end_matches('/'))
 }

@@ -59,7 +59,9 @@ impl<'a> View<'a> {
     }
 
     fn objection(&self, media: &Media) -> Option<&'static str> {
-        if self.no_media {
+        if media.is_audio() {
+            Some("this model takes no sound")
+        } else if self.no_media {
             Some("this model takes no images or PDFs")
         } else if self.no_pdfs && is_pdf(media) {
             Some("this provider takes no PDFs")
@@ -67,6 +69,12 @@ impl<'a> View<'a> {
             (!self.allowance.admits(media)).then_some("it is larger than the provider takes")
         }
     }
+}
+
+/// Fits `message` to a model that reads only text, for an adapter that has no [`Dialect`](crate::Dialect).
+pub fn as_text(route: &Route, message: &mut Message) {
+    let none = Allowance { count: 0, bytes: 0, image_bytes: 0 };
+    View { no_media: true, ..View::new(route, none, true) }.fit(message, 0);
 }
 
 /// Takes out what is only for the model that wrote it.

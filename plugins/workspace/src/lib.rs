@@ -14,7 +14,7 @@ use harness_sdk::host::{Booted, Host, Reloading};
 use harness_sdk::prelude::*;
 use harness_seams::agent::AgentTurn;
 use harness_seams::fs::{Fs, Site};
-use harness_seams::prompt::{Section, Sections};
+use harness_seams::prompt::{Render, Section, Sections};
 use harness_seams::scope::{self, DATA_VARIABLE, Sandbox, ScopeExt, Workspace, WorkspaceProvider};
 use harness_seams::shell::{LOCAL, Shell};
 
@@ -100,7 +100,10 @@ async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
         worlds::admit(&cx).await?;
         next.run(&turn).await
     })?;
-    let compute = cx.handler(async |cx: Context, _| Ok(describe(&cx.scope())));
+    let compute = cx.handler(async |cx: Context, render: Render| {
+        // A small model that is told the workspace's path takes it for every file's.
+        Ok(if render.brief { String::new() } else { describe(&cx.scope()) })
+    });
     cx.contribute::<Sections>(&Section::new("").order(100).compute(compute))?;
     cx.diagnose(async |cx: Context| Ok(report(&cx.service::<Workspace>().scope(()).await?)))
 }

@@ -5,6 +5,9 @@ use serde_json::Value;
 use crate::markdown::{code, join, prose};
 use crate::plugins::{items, text};
 
+/// A table with more is listed only where it first occurs.
+const MANY_KEYS: usize = 10;
+
 pub struct Key {
     /// Such as `fallbacks[].model` or `prices.NAME.input`.
     pub path: String,
@@ -14,7 +17,7 @@ pub struct Key {
 }
 
 pub fn keys(schema: &Value) -> Vec<Key> {
-    let mut walk = Walk { root: schema, keys: Vec::new(), open: Vec::new() };
+    let mut walk = Walk { root: schema, keys: Vec::new(), open: Vec::new(), told: Vec::new() };
     walk.below(schema, "");
     walk.keys
 }
@@ -24,6 +27,8 @@ struct Walk<'a> {
     keys: Vec<Key>,
     /// The tables that the walk is inside, so that a recursive one ends.
     open: Vec<&'a Value>,
+    /// Each large table whose keys are listed, and under which path.
+    told: Vec<(&'a Value, String)>,
 }
 
 impl<'a> Walk<'a> {
@@ -44,6 +49,14 @@ impl<'a> Walk<'a> {
         for form in self.forms(schema) {
             if !form.is_object() || self.open.iter().any(|open| std::ptr::eq(*open, form)) {
                 continue;
+            }
+            let told = self.told.iter().find(|(told, _)| std::ptr::eq(*told, form));
+            if let (Some((_, first)), Some(key)) = (told, self.keys.last_mut()) {
+                key.meaning += &format!(" As a table, it has the keys of {}.", code(first));
+                continue;
+            }
+            if form["properties"].as_object().is_some_and(|keys| keys.len() > MANY_KEYS) {
+                self.told.push((form, path.into()));
             }
             self.open.push(form);
             for (name, member) in form["properties"].as_object().into_iter().flatten() {

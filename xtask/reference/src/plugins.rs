@@ -121,6 +121,11 @@ pub fn page(plugins: &[Plugin], source: &Source) -> Result<String> {
     let mut page = Page::new("Plugins", ABOUT);
     let index = plugins.iter().map(|it| [it.link(""), text(&it.facts["description"]).into()]);
     page.table(["Plugin", "What it is"], &index.collect::<Vec<_>>());
+    let heavy = source.heavy.iter().map(|name| format!("[{name}](../../plugins/{name}/README.md)"));
+    page.paragraph(&format!(
+        "Built on demand, and described in their READMEs: {}.",
+        join(heavy, ", ")
+    ));
     plugins.iter().try_for_each(|plugin| plugin.describe(&mut page, source))?;
     Ok(page.0)
 }

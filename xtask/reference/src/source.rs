@@ -22,6 +22,8 @@ pub struct Source {
     pub areas: BTreeMap<String, Area>,
     /// The names of the folders that hold a plugin.
     pub plugins: Vec<String>,
+    /// Those of the plugins that are built on demand, and so can't be asked.
+    pub heavy: Vec<String>,
 }
 
 /// A module of the seams or the SDK, or the whole of another crate.
@@ -89,7 +91,10 @@ impl Source {
                 source
                     .area(format!("harness-{name}"), false)
                     .read(&folder.join("src"), &mut is_plugin)?;
-                source.plugins.extend(is_plugin.then_some(name));
+                let manifest = fs::read_to_string(folder.join("Cargo.toml")).unwrap_or_default();
+                let is_heavy = manifest.lines().any(|line| line == "heavy = true");
+                let names = if is_heavy { &mut source.heavy } else { &mut source.plugins };
+                names.extend(is_plugin.then_some(name));
             }
         }
         Ok(source)

@@ -33,7 +33,19 @@ fn run_becomes_the_harness_and_builds_a_heavy_plugin_on_demand() {
 
     let said = exit_with(7, &mut toy.xtask(&["run"]));
     assert!(!said.stderr.contains("Compiled"), "{}", said.stderr);
-    assert_plugins(&stage, &["one", "two"]);
+    assert_plugins(&stage, &["big", "one", "two"]);
+
+    for (flags, plugins) in [
+        (["--set", "size=huge"], &["big", "one", "two"][..]),
+        (["--set", "size=small"], &["one", "two"]),
+        (["--set", "size.provider=huge"], &["big", "one", "two"]),
+        (["--set", "sizes=huge"], &["one", "two"]),
+        (["--profile", "off"], &["one", "two"]),
+    ] {
+        fs::remove_dir_all(&stage).unwrap();
+        exit_with(7, toy.xtask(&["run"]).args(flags));
+        assert_plugins(&stage, plugins);
+    }
 }
 
 #[test]
@@ -42,6 +54,7 @@ fn run_and_test_share_their_builds() {
     exit_with(7, &mut toy.xtask(&["run"]));
     let tested = succeed(&mut toy.xtask(&["test"]));
     assert!(!tested.stderr.contains("Compiling harness-one"), "{}", tested.stderr);
+    assert!(!tested.stderr.contains("harness-big"), "{}", tested.stderr);
     assert_eq!(exit_with(7, &mut toy.xtask(&["run"])).stderr, "");
 }
 

@@ -35,16 +35,21 @@ harness-testkit = { path = "../testkit" }
 harness-sdk = { path = "../sdk", features = ["extra"] }
 "#;
 
-/// Lists `big` as enabled in the profile `big`. Otherwise it echoes, and exits with status 7.
+/// Shows a row of `big` that is on in the profile `big`, and what `--set` gives. Otherwise it echoes, and exits with status 7.
 const THIN: &str = r##"
 #[cfg(all(feature = "bundled", not(debug_assertions)))]
 compile_error!("the launcher that ships links no plugin");
 
 fn main() {
     let args = std::env::args().skip(1).collect::<Vec<_>>().join(" ");
-    if let Some(flags) = args.strip_suffix("plugins list --json") {
-        let state = if flags == "--profile big " { "missing" } else { "disabled" };
-        return println!(r#"[{{"name": "big", "state": "{state}"}}]"#);
+    if let Some(flags) = args.strip_suffix("config show") {
+        let switch = match flags {
+            "--profile big " => "",
+            "--profile off " => "enabled = false",
+            _ => "if_installed = true",
+        };
+        let size = flags.strip_prefix("--set ").unwrap_or_default().trim().replace('=', " = \"");
+        return println!("[plugins.x]\nuse = \"big\"\n{switch}\n\n[plugins.one]\nconfig.{size}\"");
     }
     println!("{args} in {}", std::env::current_dir().unwrap().display());
     print!("{}", std::io::read_to_string(std::io::stdin()).unwrap());
@@ -65,6 +70,7 @@ impl Toy {
         let members = r#"members = ["kernel/*", "kernel/testkit/fixtures/*", "plugins/*"]"#;
         toy.append("Cargo.toml", &format!("[workspace]\nresolver = \"3\"\n{members}\n"));
         toy.append("Cargo.toml", "[profile.release]\nlto = \"thin\"\n");
+        toy.append("Cargo.toml", "[profile.heavy]\ninherits = \"dev\"\n");
         toy.append("LICENSE", "");
         toy.append("README.md", "");
         toy.package("kernel/cli", "harness", LAUNCHER);
@@ -79,7 +85,10 @@ impl Toy {
         toy.plugin("one", "");
         toy.plugin("two", "[features]\ndefault = [\"usual\"]\nusual = []\n");
         toy.append("plugins/two/src/lib.rs", "const _: () = assert!(cfg!(feature = \"usual\"));");
-        toy.plugin("big", "[package.metadata.harness]\nheavy = true\n");
+        toy.plugin(
+            "big",
+            "[package.metadata.harness]\nheavy = true\nwanted_by.'one.size' = 'huge'\n",
+        );
         toy.lock();
         toy
     }

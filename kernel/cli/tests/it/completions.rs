@@ -28,8 +28,8 @@ fn bash_completes_what_the_bundles_declare() {
     let bundle = "[commands.\"cache clear-all\"]\nhelp = 'x'\nflags.speed = { value = 'fast|slow', help = 'y' }";
     project.write(project.home.join("bundles/extra.toml"), bundle);
     let presets = std::fs::read_to_string(checkout().join("plugins/llm/src/presets.toml")).unwrap();
-    let providers =
-        presets.lines().filter_map(|line| line.strip_prefix("name = \"")?.strip_suffix('"'));
+    let chatting = presets.split("[[preset]]").filter(|preset| preset.contains("\nadapter = "));
+    let providers = chatting.filter_map(|preset| preset.split('"').nth(1));
     let providers = Vec::from_iter(providers).join(" ");
     let cases = [
         ("harness ses", "sessions"),

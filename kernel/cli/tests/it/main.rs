@@ -21,7 +21,9 @@ mod files;
 mod front_end;
 mod gc;
 mod guidance;
+mod heavy;
 mod hooks;
+mod hub;
 mod inbox;
 mod injection;
 mod inspect;
@@ -35,6 +37,7 @@ mod lsp;
 mod manual;
 mod mcp;
 mod media;
+mod models;
 mod output_schema;
 #[cfg(target_os = "linux")]
 mod peers;

@@ -23,6 +23,7 @@ const FROM_NPM: [&str; 3] = [
 const FROM_PYPI: [&str; 2] = ["mcp==2.4.1", "agent-client-protocol==1.1.0"];
 /// Phoenix sets no bound on the SDK, and does not start with 1.46.
 const PHOENIX: [&str; 2] = ["arize-phoenix==20.26.1", "opentelemetry-sdk==1.45.0"];
+const TORCH: [&str; 3] = ["python=3.12", "sentence-transformers=5.3.0", "pytorch=*=cpu*"];
 /// Set for a test that already runs in its own network.
 const IS_APART: &str = "HARNESS_TEST_IS_APART";
 
@@ -37,6 +38,16 @@ pub fn phoenix() -> PathBuf {
     // Compiling as it starts would take so long that the wait for the server could give up.
     let install = |folder: &Path| drop(pip(folder, &PHOENIX).arg("--compile").ran().expect(0));
     once(PHOENIX, install).join("python/bin/python")
+}
+
+/// A Python that has sentence-transformers.
+pub fn torch() -> PathBuf {
+    let install = |folder: &Path| {
+        let mut mamba = Command::new("micromamba");
+        mamba.args(["create", "--yes", "--quiet", "--channel", "conda-forge"]).args(TORCH);
+        mamba.arg("--prefix").arg(folder.join("env")).ran().expect(0);
+    };
+    once(TORCH, install).join("env/bin/python")
 }
 
 /// The folder for these versions, which `install` fills the first time.

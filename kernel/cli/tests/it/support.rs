@@ -34,9 +34,11 @@ impl Project {
         fs::create_dir_all(&plugins).unwrap();
         fs::hard_link(env!("CARGO_BIN_EXE_harness-thin"), bin.join("harness")).unwrap();
         for folder in checkout().join("plugins").read_dir().unwrap() {
-            let library =
-                built_library(&format!("harness-{}", folder.unwrap().file_name().display()));
-            if library.exists() {
+            let folder = folder.unwrap();
+            let library = built_library(&format!("harness-{}", folder.file_name().display()));
+            // A plain `cargo build` makes the heavy ones too.
+            let manifest = fs::read_to_string(folder.path().join("Cargo.toml")).unwrap_or_default();
+            if library.exists() && !manifest.contains("heavy = true") {
                 fs::hard_link(&library, plugins.join(library.file_name().unwrap())).unwrap();
             }
         }

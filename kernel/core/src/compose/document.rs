@@ -44,6 +44,7 @@ struct RowForm {
     enabled: Option<bool>,
     required: Option<bool>,
     optional: Option<bool>,
+    if_installed: Option<bool>,
     config: Option<Map<String, Value>>,
 }
 

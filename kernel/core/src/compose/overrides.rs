@@ -5,8 +5,17 @@ use harness_sdk::{Error, Result};
 use super::node::{Node, Origin, Shape};
 
 /// Keys that belong to the row itself. `ROW.config.KEY` reaches a config key of the same name.
-pub(crate) const ROW_KEYS: [&str; 8] =
-    ["use", "command", "isolate", "patience_s", "enabled", "required", "optional", "config"];
+pub(crate) const ROW_KEYS: [&str; 9] = [
+    "use",
+    "command",
+    "isolate",
+    "patience_s",
+    "enabled",
+    "required",
+    "optional",
+    "if_installed",
+    "config",
+];
 
 /// One value for one row.
 #[derive(Clone, Debug)]

@@ -32,6 +32,8 @@ pub struct RowSpec {
     pub required: Option<Origin>,
     /// Where it was allowed to fail, if it may.
     pub optional: Option<Origin>,
+    /// Where it was made to count only while its plugin can be found, if it was.
+    pub if_installed: Option<Origin>,
     /// Some layer added it, and did not only configure it.
     exists: bool,
     /// Unmerged, since how to merge depends on the plugin's schema.
@@ -57,7 +59,10 @@ impl RowSpec {
             (self.exists, self.origin) = (true, patch.origin.clone());
         }
         let (required, optional) = (switch(patch, "required")?, switch(patch, "optional")?);
-        for (switch, weakens_as) in [(enabled, false), (required, false), (optional, true)] {
+        let if_installed = switch(patch, "if_installed")?;
+        let switches =
+            [(enabled, false), (required, false), (optional, true), (if_installed, true)];
+        for (switch, weakens_as) in switches {
             if let Some((_, origin)) = switch.filter(|(on, _)| *on == weakens_as) {
                 self.refuse_if_required(origin)?;
             }
@@ -70,12 +75,13 @@ impl RowSpec {
         set(&mut self.disabled, enabled, false);
         set(&mut self.required, required, true);
         set(&mut self.optional, optional, true);
+        set(&mut self.if_installed, if_installed, true);
         set(&mut self.isolated, switch(patch, "isolate")?, true);
         if let Some(node) = patch.get("patience_s") {
             self.patience_s = Some((seconds(node)?, node.origin.clone()));
         }
         if self.required.is_some() {
-            (self.disabled, self.optional) = (None, None);
+            (self.disabled, self.optional, self.if_installed) = (None, None, None);
         }
         self.config.extend(patch.get("config").cloned());
         Ok(())
@@ -92,6 +98,7 @@ impl RowSpec {
         if self.exists && plugin != self.plugin {
             // The old keys were meant for the old plugin.
             self.config.clear();
+            self.if_installed = None;
         }
         (self.plugin, self.command) = (plugin, command);
         (self.exists, self.origin) = (true, origin.clone());
@@ -202,6 +209,7 @@ impl Rows {
                 disabled: None,
                 required: None,
                 optional: None,
+                if_installed: None,
                 exists: false,
                 config: Vec::new(),
             });

@@ -43,6 +43,7 @@ pub fn show(row: &RowSpec, schema: &Value) -> String {
         ("enabled", "false", &row.disabled),
         ("required", "true", &row.required),
         ("optional", "true", &row.optional),
+        ("if_installed", "true", &row.if_installed),
     ];
     for (name, value, origin) in switches {
         origin.iter().for_each(|origin| line(&mut out, name, value, origin));

@@ -891,6 +891,10 @@ _PLAIN = Handler.of()
 _SLASH = {"run": _PLAIN, "complete": _PLAIN}
 _MODEL = Handler.of(_REQUEST, Stream.of())
 _EVENTS = Handler.of(gives=Stream.of(Blobs))
+_MEDIA_JOBS = {
+    "transcribe": Handler.of({"bytes": bytes}),
+    "generate": Handler.of({"progress": _PLAIN}, bytes),
+}
 
 _SERVICES: dict[str, _Json] = {
     "approval": {
@@ -899,7 +903,10 @@ _SERVICES: dict[str, _Json] = {
     },
     "artifacts": {"store": Handler.of({"content": Stream.of(bytes)}), "read": _CHUNK},
     "fs": {"read": _CHUNK, "write": Handler.of({"content": bytes})},
-    "http": {"send": Handler.of({"body": bytes}, {"body": Stream.of(bytes)})},
+    "http": {
+        "send": Handler.of({"body": bytes}, {"body": Stream.of(bytes)}),
+        "upgrade": Handler.of({"outgoing": Stream.of(bytes)}, {"body": Stream.of(bytes)}),
+    },
     "inbox": {"watch": Handler.of(gives=Stream.of())},
     "llm": {"stream": _MODEL},
     "mcp-auth": {"login": Handler.of({"show": _PLAIN})},
@@ -912,6 +919,7 @@ _SERVICES: dict[str, _Json] = {
         )
     },
     "media": {"prepare": Handler.of({"bytes": bytes})},
+    "models": _MEDIA_JOBS,
     "secrets": dict.fromkeys(["unmask", "locate"], Handler.of({"original": bytes})),
     "session": {
         "append": Handler.of({"events": [_EVENT]}),
@@ -941,6 +949,8 @@ _LISTS: _Json = {
     "commands": {"run": _PLAIN},
     "doctor/checks": {"run": _PLAIN},
     "llm/adapters": {"stream": Handler.of({"request": _REQUEST}, Stream.of())},
+    "models/backends": {"embed": _PLAIN, "rerank": _PLAIN, "classify": _PLAIN, **_MEDIA_JOBS},
+    "models/configured": None,
     "prompt/sections": {"compute": _PLAIN},
     "questions/answerers": _PLAIN,
     "secrets/known": {"values": _PLAIN},
@@ -963,7 +973,7 @@ _LISTS: _Json = {
 _STOCK_SERVICES = (
     *("accounts", "agent", "approval", "artifacts", "fs", "gc", "host", "http", "inbox", "link"),
     *("llm", "media", "prompt", "rules", "secrets", "session", "shell", "terminal", "tools"),
-    *("mcp", "mcp-auth", "mcp-client", "web-search", "workspace"),
+    *("mcp", "mcp-auth", "mcp-client", "models", "web-search", "workspace"),
     *("scheduler", "structured", "subagents", "workflows"),
 )
 _MODES = {

@@ -81,6 +81,12 @@ async fn every_preset_resolves_and_is_documented() {
     let manual = include_str!("../../../../docs/providers.md");
     for preset in presets["preset"].as_array().unwrap() {
         let name = preset["name"].as_str().unwrap();
+        if preset["adapter"].is_null() || preset["in_process"] == true {
+            assert!(
+                include_str!("../../../../docs/capabilities.md").contains(&format!("`{name}`"))
+            );
+            continue;
+        }
         let url = preset["base_url"].as_str().unwrap_or("http://[::1]:1/v1");
         let config = json!({ "provider": name, "model": "m", "base_url": url, "api_key": "k" });
         assert_eq!(Router::start(config).await.send().await.unwrap().base_url, url);

@@ -157,6 +157,9 @@ record! {
     } optional {
         /// How long the harness now waits. A front end counts it down after the text.
         wait_ms: u64,
+        /// How much of the work that the text names is done, from 0 to 100. Such notices come several
+        /// times a second, and each replaces the one before.
+        percent: Option<u8>,
     }
 
     /// `assistant/delta`: published while the model writes, and never logged.
@@ -327,5 +330,13 @@ record! {
         text: String,
         /// How far it has come.
         status: Progress,
+    }
+}
+
+impl Notice {
+    /// Its text and a bar, if it has a `percent`.
+    pub fn bar(&self) -> Option<String> {
+        let percent = usize::from(self.percent?.min(100));
+        Some(format!("[{:<20}] {percent:3}% {}", "#".repeat(percent / 5), self.text))
     }
 }

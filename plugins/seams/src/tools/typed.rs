@@ -13,6 +13,7 @@ use super::{
     Catalog, Deferral, Effect, Output, SCRIPT, Script, ToolEntry, ToolSpec, ToolUse, Tools, Want,
 };
 use crate::claim::Claim;
+use crate::models::{Capability, Configured};
 
 /// What a tool's function gets besides its arguments. It dereferences to the call's [`Context`].
 pub struct Call<C = harness_sdk::NoConfig> {
@@ -214,6 +215,14 @@ impl<C: Send + Sync + 'static> Tool<C> {
     #[must_use]
     pub fn wants_item<L: harness_sdk::List>(mut self, reason: &str) -> Self {
         self.wants.push(Want::new(reason).list(L::NAME));
+        self
+    }
+
+    /// Hides it, for this reason, while the user has configured no model for `capability`.
+    #[must_use]
+    pub fn wants_model(mut self, capability: Capability, reason: &str) -> Self {
+        let list = <Configured as harness_sdk::List>::NAME;
+        self.wants.push(Want::new(reason).list(list).item(json!(capability)));
         self
     }
 

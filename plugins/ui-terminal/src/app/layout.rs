@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use harness_composer::View;
+use harness_sdk::command::printable;
 use harness_styled::{Line, Style};
 
 use super::App;
@@ -105,7 +106,11 @@ impl App {
             _ if self.next_dialog().is_some() => "A question waits until you stop typing".into(),
             Some((number, left)) => format!("Try {number} in {}s", left.as_secs() + 1),
             None if self.transcript.is_thinking() => "Thinking".into(),
-            None => "Working".into(),
+            None => self
+                .transcript
+                .progress
+                .as_deref()
+                .map_or("Working".into(), |bar| printable(bar).into_owned()),
         };
         let time = clock(busy.since.elapsed());
         let line = Line::new(spinner, Style::CYAN).with(&format!(" {doing}"), Style::PLAIN);

@@ -9,7 +9,7 @@ use harness_front::reload::Remark;
 use harness_sdk::command::Invocation;
 use harness_sdk::prelude::*;
 use harness_seams::fs::{Fs, IS_FOLDER, NOT_FOLDER, Read};
-use harness_seams::media::sniff;
+use harness_seams::media::{sniff, sniff_audio};
 use harness_seams::message::Message;
 
 use crate::mail::{News, Post};
@@ -50,7 +50,7 @@ async fn attach(cx: &Context, files: &mut Attachments, path: &str) -> Result<()>
     let start = fs.read(Read::new(path).limit(MAX_TEXT_BYTES)).await?;
     if start.is_whole() {
         files.add(cx, path, &start.bytes).await
-    } else if sniff(&start.bytes).is_some() {
+    } else if sniff(&start.bytes).or(sniff_audio(&start.bytes)).is_some() {
         files.add(cx, path, &fs.read_bytes(path).await?).await
     } else {
         Err(Error::failed(format!("it has more than {} KiB", MAX_TEXT_BYTES >> 10)))

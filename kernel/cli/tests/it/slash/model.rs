@@ -160,7 +160,7 @@ fn the_pick_lists_models_or_falls_back_to_a_name() {
     let server = ModelServer::start([list, Reply::error(404, "gone")]);
     let mut person = Person::at(project.harness(&server));
     person.on("you> ", "/model").on("own answer: ", "2").on("the default.\nyou> ", "/model");
-    person.on("1 to 2, or your own answer: ", "typed --");
+    person.on("1 to 3, or your own answer: ", "typed --");
     person.on("one word of at most 256 bytes\nyou> ", "/effort").on("from 1 to 8: ", "6");
     let screen = person.leave_on("now high.\nyou> ");
     assert_has(

@@ -11,7 +11,7 @@ use crate::support::{CommandExt, Project, assert_has};
 
 /// It has no known form, so only its being stored gets it masked.
 const KEY: &str = "plum7Kettle93harbour41Qz";
-const PROVIDERS: &str = "A number from 1 to 20: ";
+const PROVIDERS: &str = "A number from 1 to 21: ";
 
 fn guarded() -> ModelServer {
     ModelServer::with(|request| {
@@ -34,7 +34,7 @@ fn a_first_run_sets_a_provider_up_for_good() {
     project.run_alone(&["hello"]).expect(2).says(&["run `harness` alone"]);
 
     let mut person = Person::at(project.command());
-    person.on(PROVIDERS, "20").on("/v1.\nAnswer: ", &server.base_url());
+    person.on(PROVIDERS, "21").on("/v1.\nAnswer: ", &server.base_url());
     person.on("Enter a key\nA number from 1 to 2: ", "2");
     let asked = format!("sent only to {}.\nAnswer: ", server.base_url());
     person.on(&asked, "mistaken-key-12345").on("from 1 to 4: ", "2");
@@ -97,7 +97,7 @@ fn a_server_that_fails_can_be_saved_anyway() {
     let project = Project::linked();
     let server = ModelServer::start([Reply::error(503, "loading"), Reply::text("up now")]);
     let mut person = Person::at(project.command());
-    person.on(PROVIDERS, "16").on("own answer: ", &server.base_url());
+    person.on(PROVIDERS, "17").on("own answer: ", &server.base_url());
     person.on("from 1 to 4: ", "4").on("Type its name.\nAnswer: ", "qwen3:8b");
     assert_has(
         &person.leave_on("you> "),
