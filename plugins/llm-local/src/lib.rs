@@ -69,7 +69,9 @@ async fn stream(
         Ok(())
     });
     cx.spawn(async move {
-        let _ = work.await.map_err(|panic| failures.send(Err(panic)));
+        if let Err(panic) = work.await {
+            let _ = failures.send(Err(panic));
+        }
         Ok(())
     });
     Ok(cx.stream(stream::unfold(received, async |mut received| {
