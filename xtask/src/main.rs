@@ -128,7 +128,8 @@ fn test(
     let cargo_test = || {
         let mut command = workspace.cargo("test");
         command.args(["--workspace", "--no-fail-fast"]).args(&filter);
-        command.args(workspace.heavy_plugins().flat_map(|plugin| ["--exclude", &plugin.name]));
+        let heavy = workspace.packages.iter().filter(|package| package.is_heavy);
+        command.args(heavy.flat_map(|package| ["--exclude", &package.name]));
         command
     };
     process::finish(cargo_test().arg("--").args(skipped), "the tests failed")?;

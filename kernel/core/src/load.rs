@@ -22,7 +22,7 @@ use cache::Known;
 use process::{Form, PATIENCE};
 
 pub use harness_abi::abi_stable::library::LibHeader;
-pub use library::{check_layouts, open_linked};
+pub use library::{check_layouts, open as open_library, open_linked};
 pub use process::{Command, Program, serve};
 
 /// A plugin that is linked into the program: its name, and its crate's `PLUGIN`.

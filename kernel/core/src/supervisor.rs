@@ -18,6 +18,8 @@ use crate::{Assembly, Kernel, Row, State};
 pub use recipe::Recipe;
 use reload::Live;
 
+const CLOSING_LIMIT: std::time::Duration = std::time::Duration::from_secs(10);
+
 /// The row that provides `host`. No config file is likely to take its id.
 const OWN_ROW: &str = "(host)";
 
@@ -114,6 +116,10 @@ impl Supervisor {
     /// Waits for a reload that is under way, and stops every row.
     pub async fn shutdown(&self) {
         *self.0.live.lock().await = None;
+        let closing = self.kernel().context().serial::<host::Closing>(&());
+        if let Ok(Err(error)) = tokio::time::timeout(CLOSING_LIMIT, closing).await {
+            tracing::debug!("a listener of `host/closing` failed: {error}");
+        }
         self.kernel().shutdown().await;
     }
 }

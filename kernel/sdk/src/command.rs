@@ -3,11 +3,13 @@
 
 use std::borrow::Cow;
 use std::io::{self, Write};
+use std::str::FromStr;
 use std::sync::Arc;
 
+use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::{Addition, Context, Handler, List, Result, record};
+use crate::{Addition, Context, Error, Handler, List, Result, record};
 
 /// The name of the command that runs when the command line has no subcommand.
 pub const MAIN: &str = "main";
@@ -36,6 +38,43 @@ record! {
         arguments: Vec<String>,
         /// The flags that were given and set no config: text, a list of it, or `true`.
         flags: Map<String, Value>,
+    }
+}
+
+impl Invocation {
+    /// Whether this flag was given.
+    pub fn has(&self, flag: &str) -> bool {
+        self.flags.contains_key(flag)
+    }
+
+    /// A flag's value, if it was given. One that is no `T` is refused, with `wanted` as the remedy.
+    pub fn value<T: FromStr>(&self, flag: &str, wanted: &str) -> Result<Option<T>> {
+        let unfit = |text| {
+            Error::config(format!("`--{flag}` can't be {text:?}")).remedy(format!("give {wanted}"))
+        };
+        let text = self.flags.get(flag).and_then(Value::as_str);
+        text.map(|text| text.parse().map_err(|_| unfit(text))).transpose()
+    }
+
+    /// The values of a flag that may be repeated.
+    pub fn values(&self, flag: &str) -> Vec<String> {
+        let all = self.flags.get(flag).and_then(Value::as_array).into_iter().flatten();
+        all.filter_map(Value::as_str).map(String::from).collect()
+    }
+
+    /// The first argument, and one or more after it. `wanted` says what to give.
+    pub fn first_and_rest(&self, wanted: &str) -> Result<(&String, &[String])> {
+        let both = self.arguments.split_first().filter(|(_, rest)| !rest.is_empty());
+        both.ok_or_else(|| Error::config("an argument is missing").remedy(format!("give {wanted}")))
+    }
+
+    /// Prints `json` if `--json` was given, or else `text`, and gives the exit status 0.
+    pub fn show(&self, json: &impl Serialize, text: &str) -> Result<u8> {
+        match self.has("json") {
+            true => print(&(serde_json::to_string_pretty(json)? + "\n")),
+            false => print(text),
+        }
+        .map(|()| 0)
     }
 }
 
@@ -94,10 +133,15 @@ pub fn print(text: &str) -> Result<()> {
     let mut out = io::stdout().lock();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(crate::Error::from(error).context("cannot write to standard output"))
+            Err(Error::from(error).context("cannot write to standard output"))
         }
         _ => Ok(()),
     }
+}
+
+/// Writes a line for the person to standard error.
+pub fn remark(line: &str) {
+    let _ = writeln!(io::stderr(), "{}", printable(line));
 }
 
 /// Lines up `rows` in columns.

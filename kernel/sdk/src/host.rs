@@ -41,6 +41,16 @@ impl Serial for Reloading {
     type Output = bool;
 }
 
+/// Asked before any row stops for good, so that background work that needs other rows can end. All
+/// the listeners together have 10 seconds. Answer `None`.
+pub struct Closing;
+
+impl Serial for Closing {
+    const NAME: &'static str = "host/closing";
+    type Input = ();
+    type Output = bool;
+}
+
 /// What a reload did with a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

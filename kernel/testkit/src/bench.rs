@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use harness_kernel::load::{LibHeader, open_linked};
+use harness_kernel::load::{LibHeader, open_library, open_linked};
 use harness_kernel::{Kernel, Row};
 use harness_sdk::abi::Plugin;
 use harness_sdk::prelude::*;
@@ -23,6 +23,13 @@ impl Rig {
     #[must_use]
     pub fn plugin(mut self, header: &'static LibHeader, config: Value) -> Self {
         self.rows.push(open_linked(header).and_then(row).map(|row| row.config(config)));
+        self
+    }
+
+    /// Adds a shared library's plugin, with this config.
+    #[must_use]
+    pub fn library(mut self, path: &Path, config: Value) -> Self {
+        self.rows.push(open_library(path, None).and_then(row).map(|row| row.config(config)));
         self
     }
 

@@ -23,9 +23,14 @@ macro_rules! cases {
 
 pub mod adapter;
 pub mod fs;
+pub mod graph_store;
+pub mod memory_store;
+pub mod passages;
 mod report;
 mod scene;
 pub mod shell;
+mod tenants;
+pub mod vectors;
 pub mod web_search;
 
 use std::any::Any;

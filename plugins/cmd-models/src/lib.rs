@@ -39,7 +39,7 @@ async fn list(cx: Context, _: Arc<NoConfig>, invocation: Invocation) -> Result<u
     };
     let heading = ["CAPABILITY", "PROVIDER", "AT ONCE", "MODEL"].map(String::from);
     let table = columns(&Vec::from_iter([heading].into_iter().chain(all.iter().map(line))));
-    show(&invocation, all.iter().map(object).collect(), &table)
+    invocation.show(&Value::from_iter(all.iter().map(object)), &table)
 }
 
 async fn embed(cx: Context, _: Arc<NoConfig>, invocation: Invocation) -> Result<u8> {
@@ -121,10 +121,5 @@ fn show_scores(invocation: &Invocation, ranked: &[Scored], texts: &[String]) -> 
         ranked().map(|(it, text)| json!({ "index": it.index, "score": it.score, "text": text }));
     let lines = ranked()
         .map(|(it, text)| format!("{:.4}  {}\n", it.score, printable(&text.replace('\n', " "))));
-    show(invocation, objects.collect(), &String::from_iter(lines))
-}
-
-fn show(invocation: &Invocation, json: Value, text: &str) -> Result<u8> {
-    if invocation.flags.contains_key("json") { print(&format!("{json:#}\n")) } else { print(text) }
-        .map(|()| 0)
+    invocation.show(&Value::from_iter(objects), &String::from_iter(lines))
 }

@@ -133,7 +133,8 @@ async fn read(cx: &Context, invocation: &Invocation) -> Result<Script> {
 
 /// Today's scope, with the logged workspace in place of the present one. It need not exist.
 fn moved(today: &Scope, turn: &script::Turn) -> Result<Scope> {
-    let mut scope = today.clone().label(WORKSPACE, &turn.workspace);
+    let mut scope =
+        today.clone().label(WORKSPACE, &turn.workspace).label(harness_seams::scope::REPLAY, "true");
     let workspace = today.workspace()?;
     for folder in scope.grants.values_mut().flatten().filter(|folder| *folder == workspace) {
         folder.clone_from(&turn.workspace);

@@ -6,7 +6,6 @@
 mod download;
 pub mod memory;
 mod name;
-mod progress;
 mod remote;
 
 use std::fs::{self, File, TryLockError};
@@ -15,8 +14,8 @@ use std::time::Duration;
 
 use harness_sdk::prelude::*;
 
+pub use harness_progress::Progress;
 use name::{Name, Repository};
-pub use progress::Progress;
 pub use remote::Settings;
 use remote::{Listed, Remote};
 
@@ -203,13 +202,13 @@ async fn gather(
     memory::require_disk(draft, (total - had).saturating_add(total / 5 * 3))?;
     let (name, store) = (&repository.id, draft.ancestors().nth(2).unwrap_or(draft).display());
     let verb = if had > 0 { "Going on with the download of" } else { "Downloading" };
-    progress::tell(
+    harness_progress::tell(
         cx,
         &format!("{verb} {name} ({}) from {} into {store}", size(total), remote.host()),
     )
     .await;
     if !recipe.advice.is_empty() {
-        progress::tell(cx, &recipe.advice).await;
+        harness_progress::tell(cx, &recipe.advice).await;
     }
     let mut progress = Progress::new(cx, format!("downloading {}", size(total)), total);
     progress.advance(had).await;
@@ -255,7 +254,7 @@ async fn lock(cx: &Context, draft: &Path) -> Result<File> {
     let (file, mut has_told) = (File::create(draft.with_added_extension("lock"))?, false);
     while let Err(TryLockError::WouldBlock) = file.try_lock() {
         if !std::mem::replace(&mut has_told, true) {
-            progress::tell(cx, "Waiting for another download of the same model").await;
+            harness_progress::tell(cx, "Waiting for another download of the same model").await;
         }
         cx.unless_cancelled(cx.sleep(GLANCE)).await?;
     }

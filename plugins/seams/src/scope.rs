@@ -32,6 +32,8 @@ pub const DATA_VARIABLE: &str = "AGENT_DIR";
 /// Label: the [`Claim`]s beyond the boundary that were allowed for this call, as JSON. The tool
 /// pipeline sets it anew for each call. It counts only within [`ASKABLE`].
 pub const PERMITS: &str = "permits";
+/// Label: set while a logged turn is run again. Nothing is to be learned from it, or stored.
+pub const REPLAY: &str = "replay";
 /// Identity: the user on whose behalf the agent acts.
 pub const USER: &str = "user";
 /// Identity: that user's tenant.
@@ -47,6 +49,10 @@ pub const SANDBOX: &str = "sandbox";
 pub const ASKABLE: &str = "askable";
 /// Grant: the names of the tools that may be visible. If it is not set, all may.
 pub const TOOLS: &str = "tools";
+/// Grant: the names of the tenant's collections that may be reached. If it is not set, all may.
+pub const COLLECTIONS: &str = "collections";
+/// Grant: the same for its graph spaces.
+pub const SPACES: &str = "spaces";
 /// Bar: files and folders that neither `fs` nor a sandboxed command may read or change. Each is
 /// absolute, or starts with `~/` for the provider's home. A granted folder at or below one stays open.
 pub const HIDDEN: &str = "hidden";
@@ -56,6 +62,9 @@ pub const HIDDEN_GLOBS: &str = "hidden-globs";
 pub const PROTECTED: &str = "protected";
 /// Bar: the same as absolute globs. They bind `fs`, and not the sandbox.
 pub const PROTECTED_GLOBS: &str = "protected-globs";
+
+const MAX_IDENTITY_BYTES: usize = 256;
+const MAX_NAME_CHARS: usize = 64;
 
 /// How far a command is to be confined, strictest first.
 #[derive(
@@ -99,6 +108,12 @@ pub trait ScopeExt {
     fn writer(&self) -> Result<&str>;
     /// See [`WORKSPACE`].
     fn workspace(&self) -> Result<&str>;
+    /// See [`TENANT`]. It is empty only for the machine's own user, who has none.
+    fn tenant(&self) -> Result<&str>;
+    /// See [`USER`]. It is empty only for the machine's own user: with a tenant, it must be set.
+    fn user(&self) -> Result<&str>;
+    /// Whether a grant of names, such as [`COLLECTIONS`], has this one or is not set.
+    fn admits(&self, key: &str, name: &str) -> bool;
     /// See [`READABLE`].
     fn readable(&self) -> &[String];
     /// See [`WRITABLE`].
@@ -124,6 +139,23 @@ impl ScopeExt for Scope {
 
     fn workspace(&self) -> Result<&str> {
         label(self, WORKSPACE)
+    }
+
+    fn tenant(&self) -> Result<&str> {
+        identity(self, TENANT)
+    }
+
+    fn user(&self) -> Result<&str> {
+        match identity(self, USER)? {
+            "" if self.identity.contains_key(TENANT) => {
+                Err(missing(USER).remedy("name the tenant's user too, as `--user` does"))
+            }
+            user => Ok(user),
+        }
+    }
+
+    fn admits(&self, key: &str, name: &str) -> bool {
+        self.grants.get(key).is_none_or(|names| names.iter().any(|granted| granted == name))
     }
 
     fn readable(&self) -> &[String] {
@@ -158,6 +190,18 @@ impl ScopeExt for Scope {
         let held = claims.into_iter().filter(|claim| claim.kind == kind && self.is_askable(claim));
         held.map(|claim| claim.target).collect()
     }
+}
+
+/// Refuses a `name` that a collection or a graph space may not have. `what` says which it is.
+pub fn check_name(what: &str, name: &str) -> Result<()> {
+    let is_fit = |it: char| it.is_alphanumeric() || "-_. ".contains(it);
+    let is_short = name.chars().count() <= MAX_NAME_CHARS;
+    if name.starts_with(char::is_alphanumeric) && name.chars().all(is_fit) && is_short {
+        return Ok(());
+    }
+    Err(Error::new(code::INVALID, format!("a {what} can't be named {:?}", format!("{name:.80}"))).remedy(format!(
+        "use at most {MAX_NAME_CHARS} letters, digits, spaces, `-`, `_` and `.`, and begin with a letter or digit"
+    )))
 }
 
 /// The change of scope under which a call with these claims runs, once it is allowed.
@@ -201,6 +245,18 @@ pub fn read_only(scope: &Scope, has_sandbox: bool) -> Scope {
 
 fn label<'a>(scope: &'a Scope, key: &str) -> Result<&'a str> {
     scope.labels.get(key).map(String::as_str).ok_or_else(|| missing(key))
+}
+
+/// An empty name must not pass for the machine's own user.
+fn identity<'a>(scope: &'a Scope, key: &str) -> Result<&'a str> {
+    match scope.identity.get(key) {
+        Some(name) if name.is_empty() || name.len() > MAX_IDENTITY_BYTES || name.contains('\0') => {
+            let cause =
+                format!("a {key}'s name must have 1 to {MAX_IDENTITY_BYTES} bytes, and no NUL");
+            Err(Error::new(code::DENIED, cause))
+        }
+        name => Ok(name.map_or("", String::as_str)),
+    }
 }
 
 fn grant<'a>(scope: &'a Scope, key: &str) -> &'a [String] {

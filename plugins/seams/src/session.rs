@@ -100,6 +100,9 @@ record! {
         writer: String,
         /// The last event's sequence number.
         seq: u64,
+    } optional {
+        /// It is stored nowhere, and so should anything be that is drawn from it.
+        ephemeral: bool,
     }
 
     /// An event that has no sequence number yet.

@@ -99,7 +99,8 @@ impl SessionProvider for Sessions {
                 Log::begin(found, &venue, &request)?
             }
         };
-        let opened = Opened::new(&log.id, &log.writer, log.history().seq);
+        let opened =
+            Opened::new(&log.id, &log.writer, log.history().seq).ephemeral(log.is_ephemeral());
         self.open.insert(log.id.clone(), Arc::new(log));
         Ok(opened)
     }

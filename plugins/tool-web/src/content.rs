@@ -1,12 +1,12 @@
 //! Makes a download fit for the model.
 
+use harness_html as html;
 use harness_sdk::prelude::*;
 use harness_seams::media::{Prepared, Preparer, Raw, sniff};
 use harness_seams::tools::Output;
 
 use crate::download::Download;
 use crate::pages::Document;
-use crate::{charset, html};
 
 pub(crate) enum Content {
     Text(Document),
@@ -20,7 +20,7 @@ pub(crate) async fn of(cx: &Context, download: Download) -> Result<Content> {
     }
     cx.blocking(move || {
         let Download { url, content_type, bytes, mut cut, .. } = download;
-        let Some(mut text) = charset::decode(&bytes, &content_type) else {
+        let Some(mut text) = html::decode(&bytes, &content_type) else {
             let kind = content_type.split(';').next().filter(|kind| !kind.is_empty());
             let kind = kind.unwrap_or("of no stated type");
             let text = format!("[{url} is binary data ({kind:.80}), which can't be shown.]");

@@ -11,8 +11,8 @@ use harness_seams::http::{Http, Request, Response, Untrusted, shown};
 use harness_seams::media::sniff;
 use url::Url;
 
+use crate::Call;
 use crate::target::is_same_server;
-use crate::{Call, charset};
 
 const MAX_REDIRECTS: usize = 10;
 const HEADERS: [(&str, &str); 2] =
@@ -103,7 +103,9 @@ async fn read(
         }
         // The rest of a film or an archive would be of no use.
         let has_sample = before < SAMPLE_BYTES && bytes.len() >= SAMPLE_BYTES && coding.is_empty();
-        if has_sample && sniff(&bytes).is_none() && charset::decode(&bytes, &content_type).is_none()
+        if has_sample
+            && sniff(&bytes).is_none()
+            && harness_html::decode(&bytes, &content_type).is_none()
         {
             break Some("it is not text".into());
         }

@@ -1,10 +1,8 @@
 //! Tools that fetch pages and search the web.
 
-mod charset;
 mod content;
 mod download;
 mod fetch;
-mod html;
 mod pages;
 mod search;
 mod target;

@@ -1,11 +1,10 @@
 //! `web_search`.
 
+use harness_html::{MAX_URL_BYTES, one_line};
 use harness_sdk::prelude::*;
 use harness_seams::tools::Output;
 use harness_seams::web_search::{Hit, Query, WebSearch};
 
-use crate::html::one_line;
-use crate::target::MAX_URL_BYTES;
 use crate::{Call, Web};
 
 const USUAL_HITS: usize = 8;

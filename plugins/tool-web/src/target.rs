@@ -1,12 +1,11 @@
 //! Which URLs may be fetched.
 
 use harness_address::Host;
+use harness_html::MAX_URL_BYTES;
 use harness_sdk::prelude::*;
 use url::Url;
 
 use crate::Web;
-
-pub(crate) const MAX_URL_BYTES: usize = 8192;
 
 impl Web {
     /// `text` in the one spelling that rules see and that is fetched. Fails if that is sure to be

@@ -4,7 +4,6 @@ mod discovery;
 mod guide;
 mod index;
 pub mod invoke;
-mod words;
 
 use std::collections::HashSet;
 use std::hash::{Hash, Hasher};

@@ -38,6 +38,10 @@ struct Config {
     /// Further files and folders that neither the file tools nor a sandboxed command may change.
     #[schemars(extend("x-accumulate" = true))]
     protect: Vec<String>,
+    /// The tenant whose memory, knowledge and graphs are used. Default: the machine's own.
+    tenant: Option<String>,
+    /// The user whose memory is used. Default: the machine's own.
+    user: Option<String>,
 }
 
 struct Boundary {
@@ -51,7 +55,11 @@ struct Boundary {
 impl WorkspaceProvider for Boundary {
     async fn scope(&self, cx: Context, (): ()) -> Result<Scope> {
         let world = worlds::agreed(&cx).await?;
-        let scope = self.on(&cx, &world).await?;
+        let mut scope = self.on(&cx, &world).await?;
+        for (key, name) in [(scope::TENANT, &self.config.tenant), (scope::USER, &self.config.user)]
+        {
+            scope.identity.extend(name.clone().map(|name| (key.into(), name)));
+        }
         match world == LOCAL {
             true => self.exposed.protect(&cx, scope).await,
             false => {

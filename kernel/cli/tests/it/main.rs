@@ -52,6 +52,7 @@ mod reference;
 mod reload;
 #[cfg(target_os = "linux")]
 mod remote;
+mod retrieval;
 mod retry;
 mod rewind;
 mod rules;

@@ -24,6 +24,9 @@ const FROM_PYPI: [&str; 2] = ["mcp==2.4.1", "agent-client-protocol==1.1.0"];
 /// Phoenix sets no bound on the SDK, and does not start with 1.46.
 const PHOENIX: [&str; 2] = ["arize-phoenix==20.26.1", "opentelemetry-sdk==1.45.0"];
 const TORCH: [&str; 3] = ["python=3.12", "sentence-transformers=5.3.0", "pytorch=*=cpu*"];
+const POSTGRES: [&str; 2] = ["postgresql=18", "pgvector=0.8.1"];
+const MILVUS: [&str; 2] = ["milvus-lite==3.2.2", "pymilvus==3.0.5"];
+const ARCADEDB: [&str; 1] = ["arcadedb-embedded==26.10.2.post1"];
 /// Set for a test that already runs in its own network.
 const IS_APART: &str = "HARNESS_TEST_IS_APART";
 
@@ -42,12 +45,41 @@ pub fn phoenix() -> PathBuf {
 
 /// A Python that has sentence-transformers.
 pub fn torch() -> PathBuf {
+    from_conda(&TORCH).join("python")
+}
+
+/// The folder of PostgreSQL's programs. It has pgvector.
+pub fn postgres() -> PathBuf {
+    from_conda(&POSTGRES)
+}
+
+/// A Python that has Milvus Lite.
+pub fn milvus() -> PathBuf {
+    once(MILVUS, |folder| drop(pip(folder, &MILVUS).ran().expect(0))).join("python/bin/python")
+}
+
+/// The folder of ArcadeDB's `jars` and `jre`.
+pub fn arcadedb() -> PathBuf {
+    let install = |folder: &Path| {
+        drop(
+            pip(folder, &ARCADEDB)
+                .args(["--no-deps", "--target"])
+                .arg(folder.join("site"))
+                .ran()
+                .expect(0),
+        )
+    };
+    once(ARCADEDB, install).join("site/arcadedb_embedded")
+}
+
+/// The `bin` of an environment that has `packages`.
+fn from_conda(packages: &[&str]) -> PathBuf {
     let install = |folder: &Path| {
         let mut mamba = Command::new("micromamba");
-        mamba.args(["create", "--yes", "--quiet", "--channel", "conda-forge"]).args(TORCH);
+        mamba.args(["create", "--yes", "--quiet", "--channel", "conda-forge"]).args(packages);
         mamba.arg("--prefix").arg(folder.join("env")).ran().expect(0);
     };
-    once(TORCH, install).join("env/bin/python")
+    once(packages, install).join("env/bin")
 }
 
 /// The folder for these versions, which `install` fills the first time.

@@ -902,12 +902,18 @@ _SERVICES: dict[str, _Json] = {
         "attend": Handler.of(gives=Stream.of()),
     },
     "artifacts": {"store": Handler.of({"content": Stream.of(bytes)}), "read": _CHUNK},
+    "documents": {"read": Handler.of({"bytes": bytes})},
     "fs": {"read": _CHUNK, "write": Handler.of({"content": bytes})},
+    "graph": {"import": Handler.of({"bytes": bytes, "progress": _PLAIN})},
     "http": {
         "send": Handler.of({"body": bytes}, {"body": Stream.of(bytes)}),
         "upgrade": Handler.of({"outgoing": Stream.of(bytes)}, {"body": Stream.of(bytes)}),
     },
     "inbox": {"watch": Handler.of(gives=Stream.of())},
+    "knowledge": {
+        "add": Handler.of({"files": [{"bytes": bytes}], "progress": _PLAIN}),
+        "mend": Handler.of({"progress": _PLAIN}),
+    },
     "llm": {"stream": _MODEL},
     "mcp-auth": {"login": Handler.of({"show": _PLAIN})},
     "mcp-client": {
@@ -919,6 +925,10 @@ _SERVICES: dict[str, _Json] = {
         )
     },
     "media": {"prepare": Handler.of({"bytes": bytes})},
+    "memory-store": {
+        "load": Handler.of(gives={"entries": [{"vector": bytes}]}),
+        "commit": Handler.of({"put": [{"vector": bytes}]}),
+    },
     "models": _MEDIA_JOBS,
     "secrets": dict.fromkeys(["unmask", "locate"], Handler.of({"original": bytes})),
     "session": {
@@ -936,6 +946,10 @@ _SERVICES: dict[str, _Json] = {
         )
     },
     "tools": {"snapshot": Handler.of(gives={"specs": bytes, "execute": _PLAIN, "resolve": _PLAIN})},
+    "vectors": {
+        "put": Handler.of({"points": [{"vector": bytes}]}),
+        "nearest": Handler.of({"vector": bytes}),
+    },
 }
 _HOOKS: _Json = {
     "agent/post-step": Handler.of({"calls": [{"text": bytes}]}),
@@ -975,6 +989,8 @@ _STOCK_SERVICES = (
     *("llm", "media", "prompt", "rules", "secrets", "session", "shell", "terminal", "tools"),
     *("mcp", "mcp-auth", "mcp-client", "models", "web-search", "workspace"),
     *("scheduler", "structured", "subagents", "workflows"),
+    *("documents", "graph", "graph-store", "knowledge", "memory", "memory-store", "passages"),
+    "vectors",
 )
 _MODES = {
     "agent/post-step": "waterfall",
@@ -984,6 +1000,7 @@ _MODES = {
     "agent/turn": "waterfall",
     "agent/turn-stopping": "serial",
     "host/booted": "serial",
+    "host/closing": "serial",
     "host/reloading": "serial",
     "llm/stream": "waterfall",
     "policy/only-reads": "serial",

@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 
 use harness_sdk::prelude::*;
 
-use super::{SEARCH, words};
+use harness_terms as words;
+
+use super::SEARCH;
 use crate::tool::{Namespace, Tool};
 
 /// With the three tools, this keeps any number of deferred ones under 2 KB of a request.

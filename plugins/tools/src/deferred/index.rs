@@ -6,8 +6,8 @@ use std::ops::Bound;
 use harness_sdk::prelude::*;
 
 use super::guide;
-use super::words::{self, Side};
 use crate::tool::Tool;
+use harness_terms::{self as words, Side};
 
 const SATURATION: f32 = 1.2;
 const LENGTH_PENALTY: f32 = 0.75;

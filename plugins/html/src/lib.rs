@@ -1,5 +1,6 @@
-//! HTML to Markdown. A page is first cut down to plain, shallow HTML, which `htmd` then converts.
+//! HTML to Markdown, as a plain library. A page is first cut down to plain, shallow HTML, which `htmd` then converts.
 
+mod charset;
 mod link;
 mod simplify;
 mod table;
@@ -10,19 +11,24 @@ use htmd::HtmlToMarkdown;
 use htmd::options::{BulletListMarker, HrStyle, Options};
 use url::Url;
 
+pub use self::charset::decode;
 use self::simplify::{Keep, simplify};
-pub(crate) use self::tag::Tag;
 
+/// A longer URL is not followed, or shown.
+pub const MAX_URL_BYTES: usize = 8192;
 /// With less text than this, what looked like chrome or was hidden may be the content.
 const SCANT_TEXT_BYTES: usize = 10;
 
-pub(crate) struct Page {
+/// A page's content.
+pub struct Page {
+    /// What it says.
     pub markdown: String,
+    /// It was too long to be read to its end.
     pub is_cut: bool,
 }
 
 /// A stated type is believed, so HTML that is served as plain text stays source code.
-pub(crate) fn is_html(content_type: &str, text: &str) -> bool {
+pub fn is_html(content_type: &str, text: &str) -> bool {
     let start = format!("{:.14}", text.trim_start()).to_ascii_lowercase();
     match content_type.split(';').next().unwrap_or_default().trim() {
         "text/html" | "application/xhtml+xml" => true,
@@ -33,7 +39,8 @@ pub(crate) fn is_html(content_type: &str, text: &str) -> bool {
     }
 }
 
-pub(crate) fn to_markdown(html: &str, url: &Url) -> Result<Page> {
+/// Links are made absolute from `url`.
+pub fn to_markdown(html: &str, url: &Url) -> Result<Page> {
     let mut simple = simplify(html, url, Keep::Content);
     if simple.text_bytes < SCANT_TEXT_BYTES {
         let all = simplify(html, url, Keep::Everything);
@@ -64,6 +71,7 @@ pub(crate) fn to_markdown(html: &str, url: &Url) -> Result<Page> {
     Ok(Page { markdown, is_cut: simple.is_cut })
 }
 
-pub(crate) fn one_line(text: &str) -> String {
+/// With one space for each run of white space.
+pub fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }

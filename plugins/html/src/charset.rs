@@ -4,11 +4,12 @@ use encoding_rs::Encoding;
 use harness_encoding::{ascii_compatible, bare_utf16, is_binary, sample};
 use html5gum::{Token, Tokenizer};
 
-use crate::html::{Tag, is_html};
+use crate::is_html;
+use crate::tag::Tag;
 
 /// Goes by a BOM, the header, the document's own word and a guess, in that order. `None` if the
 /// bytes are not text.
-pub(crate) fn decode(bytes: &[u8], content_type: &str) -> Option<String> {
+pub fn decode(bytes: &[u8], content_type: &str) -> Option<String> {
     let head = sample(bytes);
     let encoding = named(content_type, "charset")
         .or_else(|| declared(head, content_type).map(Encoding::output_encoding))

@@ -10,7 +10,7 @@ use html5gum::{State, Token, Tokenizer};
 use url::Url;
 
 use super::tag::{Tag, is_inline};
-use crate::target::MAX_URL_BYTES;
+use crate::MAX_URL_BYTES;
 
 /// Deeper elements are reduced to their text.
 const MAX_DEPTH: usize = 128;

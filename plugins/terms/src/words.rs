@@ -1,4 +1,6 @@
-//! Turns names, prose and queries into the terms that a search compares.
+//! Splitting and stemming.
+
+use unicode_normalization::char::is_combining_mark;
 
 const FILLERS: [&str; 32] = [
     "a", "an", "and", "are", "as", "at", "be", "by", "can", "do", "for", "from", "how", "i", "in",
@@ -15,6 +17,7 @@ pub enum Side {
     Query,
 }
 
+/// The stems of a text, without its fillers, in order.
 pub fn terms(text: &str, side: Side) -> Vec<String> {
     let mut terms = Vec::new();
     for run in runs(text) {
@@ -41,6 +44,7 @@ pub fn split(text: &str) -> impl Iterator<Item = String> {
     runs(text).flat_map(humps)
 }
 
+/// Whether a word in lower case is too common to search for.
 pub fn is_filler(word: &str) -> bool {
     FILLERS.contains(&word)
 }
@@ -66,8 +70,9 @@ pub fn stem(word: &str) -> String {
 }
 
 /// Stretches of letters and digits, each either all in a script with spaces or all in one without.
-fn runs(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|it: char| !it.is_alphanumeric()).flat_map(|mut rest| {
+pub(crate) fn runs(text: &str) -> impl Iterator<Item = &str> {
+    let is_letter = |it: char| it.is_alphanumeric() || !it.is_ascii() && is_combining_mark(it);
+    text.split(move |it| !is_letter(it)).flat_map(|mut rest| {
         std::iter::from_fn(move || {
             let kind = is_unspaced(rest.chars().next()?);
             let run;
@@ -96,7 +101,7 @@ fn humps(run: &str) -> Vec<String> {
 }
 
 /// Thai, Han and kana. Hangul too, whose words carry their particles.
-fn is_unspaced(letter: char) -> bool {
+pub fn is_unspaced(letter: char) -> bool {
     matches!(
         u32::from(letter),
         0x0e00..=0x0e7f | 0x3005..=0x9fff | 0xac00..=0xd7af | 0xf900..=0xfaff | 0xff66..=0xff9f | 0x2_0000..=0x3_ffff

@@ -1,0 +1,146 @@
+//! DOCX: paragraphs, headings, the rows of tables, and notes. Tracked changes are taken as accepted.
+
+use std::collections::HashMap;
+use std::io::{Cursor, Read};
+
+use harness_sdk::prelude::*;
+use harness_seams::documents::Block;
+use quick_xml::events::{BytesStart, Event};
+use zip::ZipArchive;
+use zip::result::ZipError;
+
+use crate::{MAX_UNPACKED_BYTES, damaged, invalid, too_large};
+
+/// What they hold is said elsewhere too, or no longer holds.
+const SKIPPED: [&str; 5] = ["Fallback", "del", "moveFrom", "pPrChange", "tabs"];
+/// An outline level from this on means body text.
+const BODY_LEVEL: u8 = 9;
+
+pub fn read(bytes: &[u8]) -> Result<Vec<Block>> {
+    let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?;
+    let mut part = |name: &str| match archive.by_name(&format!("word/{name}.xml")) {
+        Err(ZipError::FileNotFound) => Ok(None),
+        Ok(file) if file.size() > MAX_UNPACKED_BYTES => Err(too_large()),
+        file => {
+            let mut bytes = Vec::new();
+            file.map_err(damaged)?
+                .take(MAX_UNPACKED_BYTES)
+                .read_to_end(&mut bytes)
+                .map_err(damaged)?;
+            Ok(harness_encoding::decode(&bytes))
+        }
+    };
+    // Word for the web gives it the second name.
+    let Some(body) =
+        part("document")?.map_or_else(|| part("document2"), |found| Ok(Some(found)))?
+    else {
+        return Err(invalid("it is an archive, but no Word document")
+            .remedy("convert it to PDF, DOCX or CSV"));
+    };
+    let levels = heading_styles(&part("styles")?.unwrap_or_default())?;
+    let mut found = blocks(&body, &levels)?;
+    for (name, title) in [("footnotes", "Footnotes"), ("endnotes", "Endnotes")] {
+        let notes = blocks(&part(name)?.unwrap_or_default(), &levels)?;
+        found.extend(
+            (!notes.is_empty()).then(|| Block::new(title).level(1)).into_iter().chain(notes),
+        );
+    }
+    Ok(found)
+}
+
+enum Step<'a> {
+    Open(&'a str, &'a BytesStart<'a>),
+    Close(&'a str),
+    Text(&'a str),
+}
+
+fn walk(xml: &str, mut visit: impl FnMut(Step)) -> Result<()> {
+    let mut reader = quick_xml::Reader::from_str(xml);
+    reader.config_mut().expand_empty_elements = true;
+    loop {
+        match reader.read_event().map_err(damaged)? {
+            Event::Start(tag) if SKIPPED.contains(&tag.local_name().as_ref()) => {
+                reader.read_to_end(tag.name()).map_err(damaged)?;
+            }
+            Event::Start(tag) => visit(Step::Open(tag.local_name().as_ref(), &tag)),
+            Event::End(tag) => visit(Step::Close(tag.local_name().as_ref())),
+            Event::Text(text) => visit(Step::Text(&text)),
+            Event::CData(text) => visit(Step::Text(&text)),
+            Event::GeneralRef(name) => {
+                visit(Step::Text(
+                    &quick_xml::escape::unescape(&format!("&{};", &*name)).map_err(damaged)?,
+                ));
+            }
+            Event::Eof => return Ok(()),
+            _ => {}
+        }
+    }
+}
+
+fn attribute(tag: &BytesStart, name: &str) -> String {
+    let found = tag.attributes().flatten().find(|it| it.key.local_name().as_ref() == name);
+    found.map(|it| it.value.into_owned()).unwrap_or_default()
+}
+
+/// A heading's level from its outline level, and 0 for body text.
+fn outline_level(tag: &BytesStart) -> u8 {
+    attribute(tag, "val")
+        .parse()
+        .ok()
+        .filter(|level| *level < BODY_LEVEL)
+        .map_or(0, |level: u8| level + 1)
+}
+
+fn named_level(name: &str) -> Option<u8> {
+    let name = name.to_ascii_lowercase();
+    if name == "title" { Some(1) } else { name.strip_prefix("heading")?.trim().parse().ok() }
+}
+
+/// Levels by style id. Ids differ with the language, but the built-in names do not.
+fn heading_styles(xml: &str) -> Result<HashMap<String, u8>> {
+    let (mut levels, mut id) = (HashMap::new(), String::new());
+    walk(xml, |step| {
+        let level = match step {
+            Step::Open("style", tag) => return id = attribute(tag, "styleId"),
+            Step::Open("name", tag) => named_level(&attribute(tag, "val")),
+            Step::Open("basedOn", tag) => levels.get(&attribute(tag, "val")).copied(),
+            Step::Open("outlineLvl", tag) => Some(outline_level(tag)),
+            _ => None,
+        };
+        levels.extend(level.map(|level| (id.clone(), level)));
+    })?;
+    Ok(levels)
+}
+
+fn blocks(xml: &str, levels: &HashMap<String, u8>) -> Result<Vec<Block>> {
+    let (mut done, mut is_text) = (Vec::new(), false);
+    // A text box's paragraphs lie within another, and a cell's within a row.
+    let mut open = Vec::<(bool, Block)>::new();
+    walk(xml, |step| match (step, open.last_mut()) {
+        (Step::Open(name @ ("p" | "tr"), _), _) => open.push((name == "tr", Block::new(""))),
+        (Step::Open("pStyle", tag), Some((_, block))) => {
+            let style = attribute(tag, "val");
+            block.level = levels.get(&style).copied().or_else(|| named_level(&style)).unwrap_or(0);
+        }
+        (Step::Open("outlineLvl", tag), Some((_, block))) => block.level = outline_level(tag),
+        (Step::Open("tab", _), Some((_, block))) => block.text.push('\t'),
+        (Step::Open("br" | "cr", _), Some((_, block))) => block.text.push('\n'),
+        (Step::Open("noBreakHyphen", _), Some((_, block))) => block.text.push('-'),
+        (Step::Open("tc", _), Some((_, row))) => row.text += "| ",
+        (Step::Open("t", _), _) => is_text = true,
+        (Step::Close("t"), _) => is_text = false,
+        (Step::Text(text), Some((_, block))) if is_text => block.text += text,
+        (Step::Close("p" | "tr"), _) => {
+            let Some((_, block)) = open.pop().filter(|(_, block)| !block.text.trim().is_empty())
+            else {
+                return;
+            };
+            match open.last_mut() {
+                Some((true, row)) => row.text.extend([block.text.trim(), " "]),
+                _ => done.push(Block::new(block.text.trim()).level(block.level)),
+            }
+        }
+        _ => {}
+    })?;
+    Ok(done)
+}

@@ -1,0 +1,83 @@
+//! Stores a file in batches. Each is stored whole or not at all, and storing one again changes nothing.
+
+use std::collections::BTreeMap;
+
+use harness_sdk::prelude::*;
+use harness_seams::graph::{Batch, GraphStore, Import, Imported, Keyed};
+
+use crate::names::keys;
+use crate::rows::{self, Row};
+
+pub const MAX_FILE_BYTES: u64 = 256 << 20;
+const BATCH_ROWS: usize = 1000;
+const MAX_FAULTS: usize = 20;
+
+pub async fn run(cx: &Context, Import { space, bytes, progress, .. }: Import) -> Result<Imported> {
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(Error::new(
+            code::INVALID,
+            format!("it has more than {} MiB", MAX_FILE_BYTES >> 20),
+        )
+        .remedy("split it"));
+    }
+    let (rows, imported) = cx.unless_cancelled(cx.blocking(move || parse(&bytes))).await??;
+    for (at, rows_now) in rows.chunks(BATCH_ROWS).enumerate() {
+        if cx.is_cancelled() {
+            return Err(Error::cancelled());
+        }
+        cx.service::<GraphStore>().put(batch(&space, rows_now)).await?;
+        if let Some(progress) = &progress {
+            let _ = progress
+                .call(cx, &((at * BATCH_ROWS + rows_now.len()) as f32 / rows.len() as f32))
+                .await;
+        }
+    }
+    Ok(imported)
+}
+
+fn parse(bytes: &[u8]) -> Result<(Vec<Row>, Imported)> {
+    let (mut rows, mut imported) = (Vec::new(), Imported::default());
+    rows::read(bytes, |line, row| {
+        match &row {
+            Ok(Row::Entity(_)) => imported.entities += 1,
+            Ok(Row::Relation(..)) => imported.relations += 1,
+            Err(error) => {
+                imported.skipped += 1;
+                imported.faults.extend(
+                    (imported.faults.len() < MAX_FAULTS)
+                        .then(|| format!("line {line}: {}", error.message)),
+                );
+            }
+        }
+        rows.extend(row);
+    })?;
+    if rows.is_empty() {
+        let cause = imported
+            .faults
+            .first()
+            .map_or("it has no rows".into(), |fault| format!("no row can be used; {fault}"));
+        return Err(Error::new(code::INVALID, cause)
+            .remedy("give each entity or relation a row, or a line of JSON"));
+    }
+    Ok((rows, imported))
+}
+
+/// Of two rows for one thing, the later counts.
+fn batch(space: &str, rows: &[Row]) -> Batch {
+    let (mut entities, mut relations) = (BTreeMap::new(), BTreeMap::new());
+    for row in rows {
+        match row {
+            Row::Entity(entity) => drop(entities.insert(&entity.id, (entity, false))),
+            Row::Relation(relation, ends) => {
+                for end in ends.iter() {
+                    entities.entry(&end.id).or_insert((end, true));
+                }
+                relations.insert((&relation.from, &relation.kind, &relation.to), relation.clone());
+            }
+        }
+    }
+    let keyed = entities
+        .into_values()
+        .map(|(entity, stands_in)| Keyed::new(entity.clone(), keys(entity)).stand_in(stands_in));
+    Batch::new(space, Vec::from_iter(keyed), Vec::from_iter(relations.into_values()))
+}

@@ -1,0 +1,80 @@
+//! Keeps memory in a SQLite file for each tenant.
+
+use harness_sdk::prelude::*;
+use harness_seams::memory::{Change, Entry, MemoryStore, MemoryStoreProvider, Shelf};
+use harness_seams::scope::ScopeExt;
+use harness_sqlite::rusqlite::{Transaction, params};
+use harness_sqlite::{Config, Databases, Schema, execute, rows};
+
+static SCHEMA: Schema = Schema {
+    name: "memory",
+    pragmas: "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON",
+    migrations: &["
+        CREATE TABLE users (name TEXT PRIMARY KEY, revision INTEGER NOT NULL) STRICT;
+        CREATE TABLE entries (
+            user TEXT NOT NULL, id TEXT NOT NULL, workspace TEXT NOT NULL, json TEXT NOT NULL, vector BLOB,
+            UNIQUE (user, id)
+        ) STRICT;
+        CREATE INDEX entries_by_workspace ON entries (user, workspace);
+    "],
+};
+
+plugin! {
+    name: "memory-sqlite",
+    config: Config,
+    lazy: true,
+    adds: [MemoryStore::served_by(|config| Store(Databases::new(&SCHEMA, config)))],
+}
+
+struct Store(Databases);
+
+#[async_trait]
+impl MemoryStoreProvider for Store {
+    async fn load(&self, cx: Context, workspace: Option<String>) -> Result<Shelf> {
+        let user = cx.scope().user()?.to_owned();
+        let reading = self.0.of_tenant(&cx)?.read(move |file| {
+            let sql = "SELECT json, vector FROM entries WHERE user = ?1 AND (?2 IS NULL OR workspace IN ('', ?2))";
+            let found = rows(file, sql, params![user, workspace], |row| row.try_into())?;
+            let entries = found.into_iter().map(|(json, vector): (String, Option<Vec<u8>>)| {
+                Ok(serde_json::from_str::<Entry>(&json)?.vector(vector.map(Blob::from)))
+            });
+            Ok(Shelf::new(revision(file, &user)?, entries.collect::<Result<Vec<_>>>()?))
+        });
+        Ok(reading.await?.unwrap_or_default())
+    }
+
+    async fn commit(&self, cx: Context, change: Change) -> Result<()> {
+        let (user, database) = (cx.scope().user()?.to_owned(), self.0.of_tenant(&cx)?);
+        match change.remove.is_empty() {
+            true => database.write(move |file| apply(file, &user, change)).await,
+            false => database.erase(move |file| apply(file, &user, change)).await,
+        }
+    }
+}
+
+fn revision(file: &Transaction, user: &str) -> Result<u64> {
+    let found = rows(file, "SELECT revision FROM users WHERE name = ?", [user], |row| {
+        row.get::<_, i64>(0)
+    })?;
+    Ok(found.first().map_or(0, |revision| *revision as u64))
+}
+
+fn apply(file: &Transaction, user: &str, change: Change) -> Result<()> {
+    if revision(file, user)? != change.revision {
+        return Err(change.conflict());
+    }
+    execute(
+        file,
+        "INSERT INTO users VALUES (?, 1) ON CONFLICT DO UPDATE SET revision = revision + 1",
+        [user],
+    )?;
+    for id in &change.remove {
+        execute(file, "DELETE FROM entries WHERE user = ? AND id = ?", [user, id])?;
+    }
+    for mut entry in change.put {
+        let (vector, json) = (entry.vector.take(), serde_json::to_string(&entry)?);
+        let row = params![user, entry.item.id, entry.item.workspace, json, vector.as_deref()];
+        execute(file, "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?)", row)?;
+    }
+    Ok(())
+}
