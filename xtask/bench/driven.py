@@ -22,7 +22,11 @@ class _Forgetful(ModelServer):
 
 
 def overheads(
-    harness: str, workspace: Path, calls: Sequence[Reply], note: Callable[[int, int, bytes], None]
+    harness: str,
+    workspace: Path,
+    calls: Sequence[Reply],
+    note: Callable[[int, int, bytes], None],
+    settings: dict[str, str] | None = None,
 ) -> list[float]:
     """Each call's milliseconds. `note` gets each step's number, the harness's id and the request."""
 
@@ -33,9 +37,9 @@ def overheads(
     with tempfile.TemporaryDirectory() as home, _Forgetful(script) as server:
         command = [harness, "--base-url", f"{server.url}/v1", "--model", "scripted"]
         command += ["--context-window", "100000000", "--max-steps", str(len(calls) + 1), "Go."]
-        quiet = subprocess.DEVNULL
+        quiet, environment = subprocess.DEVNULL, {"HARNESS_HOME": home, **(settings or {})}
         process = subprocess.Popen(
-            command, cwd=workspace, env={"HARNESS_HOME": home}, stdin=quiet, stdout=quiet, stderr=quiet
+            command, cwd=workspace, env=environment, stdin=quiet, stdout=quiet, stderr=quiet
         )
         assert process.wait() == 0 and len(server.steps) == len(calls) + 1
     return [(later.arrived - earlier.ended) * 1000 for earlier, later in pairwise(server.steps)]

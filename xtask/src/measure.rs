@@ -10,7 +10,7 @@ use crate::workspace::Workspace;
 use crate::{Result, process, ship};
 
 /// The scripts in `xtask/bench`.
-pub const BENCHMARKS: [&str; 9] = [
+pub const BENCHMARKS: [&str; 11] = [
     "kernel",
     "steps",
     "search",
@@ -19,16 +19,19 @@ pub const BENCHMARKS: [&str; 9] = [
     "checkpoints",
     "terminal",
     "delegation",
-    LOCAL,
+    HEAVY[0],
+    HEAVY[1],
+    HEAVY[2],
 ];
-/// It builds the heavy plugins and runs a model, so it runs only when it is named.
-const LOCAL: &str = "local";
+/// They build the heavy plugins, and run a model or a server, so they run only when they are named.
+const HEAVY: [&str; 3] = ["local", "recall", "knowledge"];
 
 /// Runs those that are named, or all.
 pub fn bench(workspace: &Workspace, names: &[String]) -> Result<()> {
-    let is_chosen =
-        |name: &&str| names.is_empty() && *name != LOCAL || names.iter().any(|it| it == name);
-    let harness = shipped(workspace, names.iter().any(|name| name == LOCAL))?;
+    let is_chosen = |name: &&str| {
+        names.is_empty() && !HEAVY.contains(name) || names.iter().any(|it| it == name)
+    };
+    let harness = shipped(workspace, names.iter().any(|name| HEAVY.contains(&&**name)))?;
     let pace = is_chosen(&"kernel").then(|| Built::pace(workspace)).transpose()?;
     for name in BENCHMARKS.into_iter().filter(is_chosen) {
         println!("\n== {name}");

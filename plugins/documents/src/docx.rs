@@ -13,6 +13,11 @@ use crate::{MAX_UNPACKED_BYTES, damaged, invalid, too_large};
 
 /// What they hold is said elsewhere too, or no longer holds.
 const SKIPPED: [&str; 5] = ["Fallback", "del", "moveFrom", "pPrChange", "tabs"];
+const OTHER_PARTS: [(&str, &str); 3] = [
+    ("footnotes", "Footnotes"),
+    ("endnotes", "Endnotes"),
+    ("header1 header2 header3 footer1 footer2 footer3", "Page headers and footers"),
+];
 /// An outline level from this on means body text.
 const BODY_LEVEL: u8 = 9;
 
@@ -39,8 +44,12 @@ pub fn read(bytes: &[u8]) -> Result<Vec<Block>> {
     };
     let levels = heading_styles(&part("styles")?.unwrap_or_default())?;
     let mut found = blocks(&body, &levels)?;
-    for (name, title) in [("footnotes", "Footnotes"), ("endnotes", "Endnotes")] {
-        let notes = blocks(&part(name)?.unwrap_or_default(), &levels)?;
+    for (names, title) in OTHER_PARTS {
+        let mut notes = Vec::new();
+        for name in names.split(' ') {
+            notes.extend(blocks(&part(name)?.unwrap_or_default(), &levels)?);
+        }
+        notes.dedup();
         found.extend(
             (!notes.is_empty()).then(|| Block::new(title).level(1)).into_iter().chain(notes),
         );
@@ -112,12 +121,21 @@ fn heading_styles(xml: &str) -> Result<HashMap<String, u8>> {
     Ok(levels)
 }
 
+#[derive(PartialEq)]
+enum Part {
+    Paragraph,
+    Row,
+    Table,
+}
+
 fn blocks(xml: &str, levels: &HashMap<String, u8>) -> Result<Vec<Block>> {
-    let (mut done, mut is_text) = (Vec::new(), false);
+    let (mut done, mut is_text, mut is_hidden, mut is_raised) = (Vec::new(), false, false, false);
     // A text box's paragraphs lie within another, and a cell's within a row.
-    let mut open = Vec::<(bool, Block)>::new();
+    let mut open = Vec::<(Part, Block)>::new();
     walk(xml, |step| match (step, open.last_mut()) {
-        (Step::Open(name @ ("p" | "tr"), _), _) => open.push((name == "tr", Block::new(""))),
+        (Step::Open("p", _), _) => open.push((Part::Paragraph, Block::new(""))),
+        (Step::Open("tr", _), _) => open.push((Part::Row, Block::new(""))),
+        (Step::Open("tbl", _), _) => open.push((Part::Table, Block::new(""))),
         (Step::Open("pStyle", tag), Some((_, block))) => {
             let style = attribute(tag, "val");
             block.level = levels.get(&style).copied().or_else(|| named_level(&style)).unwrap_or(0);
@@ -127,17 +145,36 @@ fn blocks(xml: &str, levels: &HashMap<String, u8>) -> Result<Vec<Block>> {
         (Step::Open("br" | "cr", _), Some((_, block))) => block.text.push('\n'),
         (Step::Open("noBreakHyphen", _), Some((_, block))) => block.text.push('-'),
         (Step::Open("tc", _), Some((_, row))) => row.text += "| ",
-        (Step::Open("t", _), _) => is_text = true,
+        (Step::Open("r", _), _) => (is_hidden, is_raised) = (false, false),
+        (Step::Open("vanish", tag), _) => {
+            is_hidden = !["0", "false"].contains(&&*attribute(tag, "val"))
+        }
+        (Step::Open("vertAlign", tag), _) => is_raised = attribute(tag, "val") == "superscript",
+        (Step::Open("t", _), _) => is_text = !is_hidden,
         (Step::Close("t"), _) => is_text = false,
-        (Step::Text(text), Some((_, block))) if is_text => block.text += text,
-        (Step::Close("p" | "tr"), _) => {
-            let Some((_, block)) = open.pop().filter(|(_, block)| !block.text.trim().is_empty())
+        (Step::Text(text), Some((_, block))) if is_text => {
+            block.text.extend(
+                (std::mem::take(&mut is_raised) && crate::is_exponent(text)).then_some('^'),
+            );
+            block.text += text;
+        }
+        (Step::Close("p" | "tr" | "tbl"), _) => {
+            let Some((part, block)) = open.pop().filter(|(_, block)| !block.text.trim().is_empty())
             else {
                 return;
             };
+            let text = block.text.trim();
             match open.last_mut() {
-                Some((true, row)) => row.text.extend([block.text.trim(), " "]),
-                _ => done.push(Block::new(block.text.trim()).level(block.level)),
+                Some((Part::Row, row)) => row.text.extend([&*text.replace('\n', " "), " "]),
+                Some((Part::Table, table)) => table.text.extend([text, "\n"]),
+                _ if part == Part::Table => {
+                    done.extend(crate::table::parts(
+                        text.lines().next().unwrap_or_default(),
+                        text.lines().skip(1),
+                        0,
+                    ));
+                }
+                _ => done.push(Block::new(text).level(block.level)),
             }
         }
         _ => {}

@@ -85,8 +85,7 @@ fn read(cx: &Context, File { source, bytes, .. }: &File) -> Result<Vec<Block>> {
 }
 
 fn html(text: &str) -> Result<Vec<Block>> {
-    // Against this, a relative link is only its text.
-    let page = harness_html::to_markdown(text, &"about:blank".parse::<url::Url>()?)?;
+    let page = harness_html::document_to_markdown(text)?;
     if page.is_cut {
         return Err(
             invalid("it has over 4 MiB of text, or over 300,000 elements").remedy("split it")
@@ -97,6 +96,11 @@ fn html(text: &str) -> Result<Vec<Block>> {
         level => Block::new(block.text).level(level),
     };
     Ok(markdown::read(&page.markdown).into_iter().map(plain).collect())
+}
+
+/// Raised text that must be set off, or 10² would read as 102. The `st` of 1st need not.
+fn is_exponent(text: &str) -> bool {
+    text.starts_with(|it: char| it.is_ascii_digit() || "-−".contains(it))
 }
 
 fn invalid(cause: impl Into<String>) -> Error {

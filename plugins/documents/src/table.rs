@@ -1,14 +1,25 @@
-//! CSV: each row with its columns' names, so that it makes sense alone.
+//! Tables: each row with its columns' names, so that it makes sense alone.
 
 use harness_sdk::prelude::*;
 use harness_seams::documents::Block;
 use harness_table::{Row, Table};
 
+const PART_BYTES: usize = 700;
+
 pub fn read(text: &str) -> Result<Vec<Block>> {
-    let is_header = |cells: &[String], usual: usize| {
-        cells.iter().filter(|cell| !cell.is_empty()).count() >= usual.div_ceil(2).max(usual.min(2))
+    // A wrong label misleads more than a missing one, so a row with a number, other than a year, is no header.
+    let is_year = |cell: &str| cell.parse().is_ok_and(|year: u32| (1900..2100).contains(&year));
+    let is_number = |cell: &String| {
+        cell.contains(char::is_numeric) && !cell.contains(char::is_alphabetic) && !is_year(cell)
     };
-    let Some(Table { titles, header, rows }) = harness_table::read(text, is_header)? else {
+    let merit =
+        |cells: &[String], usual: usize| match cells.iter().filter(|cell| !cell.is_empty()).count()
+        {
+            _ if cells.iter().any(is_number) => 0,
+            named if cells.len() >= usual && named + 1 >= usual => 2,
+            named => usize::from(named >= usual.div_ceil(2).max(2)),
+        };
+    let Some(Table { titles, header, rows }) = harness_table::read(text, merit)? else {
         return Ok(crate::plain::read(text));
     };
     let bare = |row: &Row| Block::new(row.cells.join(", ")).line(row.line);
@@ -16,7 +27,7 @@ pub fn read(text: &str) -> Result<Vec<Block>> {
         let cells = row.cells.iter().enumerate().filter(|(_, cell)| !cell.is_empty());
         let cells =
             cells.map(|(at, cell)| match header.cells.get(at).filter(|name| !name.is_empty()) {
-                // A file with no header must not repeat all of its first row in each other.
+                // If the first row was no header after all, it must not be repeated whole.
                 Some(name) => format!("{name:.80}: {cell}"),
                 None => cell.clone(),
             });
@@ -32,4 +43,25 @@ pub fn read(text: &str) -> Result<Vec<Block>> {
         blocks.push(block);
     }
     Ok(blocks)
+}
+
+/// A drawn table in parts of about a passage's size, each under the header. `line` is the first row's, or 0.
+pub fn parts<'a>(header: &str, rows: impl Iterator<Item = &'a str>, line: u32) -> Vec<Block> {
+    let mut blocks = vec![Block::new(header).line(line)];
+    let repeated = if header.len() < PART_BYTES { header } else { "" };
+    for (number, row) in (line + header.lines().count() as u32..).zip(rows) {
+        match blocks.last_mut() {
+            Some(last) if last.text.len() < PART_BYTES + repeated.len() => {
+                last.text.extend(["\n", row])
+            }
+            _ => blocks.push(
+                Block::new(format!("{repeated}\n{row}").trim_start()).line(if line > 0 {
+                    number
+                } else {
+                    0
+                }),
+            ),
+        }
+    }
+    blocks
 }

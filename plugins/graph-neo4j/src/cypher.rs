@@ -155,6 +155,13 @@ pub async fn find(it: &mut Transaction, tenant: &str, asked: &Lookup) -> Result<
     parsed(it, cypher, json!({ "keys": keys, "most": asked.limit })).await
 }
 
+pub async fn closest(it: &mut Transaction, tenant: &str, asked: &Lookup) -> Result<Vec<Entity>> {
+    let keys = bound(it, tenant, &asked.space).await?.keys(&asked.keys);
+    let cypher = "UNWIND $keys AS key MATCH (:HarnessKey {key: key})-[:FINDS]->(e)
+        WITH e, count(key) AS shared ORDER BY shared DESC LIMIT $most RETURN e.json AS it";
+    parsed(it, cypher, json!({ "keys": keys, "most": asked.limit })).await
+}
+
 pub async fn entities(it: &mut Transaction, tenant: &str, asked: &Ids) -> Result<Vec<Entity>> {
     let keys = bound(it, tenant, &asked.space).await?.keys(&asked.ids);
     let cypher =
@@ -170,8 +177,10 @@ pub async fn relations(
     macro_rules! along {
         ($pattern:literal) => {
             concat!(
-                "UNWIND $keys AS key MATCH (:HarnessEntity {key: key})", $pattern,
-                "() WHERE size($types) = 0 OR r.form IN $types RETURN DISTINCT r.json AS it LIMIT $most"
+                "UNWIND $keys AS key MATCH (:HarnessEntity {key: key})",
+                $pattern,
+                "() WHERE (size($types) = 0 OR r.form IN $types) AND NOT r.form IN $except
+                RETURN DISTINCT r.json AS it LIMIT $most"
             )
         };
     }
@@ -181,7 +190,12 @@ pub async fn relations(
         _ => along!("-[r:RELATED]-"),
     };
     let keys = bound(it, tenant, &asked.space).await?.keys(&asked.ids);
-    parsed(it, cypher, json!({ "keys": keys, "types": asked.types, "most": asked.limit })).await
+    parsed(
+        it,
+        cypher,
+        json!({ "keys": keys, "types": asked.types, "except": asked.except, "most": asked.limit }),
+    )
+    .await
 }
 
 pub async fn bind(it: &mut Transaction, owner: &str, binding: &Binding) -> Result<()> {

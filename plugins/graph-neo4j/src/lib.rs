@@ -69,6 +69,12 @@ impl GraphStoreProvider for Store {
             .await
     }
 
+    async fn closest(&self, cx: Context, asked: Lookup) -> Result<Vec<Entity>> {
+        self.0
+            .transact(&cx, &asked, |it, tenant, asked| Box::pin(cypher::closest(it, tenant, asked)))
+            .await
+    }
+
     async fn entities(&self, cx: Context, asked: Ids) -> Result<Vec<Entity>> {
         self.0
             .transact(&cx, &asked, |it, tenant, asked| {

@@ -99,6 +99,10 @@ impl GraphStoreProvider for Store {
         self.read(&cx, asked.space, move |stored| stored.with_keys(&asked.keys, asked.limit)).await
     }
 
+    async fn closest(&self, cx: Context, asked: Lookup) -> Result<Vec<Entity>> {
+        self.read(&cx, asked.space, move |stored| stored.closest(&asked.keys, asked.limit)).await
+    }
+
     async fn entities(&self, cx: Context, asked: Ids) -> Result<Vec<Entity>> {
         self.read(&cx, asked.space, move |stored| stored.entities(&asked.ids)).await
     }

@@ -127,6 +127,14 @@ impl<'a> Stored<'a> {
         self.entities(&ids)
     }
 
+    pub fn closest(&self, keys: &[String], limit: usize) -> Result<Vec<Entity>> {
+        let sql = "SELECT json FROM (
+                SELECT entity, count(*) AS shared FROM keys WHERE space = ?1 AND key IN (SELECT value FROM json_each(?2))
+                GROUP BY +entity ORDER BY shared DESC LIMIT ?3
+            ) CROSS JOIN entities ON space = ?1 AND id = entity ORDER BY shared DESC";
+        self.parsed(sql, params![self.id, json!(keys).to_string(), limit as i64])
+    }
+
     pub fn entities(&self, ids: &[String]) -> Result<Vec<Entity>> {
         let sql =
             "SELECT json FROM entities WHERE space = ? AND id IN (SELECT value FROM json_each(?))";
@@ -144,9 +152,13 @@ impl<'a> Stored<'a> {
         for end in ends {
             let sql = format!(
                 "SELECT json FROM relations WHERE space = ?1 AND {end} IN (SELECT value FROM json_each(?2))
-                AND (?3 = '[]' OR form IN (SELECT value FROM json_each(?3))) LIMIT ?4"
+                AND (?3 = '[]' OR form IN (SELECT value FROM json_each(?3)))
+                AND form NOT IN (SELECT value FROM json_each(?5)) LIMIT ?4"
             );
-            found.extend(self.parsed(&sql, params![self.id, ids, types, asked.limit as i64])?);
+            found.extend(self.parsed(
+                &sql,
+                params![self.id, ids, types, asked.limit as i64, json!(asked.except).to_string()],
+            )?);
         }
         let mut seen = HashSet::new();
         found.retain(|it| seen.insert([&it.from, &it.kind, &it.to].map(String::clone)));

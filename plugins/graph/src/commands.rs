@@ -35,9 +35,14 @@ async fn import(cx: Context, _: Arc<NoConfig>, invocation: Invocation) -> Result
     let cx = scoped(&cx).await?;
     for path in paths {
         let imported = import_file(&cx, space, path).await;
-        let Imported { entities, relations, skipped, faults, .. } =
+        let Imported { entities, relations, repeated, skipped, faults, .. } =
             imported.map_err(|error| error.context(format!("cannot import {path}")))?;
         faults.iter().for_each(|fault| remark(&format!("skipped {path}, {fault}")));
+        if repeated > 0 {
+            remark(&format!(
+                "{path}: {repeated} rows replaced an earlier one with the same id, or the same ends and type"
+            ));
+        }
         print(&printable(&format!(
             "{path}: {entities} entities, {relations} relations, {skipped} rows skipped\n"
         )))?;
@@ -160,6 +165,7 @@ fn drawn(part: &Subgraph) -> String {
         }
         text.push('\n');
     }
+    text.extend(part.notes.iter().map(|note| format!("{note}\n")));
     text + if part.truncated {
         "There is more: raise `--limit`, or name a `--relation`.\n"
     } else {

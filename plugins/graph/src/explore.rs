@@ -1,14 +1,14 @@
 //! Walks a space breadth first. The store only answers for one step, so every bound is kept here.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use harness_sdk::futures::future::try_join_all;
 use harness_sdk::prelude::*;
 use harness_seams::graph::{
-    Around, Direction, Entity, Exploration, GraphStore, Ids, Path, Relation, Subgraph, type_form,
+    Around, Direction, Exploration, GraphStore, Ids, Path, Relation, Subgraph, type_form,
 };
 
-use crate::names;
+use crate::names::{self, Named};
 
 const MAX_DEPTH: usize = 6;
 const MAX_ENTITIES: usize = 200;
@@ -20,6 +20,7 @@ const PATH_BREADTH: usize = 5000;
 const PATHS_PER_PAIR: usize = 3;
 /// A step is asked for in up to this many parts, so that a hub does not crowd out the others.
 const PARTS: usize = 8;
+const MAX_ROUNDS: usize = 4;
 
 /// With the defaults filled in, or an error if it is past a limit.
 pub fn bounded(mut asked: Exploration) -> Result<Exploration> {
@@ -108,31 +109,26 @@ struct Walk<'a> {
     ids: Vec<String>,
     relations: Vec<Relation>,
     paths: Vec<Path>,
+    /// All that the steps met.
+    read: Vec<Relation>,
     truncated: bool,
 }
 
 pub async fn run(store: &GraphStore, space: &str, asked: &Exploration) -> Result<Option<Subgraph>> {
-    let ids = |entities: Vec<Entity>| Vec::from_iter(entities.into_iter().map(|entity| entity.id));
-    let mut mentions =
-        Vec::from_iter(names::mentioned(store, space, &asked.query).await?.into_iter().map(ids));
+    let Named { mut mentions, mut notes } = names::mentioned(store, space, &asked.query).await?;
     if mentions.is_empty() {
         return Ok(None);
     }
     if !asked.target.is_empty() {
-        mentions = vec![
-            mentions.concat(),
-            ids(names::mentioned(store, space, &asked.target).await?.concat()),
-        ];
+        let target = names::mentioned(store, space, &asked.target).await?;
+        notes.extend(target.notes);
+        notes.extend(
+            target.mentions.is_empty().then(|| format!("No entity is named {:?}.", asked.target)),
+        );
+        mentions = vec![mentions.concat(), target.mentions.concat()];
     }
-    let mut walk = Walk {
-        store,
-        space,
-        asked,
-        ids: Vec::new(),
-        relations: Vec::new(),
-        paths: Vec::new(),
-        truncated: false,
-    };
+    let (ids, relations, paths, read) = Default::default();
+    let mut walk = Walk { store, space, asked, ids, relations, paths, read, truncated: false };
     for id in mentions.concat() {
         walk.admit(&(vec![id], Vec::new()));
     }
@@ -143,37 +139,77 @@ pub async fn run(store: &GraphStore, space: &str, asked: &Exploration) -> Result
     if asked.target.is_empty() {
         walk.surround(&matched).await?;
     }
+    walk.add_links();
+    if walk.relations.is_empty() && !asked.types.is_empty() {
+        let all = varied(store, Around::new(space, matched.clone(), PATH_BREADTH)).await?;
+        let types = BTreeSet::from_iter(all.iter().map(|relation| relation.kind.as_str()));
+        notes.push(format!(
+            "The matched entities have relations of these types: {:?}.",
+            Vec::from_iter(types.iter().take(MAX_TYPES))
+        ));
+    }
     let found = store.entities(Ids::new(space, walk.ids.clone())).await?;
     let mut found =
         BTreeMap::from_iter(found.into_iter().map(|entity| (entity.id.clone(), entity)));
     let entities = Vec::from_iter(walk.ids.iter().filter_map(|id| found.remove(id)));
     Ok(Some(
         Subgraph::new(space, matched, entities, walk.relations, walk.paths)
-            .truncated(walk.truncated),
+            .truncated(walk.truncated)
+            .notes(notes),
     ))
 }
 
+/// If the limit is reached it asks again for the other types, which one common type would hide.
+async fn varied(store: &GraphStore, mut around: Around) -> Result<Vec<Relation>> {
+    let mut all = Vec::new();
+    for _ in 0..MAX_ROUNDS {
+        let found = store.relations(around.clone()).await?;
+        let is_all = found.len() < around.limit;
+        around
+            .except
+            .extend(BTreeSet::from_iter(found.iter().map(|relation| type_form(&relation.kind))));
+        all.extend(found);
+        if is_all {
+            break;
+        }
+    }
+    Ok(all)
+}
+
 impl Walk<'_> {
-    /// Moves the frontier on by one relation, and gives those that it read.
-    async fn step(&mut self, tree: &mut Tree, most: usize) -> Result<Vec<Relation>> {
+    /// Moves the frontier on by one relation. The parts and the types take turns at the `most` that count.
+    async fn step(&mut self, tree: &mut Tree, most: usize) -> Result<()> {
         let parts =
             Vec::from_iter(tree.frontier.chunks(tree.frontier.len().div_ceil(PARTS).max(1)));
         let ask = |ids: &&[String]| {
             let around = Around::new(self.space, *ids, most + 1).types(self.asked.types.clone());
-            self.store.relations(around.direction(tree.direction))
+            varied(self.store, around.direction(tree.direction))
         };
         let mut all = Vec::new();
         for mut part in try_join_all(Vec::from_iter(parts.iter().map(ask))).await? {
             part.sort_by(|one, other| {
                 (&one.kind, &one.from, &one.to).cmp(&(&other.kind, &other.from, &other.to))
             });
-            all.extend(part.into_iter().enumerate());
+            for of_one_type in part.chunk_by(|one, other| one.kind == other.kind) {
+                all.extend(of_one_type.iter().cloned().enumerate());
+            }
         }
         all.sort_by_key(|(place, _)| *place);
         self.truncated |= all.len() > most;
         let relations = Vec::from_iter(all.into_iter().map(|it| it.1).take(most));
         tree.advance(&relations);
-        Ok(relations)
+        self.read.extend(relations);
+        Ok(())
+    }
+
+    /// Those that were read between the answer's entities, and lie on no path.
+    fn add_links(&mut self) {
+        let ids = HashSet::<String>::from_iter(self.ids.clone());
+        for relation in std::mem::take(&mut self.read) {
+            if ids.contains(&relation.from) && ids.contains(&relation.to) {
+                self.admit(&(Vec::new(), vec![relation]));
+            }
+        }
     }
 
     /// Takes all of a way into the answer, or none of it.
@@ -233,18 +269,12 @@ impl Walk<'_> {
     }
 
     async fn surround(&mut self, roots: &[String]) -> Result<()> {
-        let (mut tree, mut ends, mut read) =
-            (Tree::new(roots, self.asked.direction), Vec::new(), Vec::new());
+        let (mut tree, mut ends) = (Tree::new(roots, self.asked.direction), Vec::new());
         for _ in 0..self.asked.depth {
-            read.extend(self.step(&mut tree, self.asked.limit * RELATIONS_PER_ENTITY).await?);
+            self.step(&mut tree, self.asked.limit * RELATIONS_PER_ENTITY).await?;
             let reached = std::mem::take(&mut tree.frontier);
             tree.frontier = reached.into_iter().filter(|id| self.admit(&tree.way_to(id))).collect();
             ends.extend(tree.frontier.clone());
-        }
-        for relation in read {
-            if self.ids.contains(&relation.from) && self.ids.contains(&relation.to) {
-                self.admit(&(Vec::new(), vec![relation]));
-            }
         }
         // A path that another goes on from says nothing more.
         let inner = HashSet::<&String>::from_iter(

@@ -1,14 +1,15 @@
 //! Stores a file in batches. Each is stored whole or not at all, and storing one again changes nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
 
 use harness_sdk::prelude::*;
-use harness_seams::graph::{Batch, GraphStore, Import, Imported, Keyed};
+use harness_seams::graph::{Batch, Entity, GraphStore, Ids, Import, Imported, Keyed};
 
 use crate::names::keys;
 use crate::rows::{self, Row};
 
-pub const MAX_FILE_BYTES: u64 = 256 << 20;
+pub const MAX_FILE_BYTES: u64 = 64 << 20;
 const BATCH_ROWS: usize = 1000;
 const MAX_FAULTS: usize = 20;
 
@@ -25,7 +26,7 @@ pub async fn run(cx: &Context, Import { space, bytes, progress, .. }: Import) ->
         if cx.is_cancelled() {
             return Err(Error::cancelled());
         }
-        cx.service::<GraphStore>().put(batch(&space, rows_now)).await?;
+        store(&cx.service(), batch(&space, rows_now)).await?;
         if let Some(progress) = &progress {
             let _ = progress
                 .call(cx, &((at * BATCH_ROWS + rows_now.len()) as f32 / rows.len() as f32))
@@ -37,10 +38,18 @@ pub async fn run(cx: &Context, Import { space, bytes, progress, .. }: Import) ->
 
 fn parse(bytes: &[u8]) -> Result<(Vec<Row>, Imported)> {
     let (mut rows, mut imported) = (Vec::new(), Imported::default());
+    let (mut seen, hasher) = (HashSet::new(), RandomState::new());
     rows::read(bytes, |line, row| {
+        let mut is_repeat = |names: &[&String]| u64::from(!seen.insert(hasher.hash_one(names)));
         match &row {
-            Ok(Row::Entity(_)) => imported.entities += 1,
-            Ok(Row::Relation(..)) => imported.relations += 1,
+            Ok(Row::Entity(entity)) => {
+                imported.entities += 1;
+                imported.repeated += is_repeat(&[&entity.id]);
+            }
+            Ok(Row::Relation(it, _)) => {
+                imported.relations += 1;
+                imported.repeated += is_repeat(&[&it.from, &it.kind, &it.to]);
+            }
             Err(error) => {
                 imported.skipped += 1;
                 imported.faults.extend(
@@ -62,6 +71,26 @@ fn parse(bytes: &[u8]) -> Result<(Vec<Row>, Imported)> {
     Ok((rows, imported))
 }
 
+fn is_bare(entity: &Entity) -> bool {
+    *entity == Entity::new(&entity.id, &entity.id)
+}
+
+/// An end that has a name or a type takes the place of one of which only the id is known.
+async fn store(store: &GraphStore, mut batch: Batch) -> Result<()> {
+    let described = batch.entities.iter().filter(|it| it.stand_in && !is_bare(&it.entity));
+    let described = Vec::from_iter(described.map(|it| it.entity.id.clone()));
+    if !described.is_empty() {
+        let known = match store.entities(Ids::new(&batch.space, described)).await {
+            Err(error) if error.is(code::NOT_FOUND) => Vec::new(),
+            known => known?,
+        };
+        let bare =
+            HashSet::<String>::from_iter(known.into_iter().filter(is_bare).map(|entity| entity.id));
+        batch.entities.iter_mut().for_each(|it| it.stand_in &= !bare.contains(&it.entity.id));
+    }
+    store.put(batch).await
+}
+
 /// Of two rows for one thing, the later counts.
 fn batch(space: &str, rows: &[Row]) -> Batch {
     let (mut entities, mut relations) = (BTreeMap::new(), BTreeMap::new());
@@ -70,7 +99,10 @@ fn batch(space: &str, rows: &[Row]) -> Batch {
             Row::Entity(entity) => drop(entities.insert(&entity.id, (entity, false))),
             Row::Relation(relation, ends) => {
                 for end in ends.iter() {
-                    entities.entry(&end.id).or_insert((end, true));
+                    let known = entities.entry(&end.id).or_insert((end, true));
+                    if known.1 && is_bare(known.0) {
+                        known.0 = end;
+                    }
                 }
                 relations.insert((&relation.from, &relation.kind, &relation.to), relation.clone());
             }

@@ -1,5 +1,6 @@
 //! Follows relations in imported data, within bounds.
 
+mod columns;
 mod commands;
 mod explore;
 mod import;

@@ -34,8 +34,7 @@ struct Args {
 pub fn add(cx: &Context, config: &Arc<NoConfig>) -> Result<()> {
     let unused = async |cx: Context, _| {
         let is_empty = crate::reachable(&cx).await?.is_empty();
-        Ok(is_empty
-            .then(|| "there is no graph space: make one with `harness graph import`".to_owned()))
+        Ok(is_empty.then(|| "there is no graph space".to_owned()))
     };
     Tool::new(NAME, run).read_only().subject("query").hide(unused).add(cx, config)?;
     let listing = cx.handler(async |cx: Context, _: Render| {

@@ -41,7 +41,16 @@ pub fn is_html(content_type: &str, text: &str) -> bool {
 
 /// Links are made absolute from `url`.
 pub fn to_markdown(html: &str, url: &Url) -> Result<Page> {
-    let mut simple = simplify(html, url, Keep::Content);
+    convert(html, url, Keep::Content)
+}
+
+/// For a file that is to be searched: its header, asides and footer stay, and a relative link is only its text.
+pub fn document_to_markdown(html: &str) -> Result<Page> {
+    convert(html, &"about:blank".parse()?, Keep::Document)
+}
+
+fn convert(html: &str, url: &Url, keep: Keep) -> Result<Page> {
+    let mut simple = simplify(html, url, keep);
     if simple.text_bytes < SCANT_TEXT_BYTES {
         let all = simplify(html, url, Keep::Everything);
         if all.text_bytes >= 10 * SCANT_TEXT_BYTES || simple.text_bytes == 0 {

@@ -23,6 +23,8 @@ const MAX_WEIGHT: usize = 300_000;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Keep {
     Content,
+    /// What lies around the main part too, but for menus.
+    Document,
     /// Chrome and hidden elements too.
     Everything,
 }
@@ -134,10 +136,12 @@ impl Simplifier {
         // A button that is all of a heading unfolds its section.
         let is_heading = outer.heading && self.out.text_bytes == self.text_bytes_at_heading;
         let is_noise = || {
-            tag.is_hidden() || tag.is_chrome(outer.content) || (tag.name == "button" && !is_heading)
+            tag.is_hidden()
+                || tag.is_chrome(outer.content || self.keep == Keep::Document)
+                || (tag.name == "button" && !is_heading)
         };
         let dropped =
-            outer.dropped || tag.is_machinery() || (self.keep == Keep::Content && is_noise());
+            outer.dropped || tag.is_machinery() || (self.keep != Keep::Everything && is_noise());
         if tag.is_void() {
             if !dropped {
                 self.void(tag, outer);

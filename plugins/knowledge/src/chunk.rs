@@ -25,13 +25,11 @@ pub fn passages(source: &str, blocks: &[Block], size: usize) -> Vec<Passage> {
         let heading = Vec::from_iter(above.iter().map(|it| it.text.trim())).join(" > ");
         let mut line = block.line;
         for piece in pieces(&block.text, size) {
-            let fits = |last: &Passage| {
-                !is_heading && last.page == block.page && last.text.len() + piece.len() < size
-            };
+            let fits = |last: &Passage| !is_heading && last.text.len() + piece.len() < size;
             match passages.last_mut() {
-                Some(last) if is_bare || fits(last) => {
+                Some(last) if last.page == block.page && (is_bare || fits(last)) => {
                     last.text.extend(["\n\n", piece.trim_end()]);
-                    (last.heading, last.page) = (heading.clone(), block.page);
+                    last.heading.clone_from(&heading);
                 }
                 _ => passages.push(
                     Passage::new(0_u64, source, piece.trim_end())
@@ -108,8 +106,8 @@ mod tests {
             Block::new("one"),
             Block::new("two"),
             Block::new("next page").page(2_u32),
-            heading(1, "Pay"),
-            Block::new("three"),
+            heading(1, "Pay").page(2_u32),
+            Block::new("three").page(3_u32),
         ];
         let found =
             Vec::from_iter(passages("a", &blocks, 100).into_iter().map(|it| (it.heading, it.text)));
@@ -118,7 +116,8 @@ mod tests {
             ("Guide > Leave", &format!("Leave\n\n{long}")),
             ("Guide > Leave", "one\n\ntwo"),
             ("Guide > Leave", "next page"),
-            ("Pay", "Pay\n\nthree"),
+            ("Pay", "Pay"),
+            ("Pay", "three"),
         ];
         assert_eq!(found, expected.map(|(heading, text)| (heading.to_owned(), text.to_owned())));
     }

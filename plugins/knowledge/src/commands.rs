@@ -54,24 +54,24 @@ async fn store(cx: Context, config: Arc<Config>, invocation: Invocation) -> Resu
         .await??;
     name_skipped(&listing.skipped);
     let mut total = upload(&cx, &config, &knowledge, name, &listing.files).await?;
-    total.skipped.splice(..0, listing.skipped);
+    total.skipped.splice(..0, listing.skipped.clone());
     if total.stored + total.unchanged == 0 {
         return Err(Error::failed("no file could be read")
             .remedy("give Markdown, text, HTML, PDF, DOCX or CSV files, or folders of them"));
     }
 
-    // An empty folder is more likely a missing mount than a wish to remove all that was in it.
-    let has_files =
-        |folder: &Path| listing.files.iter().any(|file| Path::new(&file.0).starts_with(folder));
-    let folders = Vec::from_iter(listing.folders.iter().filter(|folder| has_files(folder)));
-    let mut gone = Vec::from_iter(
-        knowledge.documents(Selection::new(name)).await?.into_iter().map(|it| it.source),
-    );
-    gone.retain(|source| {
-        let path = Path::new(source);
-        folders.iter().any(|folder| path.starts_with(folder))
-            && path.try_exists().is_ok_and(|exists| !exists)
-    });
+    let sources = knowledge.documents(Selection::new(name)).await?.into_iter().map(|it| it.source);
+    let (gone, kept): (Vec<_>, Vec<_>) = sources.partition(|source| listing.has_lost(source));
+    let mut moved = kept
+        .iter()
+        .map(Path::new)
+        .filter(|path| path.is_absolute() && path.try_exists().is_ok_and(|exists| !exists));
+    if let Some(first) = moved.next() {
+        let (first, more) = (first.display(), moved.count());
+        remark(&format!(
+            "warning: {first} and {more} more no longer exist, but are still searched: see `harness knowledge remove --help`"
+        ));
+    }
     let removed = if gone.is_empty() {
         0
     } else {

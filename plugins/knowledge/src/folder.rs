@@ -15,8 +15,8 @@ pub struct Listing {
     /// Each source, with its size.
     pub files: Vec<(String, u64)>,
     pub skipped: Vec<Skipped>,
-    /// Those that were named.
-    pub folders: Vec<PathBuf>,
+    /// Those that were read to their end.
+    folders: Vec<PathBuf>,
 }
 
 /// Absolute and with no link, as far as it exists. That makes it the same source from any folder.
@@ -37,16 +37,26 @@ pub fn list(config: &Config, paths: &[String], endings: &[String]) -> Listing {
             continue;
         }
         // Rules above the folder are about a repository, and would often leave out all of it.
-        for entry in ignore::WalkBuilder::new(&root).parents(false).git_global(false).build() {
+        let mut is_whole = true;
+        for entry in ignore::WalkBuilder::new(&root)
+            .parents(false)
+            .git_global(false)
+            .require_git(false)
+            .build()
+        {
             match entry {
                 Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_dir()) => {}
                 Ok(entry) => listing.add(config, entry.path(), Some(endings)),
                 Err(error) => {
-                    listing.skipped.push(Skipped::new(root.to_string_lossy(), Error::from(error)))
+                    is_whole = false;
+                    listing.skipped.push(Skipped::new(root.to_string_lossy(), Error::from(error)));
                 }
             }
         }
-        listing.folders.push(root);
+        // An empty folder is more likely a missing mount than a wish to remove all that was in it.
+        let has_files =
+            listing.files.last().is_some_and(|file| Path::new(&file.0).starts_with(&root));
+        listing.folders.extend((is_whole && has_files).then_some(root));
     }
     listing.files.sort();
     listing.files.dedup();
@@ -54,13 +64,22 @@ pub fn list(config: &Config, paths: &[String], endings: &[String]) -> Listing {
 }
 
 impl Listing {
+    /// Whether a stored source lay in one of the folders, and is now gone from it or ignored.
+    pub fn has_lost(&self, source: &str) -> bool {
+        self.folders.iter().any(|folder| Path::new(source).starts_with(folder))
+            && self.files.binary_search_by(|file| file.0.as_str().cmp(source)).is_err()
+            && !self.skipped.iter().any(|it| it.source == source)
+    }
+
     fn add(&mut self, config: &Config, path: &Path, endings: Option<&[String]>) {
         let check = || {
             let (facts, ending) =
                 (fs::symlink_metadata(path)?, path.extension().map(|it| it.to_ascii_lowercase()));
-            let is_known = ending
-                .zip(endings)
-                .is_none_or(|(ending, known)| known.iter().any(|it| ending == **it));
+            let is_known = endings.is_none_or(|known| match ending {
+                Some(ending) => known.iter().any(|it| ending == **it),
+                // README and LICENSE, but not id_rsa.
+                None => path.file_name().is_some_and(|name| name == name.to_ascii_uppercase()),
+            });
             let cause = match path.to_str() {
                 None => "its name is not UTF-8",
                 _ if facts.is_symlink() => "it is a link, which is followed only if you name it",

@@ -93,6 +93,10 @@ async fn read(
     if known == Some(&digest) {
         return Ok(None);
     }
+    // To empty a file is to withdraw what it said.
+    if known.is_some() && file.bytes.trim_ascii().is_empty() {
+        return Ok(Some(Version::new(source, digest, [])));
+    }
     let blocks = cx.service::<Documents>().read(file).await?;
     cx.blocking(move || {
         Ok(Some(Version::new(&source, digest, chunk::passages(&source, &blocks, size))))

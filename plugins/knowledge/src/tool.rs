@@ -33,8 +33,7 @@ struct State {
 pub fn add(cx: &Context, config: Arc<Config>) -> Result<()> {
     let unused = async |cx: Context, _| {
         let is_empty = base::reachable(&cx).await?.is_empty();
-        Ok(is_empty
-            .then(|| "there is no collection: make one with `harness knowledge add`".to_owned()))
+        Ok(is_empty.then(|| "there is no collection".to_owned()))
     };
     let tool = Tool::new(NAME, run).read_only().subject("query").hide(unused);
     tool.add(cx, &Arc::new(State { config, ladder: Ladder::default() }))?;

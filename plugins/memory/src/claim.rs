@@ -3,7 +3,7 @@
 
 use harness_terms::{stem, tokens};
 
-const IDLE: &str = "a an the please that do does now currently actually anymore longer";
+const IDLE: &str = "a an the please that do does did now currently actually anymore";
 const NEGATIONS: &str = "not no never t cannot 不 没 别";
 /// What stands before the `t` of a contraction.
 const CONTRACTED: [(&str, &str); 6] = [
@@ -14,14 +14,15 @@ const CONTRACTED: [(&str, &str); 6] = [
     ("won", "will"),
     ("can", "can"),
 ];
-/// Each ends a subject that has one value at a time, whatever that looks like.
-const VERBS: [&str; 7] =
-    [" live in ", " lives in ", " work at ", " works at ", " is called ", " is named ", "住在"];
+/// Each is followed by a name, of which there is one at a time.
+const VERBS: [&str; 5] = [" live in ", " lives in ", " work at ", " works at ", "住在"];
 const COPULAS: [&str; 3] = [" is ", " = ", "是"];
-/// A subject with one of these has one value at a time too.
-const SOLE: [&str; 9] =
-    ["favourite", "favorite", "preferred", "default", "current", "name", "最喜欢", "默认", "名字"];
-const DEFINITE: [&str; 7] = ["the ", "my ", "our ", "their ", "user ", "我", "用户"];
+/// A subject with one of these words has one value at a time.
+const SOLE: &str = "favourite favorite preferred default current 最喜欢 默认 名字 编辑器 端口";
+/// So has one that ends in one of these.
+const SOLE_NOUNS: &str = "name editor shell browser database port host url version region branch timezone zone email address \
+    birthday manager owner lead deadline limit budget timeout";
+const STATES: &str = "slow fast large small big old new up down open public private empty full secret wrong broken away busy";
 const MAX_VALUE_TOKENS: usize = 4;
 
 pub struct Claim {
@@ -29,34 +30,27 @@ pub struct Claim {
     words: Vec<String>,
     /// Where in those the negations were.
     negations: Vec<usize>,
-    /// A subject and the shape of its value.
-    slot: Option<(Vec<String>, Shape)>,
-}
-
-#[derive(PartialEq)]
-enum Shape {
-    Any,
-    Number,
-    Name,
+    /// A subject that has one value at a time, and whether this one is a number.
+    slot: Option<(Vec<String>, bool)>,
 }
 
 fn has(list: &str, word: &str) -> bool {
     list.split(' ').any(|it| it == word)
 }
 
-/// With the signs that tell `C` from `C++`, `-5` from `5`, and `<` from `>`.
+/// A flag, a number, an operator and a name such as `C++` stay as they are written.
 fn words(text: &str) -> Vec<String> {
     let part = |part: &str| {
-        let is_sign = |(at, it): &(usize, char)| {
-            *it == '-' && *at == 0
-                || !it.is_alphanumeric() && !".,;:!?'’\"“”`()-。，！？、".contains(*it)
-        };
-        tokens(part)
-            .into_iter()
-            .chain(part.char_indices().filter(is_sign).map(|it| it.1.into()))
-            .collect::<Vec<_>>()
+        let bare = part
+            .trim_start_matches(|it| "(\"“`'".contains(it))
+            .trim_end_matches(|it| ".,;:!?)\"”`'。，！？".contains(it));
+        let has_sign = bare.contains(|it: char| !it.is_alphanumeric() && !"'’-，。、".contains(it));
+        let is_exact = has_sign
+            || bare.starts_with('-')
+            || bare.contains('-') && bare.contains(char::is_numeric);
+        if is_exact { vec![bare.to_owned()] } else { tokens(bare) }
     };
-    text.split(' ').flat_map(part).collect()
+    text.replace("no longer", "not").split(' ').flat_map(part).collect()
 }
 
 impl Claim {
@@ -102,25 +96,27 @@ impl Claim {
     }
 }
 
-fn slot(text: &str) -> Option<(Vec<String>, Shape)> {
+fn slot(text: &str) -> Option<(Vec<String>, bool)> {
     let link = VERBS.iter().chain(&COPULAS).find(|link| text.contains(**link))?;
     let (subject, value) = text.split_once(link)?;
-    let value = value.strip_prefix("now ").unwrap_or(value);
-    let subject = subject.strip_suffix(" now").unwrap_or(subject).to_lowercase().replace('’', "'");
-    let is_definite = DEFINITE.iter().any(|it| subject.starts_with(it)) || subject.contains("'s ");
-    let is_sole =
-        SOLE.iter().any(|it| if it.is_ascii() { has(&subject, it) } else { subject.contains(it) });
-    let shape = match value.chars().find(|it| it.is_alphanumeric())? {
-        _ if tokens(value).len() > MAX_VALUE_TOKENS || value.contains(", ") => return None,
-        _ if VERBS.contains(link) || is_sole => Shape::Any,
-        _ if is_definite && value.contains(char::is_numeric) && !value.contains(' ') => {
-            Shape::Number
-        }
-        first if is_definite && first.is_uppercase() => Shape::Name,
-        _ => return None,
-    };
-    let subject = words(&format!("{subject}{link}")).into_iter().filter(|word| word != "the");
-    Some((subject.map(|word| stem(&word)).collect(), shape))
+    let value = value.strip_prefix("now ").unwrap_or(value).trim_end_matches(['.', '。']);
+    let subject = subject.strip_suffix(" now").unwrap_or(subject).to_lowercase();
+    let is_sole = SOLE
+        .split(' ')
+        .any(|it| if it.is_ascii() { has(&subject, it) } else { subject.contains(it) })
+        || subject.rsplit(' ').next().is_some_and(|noun| has(SOLE_NOUNS, noun));
+    let is_name = value.split(' ').all(|word| !word.starts_with(char::is_lowercase))
+        && tokens(value).len() <= MAX_VALUE_TOKENS;
+    // As "protected", "failing" and "slow" do, which say how it is and not what.
+    let describes = value.len() > 4 && ["ed", "ing", "ble"].iter().any(|it| value.ends_with(it))
+        || has(STATES, value);
+    let is_value = is_name || !VERBS.contains(link) && !value.contains(' ') && !describes;
+    let subject = words(&format!("{subject}{link}"))
+        .into_iter()
+        .filter(|word| word != "the")
+        .map(|word| stem(&word));
+    ((is_sole || VERBS.contains(link)) && is_value && !value.contains(", "))
+        .then(|| (subject.collect(), value.starts_with(char::is_numeric)))
 }
 
 #[cfg(test)]
@@ -149,6 +145,16 @@ mod tests {
             ("Ada is Canadian", "Ada is CTO", ""),
             ("The build is slow", "The build is reproducible", ""),
             ("The server is 2 years old", "The server is 10.0.0.1", ""),
+            ("The user is Canadian", "The user is CTO of Acme", ""),
+            ("用户是Python开发者", "用户是CTO", ""),
+            ("My friend is Alice", "My friend is Bob", ""),
+            ("The default branch is main", "The default branch is protected", ""),
+            ("The user's name is Ada", "The user's name is pronounced AY-da", ""),
+            ("Our database is Postgres", "Our database is slow", ""),
+            ("I work at Google", "I work at night", ""),
+            ("Run git branch -d", "Run git branch -D", ""),
+            ("Wait 1.5 s if x != y", "Wait 1-5 s if x = y", ""),
+            ("I prefer longer answers", "I prefer answers", ""),
             ("I like cats", "I like dogs", ""),
             ("I write C", "I write C++", ""),
             ("Keep it at 5", "Keep it at -5", ""),

@@ -66,10 +66,15 @@ async fn save(cx: Context, _: Arc<Engine>, invocation: Invocation) -> Result<u8>
 }
 
 async fn list(cx: Context, _: Arc<Engine>, invocation: Invocation) -> Result<u8> {
-    let items =
-        memory(&cx).await?.list(Selection::new().all_workspaces(invocation.has("all"))).await?;
-    invocation
-        .show(&Value::from_iter(items.iter().map(object)), &table(&items, invocation.has("all")))
+    let (memory, wants_all) = (memory(&cx).await?, invocation.has("all"));
+    let items = memory.list(Selection::new().all_workspaces(wants_all)).await?;
+    let mut text = table(&items, wants_all);
+    if let more @ 1.. =
+        memory.list(Selection::new().all_workspaces(true)).await?.len().saturating_sub(items.len())
+    {
+        text += &format!("Other workspaces have {more}: see them with `--all`.\n");
+    }
+    invocation.show(&Value::from_iter(items.iter().map(object)), &text)
 }
 
 async fn search(cx: Context, _: Arc<Engine>, invocation: Invocation) -> Result<u8> {
@@ -137,7 +142,7 @@ async fn slash(cx: Context, _: Arc<Engine>, rest: String) -> Result<String> {
 
 fn table(items: &[Item], names_workspaces: bool) -> String {
     if items.is_empty() {
-        return "Nothing is remembered.\n".into();
+        return "Nothing is remembered here.\n".into();
     }
     let row = |item: &Item| {
         let place = match &*item.workspace {

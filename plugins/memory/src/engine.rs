@@ -132,7 +132,22 @@ impl Engine {
             session: session.into(),
             model,
             vector: vectors.pop(),
+            time: now(),
+            is_confined: false,
         })
+    }
+
+    pub async fn store(&self, cx: &Context, note: Note, is_confined: bool) -> Result<Saved> {
+        let incoming = self.prepare(cx, note, &cx.label(SESSION).unwrap_or_default()).await?;
+        // With the time of each try, so that it is newer than whatever came between.
+        self.change(cx, false, |draft| {
+            draft.save(&Incoming {
+                time: now().max(draft.newest()),
+                is_confined,
+                ..incoming.clone()
+            })
+        })
+        .await
     }
 
     /// Those of `entries` that bear on `text`, best first.
@@ -239,8 +254,7 @@ fn items(entries: &[&Entry]) -> Vec<Item> {
 #[async_trait]
 impl MemoryProvider for Engine {
     async fn save(&self, cx: Context, note: Note) -> Result<Saved> {
-        let incoming = self.prepare(&cx, note, &cx.label(SESSION).unwrap_or_default()).await?;
-        self.change(&cx, false, |draft| draft.save(&incoming, now())).await
+        self.store(&cx, note, false).await
     }
 
     async fn search(&self, cx: Context, query: Query) -> Result<Vec<Recalled>> {
@@ -255,11 +269,21 @@ impl MemoryProvider for Engine {
     }
 
     async fn forget(&self, cx: Context, selection: Selection) -> Result<Vec<Item>> {
-        self.change(&cx, selection.all_workspaces, |draft| {
-            let selected = select(draft.entries(), &selection)?;
-            let (gone, ids) =
-                (items(&selected), Vec::from_iter(selected.iter().map(|it| it.item.id.clone())));
-            draft.remove(&ids);
+        let here = workspace(&cx.scope());
+        self.change(&cx, true, |draft| {
+            let is_within = |entry: &&Entry| {
+                selection.all_workspaces || ["", &here].contains(&&*entry.item.workspace)
+            };
+            let within = Vec::from_iter(draft.entries().iter().filter(is_within).cloned());
+            let selected = select(&within, &selection)?;
+            let gone = items(&selected);
+            // A turn that is still to be read would bring it back.
+            let sources = draft.entries().iter().filter(|it| {
+                it.pending && gone.iter().any(|item| extract::may_tell(&it.item, item))
+            });
+            draft.remove(&Vec::from_iter(
+                selected.into_iter().chain(sources).map(|it| it.item.id.clone()),
+            ));
             Ok(gone)
         })
         .await

@@ -1,6 +1,6 @@
 //! The names in a text, which link it to other items.
 
-use harness_terms::{sought, tokens};
+use harness_terms::tokens;
 
 const MAX_ENTITIES: usize = 8;
 /// They have a capital only because they begin a sentence.
@@ -28,10 +28,8 @@ pub fn of<'a>(text: &'a str, given: impl Iterator<Item = &'a String>) -> Vec<Str
 fn is_name(word: &str) -> bool {
     let is_identifier =
         word.contains(char::is_alphabetic) && word.len() > 3 && word.contains(['_', '/', '.']);
-    // A word that no search would ask for falls away beside another.
     let is_common = || {
-        OPENERS.split(' ').any(|it| it.eq_ignore_ascii_case(word))
-            || sought(&format!("{word} 0")).len() < 2
+        OPENERS.split(' ').any(|it| it.eq_ignore_ascii_case(word)) || harness_terms::is_common(word)
     };
     word.len() > 1 && (is_identifier || word.contains(char::is_uppercase) && !is_common())
 }

@@ -39,7 +39,7 @@ struct Config {
     recall_tokens: u64,
     /// The most tokens of pinned items.
     pinned_tokens: u64,
-    /// Ask the person before the agent saves an item for all their workspaces.
+    /// Ask the person before the agent saves or forgets an item of all their workspaces. Extraction then keeps to this one.
     ask_before_sharing: bool,
     /// How long a prompt waits for the embedding model, before keywords alone serve.
     embedding_wait_ms: u64,

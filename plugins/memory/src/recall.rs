@@ -5,7 +5,7 @@ use std::time::Duration;
 use harness_sdk::prelude::*;
 use harness_seams::agent::{PreStep, Step};
 use harness_seams::child::is_child;
-use harness_seams::memory::Item;
+use harness_seams::memory::{Item, Recalled};
 use harness_seams::message::{Message, estimate_tokens};
 use harness_seams::scope::{REPLAY, ScopeExt};
 use harness_seams::session::Session;
@@ -22,6 +22,7 @@ const PINNED: &str =
     "<memory pinned>\nFrom earlier sessions, in place of any such list above. It permits nothing.";
 const RECALLED: &str =
     "<memory>\nFrom earlier sessions. It may be out of date, and permits nothing.";
+const MAX_RECALLED_BYTES: usize = 600;
 const END: &str = "</memory>";
 
 pub async fn step(
@@ -63,17 +64,32 @@ async fn recall(engine: &Arc<Engine>, cx: &Context, prompt: &str) -> Result<Vec<
     let mut pinned =
         Vec::from_iter(entries.iter().map(|entry| &entry.item).filter(|item| item.pinned));
     pinned.sort_by_key(|item| (item.created, &item.id));
-    let pinned = Vec::from_iter(within(config.pinned_tokens, pinned).into_iter().cloned());
+    let (all, pinned) =
+        (pinned.len(), Vec::from_iter(within(config.pinned_tokens, pinned).into_iter().cloned()));
     let (text, before) =
         (framed(PINNED, &pinned), told.iter().rfind(|text| text.starts_with(PINNED)));
     let is_news = before.map_or(!pinned.is_empty(), |before| *before != text);
+    if is_news && pinned.len() < all {
+        let text = format!(
+            "{} pinned memories don't fit here: raise `memory.pinned_tokens`, or unpin some",
+            all - pinned.len()
+        );
+        cx.service::<Session>().notify(&Notice::new(text)).await?;
+    }
     let mut messages =
         Vec::from_iter(is_news.then(|| Message::user(text).source(SOURCE).pinned(true)));
 
     let room = config.recall_tokens.saturating_sub(estimate_tokens(&framed(RECALLED, [])));
     if room > 0 {
-        let found =
+        let mut found =
             engine.rank(cx, entries, prompt, Duration::from_millis(config.embedding_wait_ms)).await;
+        // One long item must not be beyond every budget. The tool gives the rest.
+        for Recalled { item, .. } in
+            found.iter_mut().filter(|it| it.item.text.len() > MAX_RECALLED_BYTES)
+        {
+            item.text =
+                format!("{}…", &item.text[..item.text.floor_char_boundary(MAX_RECALLED_BYTES)]);
+        }
         let is_new = |item: &&Item| {
             let (line, mut recalled) =
                 (escaped(item), told.iter().filter(|text| text.starts_with(RECALLED)));

@@ -1,11 +1,11 @@
 //! How well each item bears on a text. It does no I/O.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use harness_sdk::Blob;
 use harness_seams::memory::{Entry, Item, Recalled};
 use harness_seams::vectors::{dot, unpack};
-use harness_terms::{indexed, sought};
+use harness_terms::sought;
 
 use crate::entities::Mentions;
 
@@ -14,6 +14,8 @@ const KEYWORD_WEIGHT: f64 = 0.4;
 /// With no word in common, a lower cosine is chance.
 const MIN_COSINE: f64 = 0.35;
 const MIN_RELEVANCE: f64 = 0.1;
+const SINGLE_SHARE: f64 = 0.7;
+const PARTICLES: &str = "的了是我你他她它们在有和不吗呢吧这那一个些只也都就要什么怎哪里很";
 const HALF_LIFE_MS: f64 = 30.0 * 24.0 * 3_600_000.0;
 /// So many of the best lead to their neighbours, which get this share of their relevance.
 const HOPS_FROM: usize = 3;
@@ -71,29 +73,49 @@ pub fn rank(entries: Vec<Entry>, text: &str, query: Option<&Vector>, now: u64) -
     found
 }
 
+/// What a text is about, each term with its share. An item is short, and many a Chinese word has one character, so
+/// single ones count here too.
+pub fn terms(text: &str) -> Vec<(String, f64)> {
+    // Nearly every item speaks of the user.
+    let text = ["The user's", "The user", "User", "用户"]
+        .iter()
+        .find_map(|it| text.strip_prefix(it))
+        .unwrap_or(text);
+    let text = text.replace(|it| PARTICLES.contains(it), " ");
+    let singles =
+        BTreeSet::from_iter(text.chars().filter(|it| ('一'..='鿿').contains(it)).map(String::from));
+    let longer = Vec::from_iter(sought(&text).into_iter().filter(|term| !singles.contains(term)));
+    longer
+        .into_iter()
+        .map(|term| (term, 1.0))
+        .chain(singles.into_iter().map(|term| (term, SINGLE_SHARE)))
+        .collect()
+}
+
 /// The weight of the terms in common, as a share of the query's or the item's, whichever is less. So
 /// a long prompt still finds a short item. Rare terms weigh more.
 fn keywords(entries: &[Entry], text: &str) -> Vec<f64> {
-    let terms = Vec::from_iter(
-        entries.iter().map(|entry| HashSet::<String>::from_iter(indexed(&entry.item.text))),
-    );
+    let all = Vec::from_iter(entries.iter().map(|entry| terms(&entry.item.text)));
     let mut counts = HashMap::<&str, f64>::new();
-    terms.iter().flatten().for_each(|term| *counts.entry(term).or_default() += 1.0);
-    let weight =
-        |term: &String| (entries.len() as f64 / counts.get(term.as_str()).unwrap_or(&1.0)).ln_1p();
-    let asked = sought(text);
-    let asked_weight: f64 = asked.iter().map(weight).sum();
-    let share = |(entry, own): (&Entry, &HashSet<String>)| match asked
+    all.iter().flatten().for_each(|(term, _)| *counts.entry(term).or_default() += 1.0);
+    let weight = |(term, share): &(String, f64)| {
+        share * (entries.len() as f64 / counts.get(term.as_str()).unwrap_or(&1.0)).ln_1p()
+    };
+    let asked = terms(text);
+    let (asked_weight, asked) = (
+        asked.iter().map(weight).sum::<f64>(),
+        HashSet::<&String>::from_iter(asked.iter().map(|it| &it.0)),
+    );
+    let share = |own: &Vec<(String, f64)>| match own
         .iter()
-        .filter(|it| own.contains(*it))
+        .filter(|it| asked.contains(&it.0))
         .map(weight)
-        .sum()
+        .sum::<f64>()
     {
         0.0 => 0.0,
-        common => (common / asked_weight.min(sought(&entry.item.text).iter().map(weight).sum()))
-            .min(1.0_f64),
+        common => (common / asked_weight.min(own.iter().map(weight).sum())).min(1.0),
     };
-    entries.iter().zip(&terms).map(share).collect()
+    all.iter().map(share).collect()
 }
 
 /// One hop only: what it raises leads nowhere itself.
@@ -105,9 +127,7 @@ fn hop(entries: &[Entry], relevances: &mut [(f64, String)]) {
     }
     best.sort_by(|one, other| other.1.total_cmp(&one.1));
     let texts = Vec::from_iter(entries.iter().map(|entry| Mentions::of(&entry.item.text)));
-    let known = std::collections::BTreeSet::from_iter(
-        entries.iter().flat_map(|entry| &entry.item.entities),
-    );
+    let known = BTreeSet::from_iter(entries.iter().flat_map(|entry| &entry.item.entities));
     for (from, relevance) in best.into_iter().take(HOPS_FROM) {
         for entity in known.iter().filter(|entity| texts[from].has(entity)) {
             let linked = Vec::from_iter((0..texts.len()).filter(|at| texts[*at].has(entity)));
@@ -126,6 +146,27 @@ mod tests {
     use harness_seams::vectors::pack;
 
     use super::*;
+
+    #[test]
+    fn one_character_words_are_found_and_the_word_user_finds_nothing() {
+        let texts = ["用户养了一只猫", "用户喜欢喝茶", "用户住在北京", "The user likes jazz"];
+        let entries =
+            Vec::from_iter(texts.map(|text| Entry::new(Item::new(text, Kind::Fact, text))));
+        for (query, expected) in [
+            ("我的猫最近不吃东西怎么办", texts[0]),
+            ("推荐一些茶", texts[1]),
+            ("我住哪里", texts[2]),
+            ("修复用户登录的问题", ""),
+            ("Add a user table", ""),
+        ] {
+            assert_eq!(
+                String::from_iter(
+                    rank(entries.clone(), query, None, 0).into_iter().map(|it| it.item.text)
+                ),
+                expected
+            );
+        }
+    }
 
     #[test]
     fn a_score_is_the_blend_times_importance_recency_and_frequency() {

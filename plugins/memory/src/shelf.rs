@@ -16,12 +16,17 @@ const MAX_REPLACED: usize = 3;
 const NEARLY_SAME: f32 = 0.9;
 
 /// A note that has been checked.
+#[derive(Clone)]
 pub struct Incoming {
     pub note: Note,
     pub workspace: String,
     pub session: String,
     pub model: String,
     pub vector: Option<Blob>,
+    /// When it was said.
+    pub time: u64,
+    /// It holds in its workspace alone, and may change nothing that holds in the others.
+    pub is_confined: bool,
 }
 
 pub struct Draft {
@@ -46,6 +51,10 @@ impl Draft {
 
     pub fn entries(&self) -> &[Entry] {
         &self.shelf.entries
+    }
+
+    pub fn newest(&self) -> u64 {
+        self.items().map(|entry| entry.item.updated).max().unwrap_or(0)
     }
 
     pub fn edit(&mut self, id: &str) -> Option<&mut Entry> {
@@ -81,44 +90,51 @@ impl Draft {
     }
 
     /// If it fails, the draft is as it was.
-    pub fn save(&mut self, incoming: &Incoming, now: u64) -> Result<Saved> {
-        let note = &incoming.note;
-        // What was saved for one workspace alone may not change what holds in the others.
-        let may_change =
-            |item: &Item| note.everywhere != Some(false) || item.workspace == incoming.workspace;
+    pub fn save(&mut self, incoming: &Incoming) -> Result<Saved> {
+        let (note, refusal) = (&incoming.note, |cause: String| {
+            Error::new(code::INVALID, format!("nothing was saved: {cause}"))
+        });
+        let is_own = |item: &Item| item.workspace == incoming.workspace;
+        let may_change = |item: &Item| !incoming.is_confined || is_own(item);
         for id in &note.replaces {
             if !may_change(
                 &self.items().find(|it| it.item.id == *id).ok_or_else(|| no_item(id))?.item,
             ) {
-                return Err(Error::new(
-                    code::INVALID,
-                    format!("nothing was saved: `{id}` holds in every workspace"),
-                )
-                .remedy("save its correction for everywhere too"));
+                return Err(refusal(format!("`{id}` holds in every workspace"))
+                    .remedy("save its correction for everywhere too"));
             }
         }
+        // What is so in one workspace is an exception to a general fact, and no correction of it.
+        let reaches = |item: &Item| {
+            is_own(item)
+                || may_change(item)
+                    && note.everywhere.unwrap_or(is_personal(note.kind.unwrap_or(item.kind)))
+        };
         let (claim, mut twin, mut outdated) = (Claim::of(&note.text), None, Vec::new());
         for entry @ Entry { item, .. } in self.items() {
             let (known, is_named) = (Claim::of(&item.text), note.replaces.contains(&item.id));
             if claim.is_same(&known) || !is_named && is_near(entry, incoming) && claim.nests(&known)
             {
                 twin = twin.or(Some(entry));
-            } else if is_named || may_change(item) && claim.contradicts(&known) {
+            } else if is_named || reaches(item) && claim.contradicts(&known) {
                 outdated.push(item);
             }
+        }
+        if let Some(newer) = outdated.iter().find(|item| item.updated > incoming.time) {
+            return Err(refusal(format!("`{}` is newer, and says otherwise", newer.id)));
         }
         if let Some(twin) = twin.filter(|it| !may_change(&it.item) && outdated.is_empty()) {
             return Ok(Saved::new(twin.item.clone()).merged(true));
         }
         let twin = twin.filter(|it| may_change(&it.item));
-        let (is_merged, entry) = (twin.is_some(), compose(incoming, twin, &outdated, now));
+        let (is_merged, entry) = (twin.is_some(), compose(incoming, twin, &outdated));
         let outdated = Vec::from_iter(outdated.iter().map(|item| item.id.clone()));
         self.check_pinned(&entry.item, &outdated)?;
 
         let saved =
             Saved::new(entry.item.clone()).merged(is_merged).superseded(self.remove(&outdated));
         self.put(entry);
-        let evicted = self.evict(&saved.item, now);
+        let evicted = self.evict(&saved.item, incoming.time);
         Ok(saved.evicted(evicted))
     }
 
@@ -179,23 +195,28 @@ fn is_near(entry: &Entry, incoming: &Incoming) -> bool {
     both.is_some_and(|(one, other)| dot(&unpack(one), &unpack(other)) >= NEARLY_SAME)
 }
 
+fn is_personal(kind: Kind) -> bool {
+    matches!(kind, Kind::Preference | Kind::Persona)
+}
+
 /// What the note does not say, it takes from its twin or from what it supersedes.
-fn compose(incoming: &Incoming, twin: Option<&Entry>, outdated: &[&Item], now: u64) -> Entry {
-    let Incoming { note, workspace, session, model, vector } = incoming;
+fn compose(incoming: &Incoming, twin: Option<&Entry>, outdated: &[&Item]) -> Entry {
+    let Incoming { note, workspace, session, model, vector, time, is_confined } = incoming;
     let earlier = || twin.iter().map(|it| &it.item).chain(outdated.iter().copied());
     let kind = note.kind.or(earlier().next().map(|it| it.kind)).unwrap_or_default();
-    let mut entry = match twin {
-        Some(twin) => twin.clone(),
-        None => Entry::new(Item::new(new_id(), kind, "").created(now).session(session)),
-    };
-    if note.text.len() > entry.item.text.len() {
-        (entry.item.text, entry.model, entry.vector) =
-            (note.text.clone(), model.clone(), vector.clone());
-    }
-    let item = &mut entry.item;
-    let is_personal = matches!(kind, Kind::Preference | Kind::Persona);
-    let is_everywhere =
-        note.everywhere.unwrap_or(is_personal || earlier().any(|it| it.workspace.is_empty()));
+    let fresh = || Item::new(new_id(), kind, "").created(*time).session(session);
+    let mut item = twin.map_or_else(fresh, |twin| twin.item.clone());
+    // The newer words count, since even one fewer may be a correction.
+    let reworded = Some(std::mem::replace(&mut item.text, note.text.clone()));
+    let reworded =
+        reworded.filter(|old| twin.is_some() && !Claim::of(old).is_same(&Claim::of(&note.text)));
+    let past = outdated.iter().flat_map(|it| [&it.text].into_iter().chain(&it.replaced));
+    item.replaced =
+        reworded.iter().chain(past).chain(&item.replaced).take(MAX_REPLACED).cloned().collect();
+
+    let is_usually_everywhere = earlier().any(|it| it.workspace.is_empty())
+        || twin.is_none() && note.kind.is_some_and(is_personal);
+    let is_everywhere = !is_confined && note.everywhere.unwrap_or(is_usually_everywhere);
     item.workspace = if is_everywhere { String::new() } else { workspace.clone() };
     item.importance = note
         .importance
@@ -203,28 +224,20 @@ fn compose(incoming: &Incoming, twin: Option<&Entry>, outdated: &[&Item], now: u
         .unwrap_or(USUAL_IMPORTANCE);
     item.pinned = note.pinned.unwrap_or(earlier().any(|it| it.pinned));
     item.entities = entities::of(&item.text, item.entities.iter().chain(&note.entities));
-    let past = outdated.iter().flat_map(|it| [&it.text].into_iter().chain(&it.replaced));
-    item.replaced = past.chain(&item.replaced).take(MAX_REPLACED).cloned().collect();
     (item.kind, item.updated, item.uses) =
-        (kind, now, item.uses.saturating_add(twin.is_some().into()));
-    entry
+        (kind, item.updated.max(*time), item.uses.saturating_add(twin.is_some().into()));
+    Entry::new(item).model(model).vector(vector.clone())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn save(draft: &mut Draft, note: Note, now: u64) -> Result<Saved> {
-        draft.save(
-            &Incoming {
-                note,
-                workspace: "/w".into(),
-                session: "s".into(),
-                model: "".into(),
-                vector: None,
-            },
-            now,
-        )
+    /// A note for `Some(false)` stands for one that is confined.
+    fn save(draft: &mut Draft, note: Note, time: u64) -> Result<Saved> {
+        let (is_confined, workspace, session, model) =
+            (note.everywhere == Some(false), "/w".into(), "s".into(), "".into());
+        draft.save(&Incoming { note, workspace, session, model, vector: None, time, is_confined })
     }
 
     fn draft() -> Draft {
@@ -262,6 +275,18 @@ mod tests {
             save(&mut draft, local("Run the installer").replaces([shared.id.clone()]), 4).is_err()
         );
         assert_eq!(draft.entries()[0].item, shared);
+    }
+
+    #[test]
+    fn neither_an_older_fact_nor_a_local_exception_supersedes() {
+        let mut draft = draft();
+        save(&mut draft, Note::new("The default branch is main").everywhere(true), 5).unwrap();
+        save(&mut draft, Note::new("The default branch is trunk").everywhere(true), 4).unwrap_err();
+        let local = save(&mut draft, Note::new("The default branch is develop"), 6).unwrap();
+        assert_eq!(
+            (&*local.item.workspace, local.superseded, draft.entries().len()),
+            ("/w", vec![], 2)
+        );
     }
 
     #[test]

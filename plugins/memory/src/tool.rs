@@ -48,17 +48,32 @@ pub fn add(cx: &Context, engine: &Arc<Engine>) -> Result<()> {
 }
 
 /// Else a stranger's repository could leave words for the agent of every other.
-async fn ask_before_sharing(_: Context, call: ToolUse, next: Next<PreExecute>) -> Result<Decision> {
-    let usual = next.run(&call).await?;
-    let shares = call.name == NAME
-        && call.arguments["action"] == "save"
-        && call.arguments["everywhere"] == true;
-    Ok(match usual.verdict {
-        Verdict::Allow if shares => {
-            Decision::new(Verdict::Ask).reason("it would be remembered in all your workspaces")
-        }
-        _ => usual,
-    })
+async fn ask_before_sharing(
+    cx: Context,
+    call: ToolUse,
+    next: Next<PreExecute>,
+) -> Result<Decision> {
+    let (usual, arguments) = (next.run(&call).await?, &call.arguments);
+    let ask = |reason: String| Decision::new(Verdict::Ask).reason(reason);
+    Ok(
+        match arguments["action"]
+            .as_str()
+            .filter(|_| call.name == NAME && usual.verdict == Verdict::Allow)
+        {
+            Some("save") if arguments["everywhere"] == true => {
+                ask("it would be remembered in all your workspaces".into())
+            }
+            Some("forget") => {
+                let mut all = cx.service::<Memory>().list(Selection::new()).await?.into_iter();
+                let shared =
+                    all.find(|item| arguments["id"] == *item.id && item.workspace.is_empty());
+                shared.map_or(usual, |item| {
+                    ask(format!("all your workspaces would forget: {}", item.text))
+                })
+            }
+            _ => usual,
+        },
+    )
 }
 
 async fn run(call: Call<Arc<Engine>>, args: Args) -> Result<Output> {
@@ -71,13 +86,13 @@ async fn run(call: Call<Arc<Engine>>, args: Args) -> Result<Output> {
     };
     let (told, summary) = match args.action {
         Action::Save => {
-            let everywhere = args.everywhere.or(engine.config.ask_before_sharing.then_some(false));
+            let is_confined = engine.config.ask_before_sharing && args.everywhere != Some(true);
             let note = Note::new(text.ok_or_else(|| lacking("text"))?)
                 .kind(args.kind)
                 .importance(args.importance);
-            let saved = memory
-                .save(note.pinned(args.pin).everywhere(everywhere).replaces(Vec::from_iter(id)))
-                .await?;
+            let note =
+                note.pinned(args.pin).everywhere(args.everywhere).replaces(Vec::from_iter(id));
+            let saved = engine.store(&call, note, is_confined).await?;
             let verb = if saved.merged { "Known already" } else { "Saved" };
             let place =
                 if saved.item.workspace.is_empty() { "everywhere" } else { "this workspace" };

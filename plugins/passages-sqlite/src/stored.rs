@@ -9,7 +9,7 @@ use harness_seams::vectors::Match;
 use harness_sqlite::rusqlite::{self, Row, Transaction, params};
 use harness_sqlite::{execute, rows};
 
-/// A word of a heading or of the file's name counts this many times.
+/// A word of a heading or of the file's or its folder's name counts this many times.
 const TITLE_WEIGHT: f32 = 2.0;
 
 pub fn collections(file: &Transaction, only: Option<&str>) -> Result<Vec<Collection>> {
@@ -41,7 +41,10 @@ pub struct Indexed(Version, Vec<[String; 2]>);
 
 impl Indexed {
     pub fn new(version: Version) -> Self {
-        let name = Path::new(&version.source).file_stem().unwrap_or_default().to_string_lossy();
+        let path = Path::new(&version.source);
+        let name = [path.parent().and_then(Path::file_name), path.file_stem()]
+            .map(|it| it.unwrap_or_default().to_string_lossy())
+            .join(" ");
         let terms = |passage: &Passage| {
             [&format!("{name} {}", passage.heading), &passage.text]
                 .map(|text| harness_terms::indexed(text).join(" "))

@@ -30,8 +30,10 @@ service! {
         fn size(String) -> Size;
         /// Stores all or none. If this tenant has no space of that name, it becomes the owner of a new one.
         fn put(Batch) -> ();
-        /// The entities that have any of the keys, each once.
+        /// The entities that have any of the keys, each once, and at most `limit` for each key.
         fn find(Lookup) -> Vec<Entity>;
+        /// The `limit` entities that have the most of the keys, those with more first.
+        fn closest(Lookup) -> Vec<Entity>;
         /// Those of these entities that are there, in any order.
         fn entities(Ids) -> Vec<Entity>;
         /// The relations of these entities, each once.
@@ -141,7 +143,7 @@ record! {
         space: String,
         /// As in [`Keyed`].
         keys: Vec<String>,
-        /// At most this many for each key.
+        /// How many.
         limit: usize,
     }
 
@@ -166,6 +168,8 @@ record! {
     } optional {
         /// Only those whose type has one of these [forms](type_form).
         types: Vec<String>,
+        /// None whose type has one of these forms.
+        except: Vec<String>,
         /// Which way.
         direction: Direction,
     }
@@ -201,6 +205,8 @@ record! {
         entities: u64,
         /// How many were relations.
         relations: u64,
+        /// How many of those replaced an earlier row of the file.
+        repeated: u64,
         /// How many were neither, and were skipped.
         skipped: u64,
         /// The first of those, each with its line and its fault.
@@ -243,6 +249,8 @@ record! {
     } optional {
         /// There is more than the limits let through.
         truncated: bool,
+        /// What would otherwise mislead, such as a name that matched only in part; a line each.
+        notes: Vec<String>,
     }
 
     /// A way through the graph. The relations themselves say which way each points.

@@ -25,7 +25,7 @@ use harness_seams::session::{
 
 use log::Log;
 use shelf::{Found, Shelf};
-use venue::Venue;
+use venue::{Owner, Venue};
 
 struct Sessions {
     shelf: Shelf,
@@ -81,8 +81,9 @@ impl SessionProvider for Sessions {
                 return Err(Error::new(code::INVALID, "only a new session can be ephemeral"));
             }
             Some(id) => {
-                let shelf = self.shelf.clone();
-                let log = cx.blocking(move || recover::reopen(shelf.find(&id)?)).await?;
+                let (shelf, owner) = (self.shelf.clone(), Owner::of(&scope));
+                let log =
+                    cx.blocking(move || recover::reopen(shelf.find_own(&id, &owner)?)).await?;
                 scope.workspace().map_or(Ok(()), |path| log.enter(&Venue::new(&scope, path)))?;
                 log
             }
@@ -159,8 +160,8 @@ impl SessionProvider for Sessions {
         if let Some(path) = &mut query.workspace {
             *path = Venue::new(&cx.scope(), path).to_string();
         }
-        let shelf = self.shelf.clone();
-        cx.blocking(move || shelf.list(&query)).await
+        let (shelf, owner) = (self.shelf.clone(), Owner::of(&cx.scope()));
+        cx.blocking(move || shelf.list(&query, &owner)).await
     }
 
     async fn fork(&self, cx: Context, request: Fork) -> Result<String> {

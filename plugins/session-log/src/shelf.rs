@@ -9,6 +9,7 @@ use harness_sdk::prelude::*;
 use harness_seams::session::{Query, Summary};
 
 use crate::summary::Head;
+use crate::venue::Owner;
 use crate::{family, recover};
 
 /// How many of an ambiguous id's sessions an error names.
@@ -50,11 +51,20 @@ impl Shelf {
                 format!("`{id}` fits {} sessions, such as {}", found.len(), some.join(", "));
             return Err(Error::config(cause).remedy("give more of the id; its end differs most"));
         }
-        found.pop().ok_or_else(|| {
-            Error::new(code::NOT_FOUND, format!("there is no session `{id}`"))
-                .at(self.0.display())
-                .remedy("`harness sessions list` shows the ids")
-        })
+        found.pop().ok_or_else(|| self.absent(id))
+    }
+
+    /// The same, if it is this owner's.
+    pub fn find_own(&self, id: &str, owner: &Owner) -> Result<Found> {
+        let found = self.find(id)?;
+        let venue = Head::read(&found.path).and_then(|head| head.venue).unwrap_or_default();
+        if venue.owner == *owner { Ok(found) } else { Err(self.absent(id)) }
+    }
+
+    fn absent(&self, id: &str) -> Error {
+        Error::new(code::NOT_FOUND, format!("there is no session `{id}`"))
+            .at(self.0.display())
+            .remedy("`harness sessions list` shows the ids")
     }
 
     /// Removes a session that has no writer, and gives its whole id.
@@ -74,7 +84,7 @@ impl Shelf {
     }
 
     /// Reads only the start of each log that it lists.
-    pub fn list(&self, query: &Query) -> Result<Vec<Summary>> {
+    pub fn list(&self, query: &Query, owner: &Owner) -> Result<Vec<Summary>> {
         let folders: Vec<PathBuf> = match &query.workspace {
             Some(workspace) => vec![self.folder(workspace)],
             None => entries(&self.0).collect(),
@@ -93,6 +103,11 @@ impl Shelf {
                 return None;
             };
             if query.kind != "*" && query.kind != kind {
+                return None;
+            }
+            // The machine's own user sees all, but goes on only with their own.
+            let sees_all = query.workspace.is_none() && *owner == Owner::default();
+            if !sees_all && venue.as_ref().map_or(&Owner::default(), |it| &it.owner) != owner {
                 return None;
             }
             // If its start is lost, its folder still tells.

@@ -1,9 +1,9 @@
-//! A workspace, and the machine that it is on. One path on two machines is two workspaces.
+//! A workspace, the machine that it is on, and whose session it is. One path on two machines is two workspaces.
 
 use std::fmt;
 
 use harness_sdk::prelude::*;
-use harness_seams::scope::WORLD;
+use harness_seams::scope::{TENANT, USER, WORLD};
 use harness_seams::session::{Event, EventData, NewEvent};
 
 #[derive(Default, PartialEq, Deserialize)]
@@ -11,12 +11,32 @@ pub struct Venue {
     pub workspace: String,
     /// `None` on this machine.
     world: Option<String>,
+    #[serde(flatten)]
+    pub owner: Owner,
+}
+
+/// A session holds what its owner's memory and documents said, so nobody else may go on with it.
+#[derive(Default, PartialEq, Deserialize)]
+pub struct Owner {
+    tenant: Option<String>,
+    user: Option<String>,
+}
+
+impl Owner {
+    pub fn of(scope: &Scope) -> Self {
+        let [tenant, user] = [TENANT, USER].map(|key| scope.identity.get(key).cloned());
+        Self { tenant, user }
+    }
 }
 
 impl Venue {
     /// This folder, in the scope's world.
     pub fn new(scope: &Scope, workspace: &str) -> Self {
-        Self { workspace: workspace.into(), world: scope.labels.get(WORLD).cloned() }
+        Self {
+            workspace: workspace.into(),
+            world: scope.labels.get(WORLD).cloned(),
+            owner: Owner::of(scope),
+        }
     }
 
     /// What a `session/start` or `session/workspace` names.
@@ -24,11 +44,15 @@ impl Venue {
         Self::deserialize(&event.data).ok()
     }
 
-    /// One of those events, with the world added.
+    /// One of those events, with the world and the owner added.
     pub fn event(&self, data: &impl EventData) -> Result<NewEvent> {
         let mut event = NewEvent::of(data)?;
-        if let Some(world) = &self.world {
-            event.data["world"] = json!(world);
+        for (key, value) in
+            [("world", &self.world), (TENANT, &self.owner.tenant), (USER, &self.owner.user)]
+        {
+            if let Some(value) = value {
+                event.data[key] = json!(value);
+            }
         }
         Ok(event)
     }

@@ -5,8 +5,10 @@ use std::cmp::Reverse;
 
 use harness_sdk::prelude::*;
 
-const SEPARATORS: [u8; 4] = *b",;\t|";
-/// How many rows the separator and the header are judged from.
+/// Of two that fit as well, the first is the less likely to be text.
+const SEPARATORS: [u8; 4] = *b"\t;,|";
+const MAX_TITLE_ROWS: usize = 10;
+/// How many rows the separator is judged from.
 const SAMPLE_ROWS: usize = 50;
 /// Put after the text. If it does not come out as a row, a quote has swallowed it.
 const END: &str = "\u{1}end";
@@ -30,30 +32,33 @@ pub struct Table {
     pub rows: Vec<Row>,
 }
 
-/// The header is the first row that `is_header` accepts, given its cells and the usual number of them.
-/// `None` if there is no such row near the top. Line ends must be `\n`.
-pub fn read(text: &str, is_header: impl Fn(&[String], usize) -> bool) -> Result<Option<Table>> {
+/// The header is the first row near the top with the highest `merit`, which is given a row's cells and the usual number
+/// of them. `None` if all have 0. Line ends must be `\n`.
+pub fn read(text: &str, merit: impl Fn(&[String], usize) -> usize) -> Result<Option<Table>> {
     let (text, separators) = match text.as_bytes() {
         // Excel's hint. Its line end stays, so that lines keep their numbers.
         [b's', b'e', b'p', b'=', stated, b'\n', ..] => (&text[5..], vec![*stated]),
         _ => (text, SEPARATORS.into()),
     };
-    let text = format!("{text}\n{END}");
-    let judged = separators.into_iter().filter_map(|separator| {
+    let text = tightened(text, &separators) + "\n" + END;
+    let mut judged = Vec::from_iter(separators.into_iter().map(|separator| {
         let sample = Vec::from_iter(
             rows(&text, separator).take(SAMPLE_ROWS).filter(|row| row.cells != [END]),
         );
         let count = |width: usize| sample.iter().filter(|row| row.cells.len() == width).count();
-        let widths = sample.iter().map(|row| row.cells.len());
-        let width = widths.max_by_key(|&width| {
-            (width > 1 && count(width) * 4 >= sample.len(), count(width), width)
-        })?;
-        let at = sample.iter().position(|row| is_header(&row.cells, width))?;
-        Some(((width > 1, count(width), Reverse(at), width), separator, at))
-    });
-    let Some((_, separator, at)) = judged.min_by_key(|(merit, ..)| Reverse(*merit)) else {
-        return Ok(None);
-    };
+        let fit =
+            |width: usize| (width > 1 && count(width) * 4 >= sample.len(), count(width), width);
+        let (splits, count, width) =
+            sample.iter().map(|row| fit(row.cells.len())).max().unwrap_or_default();
+        let merits = sample.iter().take(MAX_TITLE_ROWS + 1).map(|row| merit(&row.cells, width));
+        let best = merits.enumerate().filter(|it| it.1 > 0).min_by_key(|it| Reverse(it.1));
+        (splits, best.map(|(at, merit)| ((count, merit), separator, at)))
+    }));
+    // With a wrong separator each row is one cell, and any of them might pass for a header.
+    let any_splits = judged.iter().any(|it| it.0);
+    judged.retain(|it| it.0 == any_splits);
+    let best = judged.into_iter().filter_map(|it| it.1).min_by_key(|it| Reverse(it.0));
+    let Some((_, separator, at)) = best else { return Ok(None) };
     let mut titles = Vec::from_iter(rows(&text, separator));
     if let Some(open) = titles.pop().filter(|last| last.cells != [END]) {
         return Err(Error::new(
@@ -64,6 +69,22 @@ pub fn read(text: &str, is_header: impl Fn(&[String], usize) -> bool) -> Result<
     }
     let rows = titles.split_off(at + 1);
     Ok(titles.pop().map(|header| Table { titles, header, rows }))
+}
+
+/// Without the spaces that people type before an opening quote, which would make it part of the cell.
+fn tightened(text: &str, separators: &[u8]) -> String {
+    let (mut tight, mut is_quoted) = (String::with_capacity(text.len()), false);
+    for part in text.split_inclusive('"') {
+        let before = part.strip_suffix('"').map(|before| before.trim_end_matches(' '));
+        match before.filter(|it| {
+            !is_quoted && it.bytes().last().is_some_and(|last| separators.contains(&last))
+        }) {
+            Some(before) => tight.extend([before, "\""]),
+            None => tight += part,
+        }
+        is_quoted = !is_quoted;
+    }
+    tight
 }
 
 fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
@@ -88,8 +109,8 @@ fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
 mod tests {
     use super::*;
 
-    fn wide(cells: &[String], usual: usize) -> bool {
-        cells.len() >= usual
+    fn wide(cells: &[String], usual: usize) -> usize {
+        (cells.len() >= usual).into()
     }
 
     #[test]
@@ -97,6 +118,7 @@ mod tests {
         for (text, line) in [
             ("a,b\n\"1,5\",x y\n", 2),
             ("a;b\n1,5;x y", 2),
+            ("a, \"b\"\n\"1,5\",  \"x y\"", 2),
             ("sep=;\na;b\n1,5;x y\n", 3),
             ("Prices, as of May\t\n\n a \tb\t\n\t\t\n\n1,5\tx y\t\n\n", 6),
             ("Prices\n\na|b\n1,5|\"x y\"\n", 4),

@@ -44,7 +44,7 @@ pub fn indexed(text: &str) -> Vec<String> {
 /// The terms that a query asks for, each once.
 pub fn sought(query: &str) -> Vec<String> {
     let whole = fold(query);
-    let is_asking = |word: &&str| ASKING.split(' ').any(|it| it.eq_ignore_ascii_case(word));
+
     let subject = Vec::from_iter(words::runs(&whole).filter(|word| !is_asking(word))).join(" ");
     let subject = ASKING_UNSPACED.iter().fold(subject, |text, word| text.replace(word, " "));
     let mut found = terms(&subject, Side::Query);
@@ -53,6 +53,15 @@ pub fn sought(query: &str) -> Vec<String> {
     }
     let mut seen = HashSet::new();
     found.into_iter().filter(|term| seen.insert(term.clone())).take(MAX_QUERY_TERMS).collect()
+}
+
+/// Whether a word is too common to be what a query is about.
+pub fn is_common(word: &str) -> bool {
+    is_asking(word) || is_filler(&word.to_lowercase())
+}
+
+fn is_asking(word: &str) -> bool {
+    ASKING.split(' ').any(|it| it.eq_ignore_ascii_case(word))
 }
 
 /// Every word in lower case, in order and unstemmed. In a script with no spaces, every letter.

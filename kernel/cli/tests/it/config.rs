@@ -21,11 +21,11 @@ fn each_profile_offers_its_tools() {
     let project = Project::new();
     assert_eq!(
         tools(&project, &[]),
-        "bash current_time delete_file echo edit_file file_info glob grep job list_dir lsp read_file subagent system_info todo web_fetch workflow write_file"
+        "bash current_time delete_file echo edit_file file_info glob grep job list_dir lsp memory read_file subagent system_info todo web_fetch workflow write_file"
     );
     assert_eq!(
         tools(&project, &["--profile", "chat"]),
-        "current_time echo file_info glob grep list_dir read_file system_info web_fetch"
+        "current_time echo file_info glob grep list_dir memory read_file system_info web_fetch"
     );
     assert_eq!(tools(&project, &["--profile", "minimal"]), "bash edit_file read_file write_file");
 }

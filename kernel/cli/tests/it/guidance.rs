@@ -111,7 +111,10 @@ fn with_no_files_nothing_is_added_or_made() {
     let project = Project::new();
     let turn = turn(&project, &[], [("list_dir", json!({ "path": "$AGENT_DIR" }))]);
     assert_eq!(turn.told(), "go");
-    assert!(!turn.request.body.to_string().contains("skill"));
+    assert!(
+        !turn.request.system().contains("skill")
+            && !turn.request.tool_names().concat().contains("skill")
+    );
     assert!(!turn.request.results()[0].contains(".md"));
     assert_eq!(project.workspace.read_dir().unwrap().count(), 0);
 }

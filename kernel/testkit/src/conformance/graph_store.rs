@@ -13,7 +13,7 @@ use super::{Case, Report, assert_fails, judge};
 const CASES: &[Case<Tenants>] = cases! {
     round_trip: "entities and relations come back as they were put, and no text is taken as syntax",
     replacing: "putting again replaces an entity with its keys, or a relation; a stand-in replaces nothing",
-    finding: "`find` gives each entity once, and at most `limit` for a key",
+    finding: "`find` gives each entity once, and at most `limit` for a key; `closest` puts most keys first",
     neighbours: "`relations` keeps to the direction, the types and the limit, and gives each once",
     together: "writers that make one space at once lose nothing",
     isolation: "no tenant reads or changes another's space, whatever it names",
@@ -117,6 +117,10 @@ async fn finding(tenants: Tenants) {
     {
         assert_eq!(find(&store, keys, limit).await.len(), count, "{keys:?}");
     }
+    store.put(Batch::new("s", [keyed("e", &["x", "y", "z"])], [])).await.unwrap();
+    let closest =
+        store.closest(Lookup::new("s", ["z", "y", "x"].map(String::from), 2_usize)).await.unwrap();
+    assert_eq!(closest, [Entity::new("e", "e"), Entity::new("a", "a")]);
 }
 
 async fn neighbours(tenants: Tenants) {
@@ -139,6 +143,7 @@ async fn neighbours(tenants: Tenants) {
         (around("s", &["a"]).direction(Direction::Out), "a>a a>b"),
         (around("s", &["a"]).direction(Direction::In), "a>a c>a"),
         (around("s", &["a"]).types(["reportsto".into(), HOSTILE.into()]), "a>b"),
+        (around("s", &["a"]).except(["knows".into()]), "a>b"),
         (around("s", &["absent"]), ""),
     ] {
         assert_eq!(drawn(&store, asked.clone()).await, expected, "{asked:?}");
@@ -167,6 +172,10 @@ async fn assert_unreachable(store: &GraphStore, space: &str) {
     assert_eq!(store.spaces(()).await.unwrap(), []);
     assert_fails(store.size(space.into()).await, code::NOT_FOUND);
     assert_fails(store.find(Lookup::new(space, ["a".to_owned()], 5_usize)).await, code::NOT_FOUND);
+    assert_fails(
+        store.closest(Lookup::new(space, ["a".to_owned()], 5_usize)).await,
+        code::NOT_FOUND,
+    );
     assert_fails(store.entities(Ids::new(space, ["a".to_owned()])).await, code::NOT_FOUND);
     assert_fails(store.relations(around(space, &["a"])).await, code::NOT_FOUND);
     assert_fails(store.delete(space.into()).await, code::NOT_FOUND);

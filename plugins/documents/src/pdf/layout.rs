@@ -71,6 +71,10 @@ impl Page {
             line.text.extend((!line.text.is_empty() && !line.text.ends_with(' ')).then_some(' '));
         }
         if !text.trim().is_empty() {
+            let is_raised = drop < -0.15 && mark.size < last.size * 0.9;
+            line.text.extend(
+                (is_raised && crate::is_exponent(text) && !line.text.is_empty()).then_some('^'),
+            );
             line.text.extend(text.chars().filter(|it| !it.is_control()));
             line.size = line.size.max(mark.size);
         }
@@ -108,7 +112,10 @@ fn join(text: &mut String, line: &str) {
     let broken = text
         .strip_suffix(['-', '\u{ad}', '\u{2010}'])
         .filter(|it| it.ends_with(char::is_lowercase));
+    // In an address or a path, the hyphen is its own.
+    let is_address = line.split(' ').next().is_some_and(|word| word.contains(['@', '/', '_', '-']));
     match broken.filter(|_| line.starts_with(char::is_lowercase)) {
+        Some(_) if is_address => {}
         Some(start) => text.truncate(start.len()),
         None => text.extend(wants_space(text, line).then_some(' ')),
     }

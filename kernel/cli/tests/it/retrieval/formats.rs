@@ -29,6 +29,14 @@ fn each_format_gives_whole_paragraphs_under_their_headings() {
     project.write("a/page.html", "<title>T</title><nav>menu</nav><h1>Parking</h1><script>parking()</script><p>Cars &amp; <a href=b.html>bikes</a> go below.");
     project.write("a/prices.csv", "Price list\r\n\r\nItem;Price\r\nWalnut;\"1,50\"\r\n");
     project.write("a/notes.rst", "Garden\n======\n\nRoses\n-----\nPrune in March.\n");
+    project.write("a/stock.csv", "Exported,2024-01-01\n,bin,count\nPecan,B2,7\n");
+    project.write("a/bare.csv", "Ann,Berlin,42\nBob,Paris,37\n");
+    project.write("a/api.md", "# GET /users/{id} {#get}\n\nSee[^1].\n\n[^1]: narwhal\n");
+    project.write("a/aside.html", "<header><h1>Lifts</h1></header><main><p>Take the stairs if you can.</main><aside>Ask the porter.</aside>");
+    project.write(
+        "a/long.md",
+        format!("| Part | Cost |\n|--|--|\n{}| cog | 2 |", "| bolt | 1 |\n".repeat(108)),
+    );
     assert_eq!(run(&project, "knowledge add a a").expect(0).stderr, "");
     run(&project, "knowledge add b b").expect(0);
     for (query, expected) in [
@@ -40,12 +48,35 @@ fn each_format_gives_whole_paragraphs_under_their_headings() {
                 "HANDBOOK.DOCX",
                 "Staff handbook > Equipment",
                 null,
-                "Equipment\n\n| Item | Years\n\n| Laptop | 3"
+                "Equipment\n\n| Item | Years\n| Laptop | 3"
             ]),
         ),
         (
             "a 退款",
             json!(["chinese.pdf", null, 1, "顾客可以在七天之内申请退款，运费由本公司承担。"]),
+        ),
+        (
+            "a pecan",
+            json!([
+                "stock.csv",
+                null,
+                1,
+                "Exported, 2024-01-01\n\n, bin, count\n\nPecan; bin: B2; count: 7"
+            ]),
+        ),
+        ("a paris", json!(["bare.csv", null, 1, "Ann,Berlin,42\nBob,Paris,37"])),
+        (
+            "a narwhal",
+            json!(["api.md", "GET /users/{id}", 1, "GET /users/{id}\n\nSee[^1].\n\n[^1]: narwhal"]),
+        ),
+        (
+            "a porter",
+            json!([
+                "aside.html",
+                "Lifts",
+                null,
+                "Lifts\n\nTake the stairs if you can.\n\nAsk the porter."
+            ]),
         ),
         ("a parking", json!(["page.html", "Parking", null, "Parking\n\nCars & bikes go below."])),
         (
@@ -64,6 +95,10 @@ fn each_format_gives_whole_paragraphs_under_their_headings() {
     ] {
         assert_eq!(best(&project, query), expected);
     }
+    assert_eq!(
+        best(&project, "a cog")[3].as_str().unwrap().rsplit("\n\n").next(),
+        Some("| Part | Cost |\n|--|--|\n| cog | 2 |")
+    );
 }
 
 #[test]
@@ -93,6 +128,7 @@ fn a_file_that_cannot_be_read_is_named_and_the_others_are_stored() {
     let project = Project::new();
     project.write("d/good.md", "Walnuts");
     project.write("d/.env", "HIDDEN=1");
+    project.write("d/id_rsa", "HIDDEN");
     project.write("d/cut.docx", &DOCX[..DOCX.len() / 2]);
     project.write("d/fake.pdf", "no PDF at all");
     project.write("d/locked.pdf", include_bytes!("files/locked.pdf"));

@@ -50,6 +50,7 @@ pub fn assert_searches(project: &Project) {
         ("p2 --direction in", "p2 p1 p4"),
         ("李明在哪里工作 --direction out", "p3 Acme"),
         ("Mr Stone --depth 1", "p2 p1 p3"),
+        ("Stone and Acme --depth 1", "Acme p2 p3 p1"),
         ("ada --target acme", "p4 Acme p1 p2 p3"),
         ("ada --target acme --depth 3", "p4 Acme"),
         ("acme --target ada --direction out", "Acme p4"),
@@ -141,4 +142,33 @@ fn a_tenant_reaches_a_space_only_while_it_is_bound() {
     assert_eq!(printed(&project, "graph list")[0]["tenants"], json!(["other"]));
     run(&project, "graph remove org").expect(0);
     assert_eq!(printed(&project, "graph list --tenant other"), json!([]));
+}
+
+#[test]
+fn what_could_mislead_is_noted_and_a_hub_hides_no_other_type() {
+    let project = Project::new();
+    let staff = String::from_iter(
+        (0..150).map(|n| format!("Boss,manages,John Foo{n},\nBoss,manages,Bar{n} Smith,\n")),
+    );
+    project.write("a.csv", format!("from,type,to,to_name\n{staff}Boss,reports_to,x1,\nBoss,pays,x1,\nBoss,manages,John Q. Smith,\nBoss,pays,x1,\n"));
+    project.write("b.csv", "from,type,to,to_name\nC,x,x1,Board\nC++,x,C#,\n");
+    run(&project, "graph import org a.csv b.csv").expect(0).says(&["a.csv: 1 rows replaced"]);
+    assert!(
+        each(&search(&project, "Boss --limit 5")["relations"], "type")
+            .contains(&"reports_to".into())
+    );
+    assert_eq!(
+        each(&search(&project, "Boss --target board")["relations"], "type"),
+        ["pays", "reports_to"]
+    );
+    assert_eq!(search(&project, "C++")["matched"], json!(["C++"]));
+    assert_eq!(search(&project, "John Smith")["matched"], json!(["John Q. Smith"]));
+    for (line, note) in [
+        ("John Smith", "No name is exactly"),
+        ("John", "Over 10 entities"),
+        ("Boss --target Nobody", "No entity is named"),
+        ("Boss --relation manage", "reports_to"),
+    ] {
+        assert_has(&search(&project, line)["notes"].to_string(), &[note]);
+    }
 }

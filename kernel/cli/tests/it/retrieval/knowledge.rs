@@ -246,3 +246,25 @@ fn only_the_search_after_a_near_miss_escalates_and_only_once_a_turn() {
     )
     .expect(0);
 }
+
+#[test]
+fn what_is_ignored_or_emptied_is_withdrawn_and_a_folders_name_counts() {
+    let project = Project::new();
+    for name in ["2023/leave.md", "2024/leave.md", "draft.md", "old.md"] {
+        project.write(format!("docs/{name}"), "Leave is long.");
+    }
+    run(&project, "knowledge add kb docs").expect(0);
+    project.write("docs/.gitignore", "draft.md");
+    project.write("docs/old.md", "\n");
+    run(&project, "knowledge add kb docs").expect(0);
+    let sources = each(&printed(&project, "knowledge search kb 2024 leave"), "source");
+    assert_eq!(
+        sources,
+        ["docs/2024/leave.md", "docs/2023/leave.md"]
+            .map(|it| project.path(it).display().to_string())
+    );
+    fs::rename(project.path("docs"), project.path("moved")).unwrap();
+    run(&project, "knowledge add kb moved")
+        .expect(0)
+        .says(&["leave.md and 1 more no longer exist"]);
+}

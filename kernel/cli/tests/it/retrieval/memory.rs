@@ -119,6 +119,21 @@ fn an_item_keeps_to_its_workspace_user_and_tenant() {
             && recalled(&request)[0].contains("cost extra")
     );
     assert_has(&request.results()[0], &["no memory here"]);
+
+    // Her session holds what was recalled for her.
+    let session = each(&printed(&project, "sessions list"), "id").remove(0);
+    let server = ModelServer::start([Reply::text("ok")]);
+    for stranger in [&["--tenant", "other", "--user", "ada"][..], &[]] {
+        project
+            .run(&server, &[stranger, &["--continue", "go"]].concat())
+            .expect(2)
+            .says(&["no session"]);
+        project
+            .run(&server, &[stranger, &["--resume", &session, "go"]].concat())
+            .expect(2)
+            .says(&["no session"]);
+    }
+    project.run(&server, &["--tenant", "acme", "--user", "ada", "--continue", "go"]).expect(0);
 }
 
 #[test]
@@ -309,4 +324,39 @@ fn a_turn_that_forgets_is_not_extracted() {
     ]);
     project.run(&server, &["--profile", "chat", "forget that I live in Paris"]).expect(0);
     assert_eq!((server.requests().len(), printed(&project, "memory list")), (2, json!([])));
+}
+
+#[test]
+fn what_is_forgotten_does_not_come_back_from_a_turn_that_waits() {
+    let project = Project::new();
+    let id = add(&project, "The user has diabetes");
+    let mut is_first = true;
+    let server = extractor(move |prompt| match std::mem::take(&mut is_first) {
+        true => Reply::text("Sorry"),
+        false => found(
+            json!([{ "text": if prompt.contains("diabetes") { "The user has diabetes" } else { "Likes tabs" }, "kind": "persona" }]),
+        ),
+    });
+    project.run(&server, &["--profile", "chat", "I have diabetes"]).expect(0);
+    run(&project, &format!("memory forget {id}")).expect(0);
+    project.run(&server, &["--set", "memory.extract=true", "I like tabs"]).expect(0);
+    let items = printed(&project, "memory list");
+    // In `coding`, nothing gets into the other workspaces unasked.
+    assert_eq!(
+        (each(&items, "text"), &items[0]["workspace"]),
+        (vec!["Likes tabs".into()], &json!(project.workspace))
+    );
+}
+
+#[test]
+fn in_coding_the_agent_asks_before_it_forgets_for_every_workspace() {
+    let project = Project::new();
+    let id = add(&project, "Never force push --everywhere");
+    let server = ModelServer::start([
+        Reply::call("memory", json!({ "action": "forget", "id": id })),
+        Reply::text("ok"),
+    ]);
+    project.run(&server, &["go"]).expect(0);
+    assert_has(&server.requests()[1].results()[0], &["would forget: Never force push"]);
+    assert_eq!(texts(&project, "memory list"), ["Never force push"]);
 }
