@@ -17,7 +17,7 @@ pub async fn route(cx: &Context) -> Result<Route> {
 
 /// What to ask.
 pub struct Aside {
-    /// As in the request. It also names the events, `PURPOSE/request` and `PURPOSE/answer`.
+    /// As in the request.
     pub purpose: &'static str,
     /// The system prompt.
     pub system: &'static str,
@@ -33,17 +33,20 @@ impl Aside {
         Ok(cx.service::<Llm>().answer(request.purpose(self.purpose)).await?.message.text())
     }
 
-    /// The JSON in the answer, or null if there is none. The scope's session gets both question and answer.
-    pub async fn ask_for_json(self, cx: &Context, route: Route) -> Result<Value> {
-        let (session, purpose) = (cx.service::<Session>(), self.purpose);
-        let log = |part: &str, data| {
-            session.append(Append::new([NewEvent::new(format!("{purpose}/{part}")).data(data)]))
-        };
-        log("request", json!({ "route": route, "system": self.system, "prompt": self.prompt }))
-            .await?;
+    /// The JSON in the answer, or null if there is none. The scope's session gets the question and the answer, as
+    /// events of these two types.
+    pub async fn ask_for_json(
+        self,
+        cx: &Context,
+        route: Route,
+        [asked, answered]: [&str; 2],
+    ) -> Result<Value> {
+        let session = cx.service::<Session>();
+        let log = |kind: &str, data| session.append(Append::new([NewEvent::new(kind).data(data)]));
+        log(asked, json!({ "route": route, "system": self.system, "prompt": self.prompt })).await?;
         let answer = cx.unless_cancelled(self.ask(cx, route)).await.flatten();
         log(
-            "answer",
+            answered,
             answer
                 .as_ref()
                 .map_or_else(|error| json!({ "error": error }), |text| json!({ "text": text })),

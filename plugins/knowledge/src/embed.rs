@@ -9,6 +9,8 @@ use harness_seams::models::{Capability, Embeddings, Models, Texts};
 use harness_seams::passages::{Collection, Lookup, Passage, Passages, Selection};
 use harness_seams::vectors::{Batch, Point, Removal, Set, Vectors, pack};
 
+/// Embedded to learn which set is today's.
+const PROBE: &str = "probe";
 const AT_ONCE: usize = 256;
 /// Another process may add passages meanwhile, and it then mends too.
 const MAX_PASSES: usize = 4;
@@ -95,32 +97,32 @@ pub async fn mend(
     });
     let (mut target, mut made) =
         (if is_marked && !probe { before.clone() } else { before.clone().dimensions(0_u32) }, 0);
-    for _ in 0..MAX_PASSES {
-        let set = marked_set(&target);
-        let mut strays = HashSet::<u64>::new();
-        if let Some(set) = &set {
-            strays.extend(vectors.ids(set.clone()).await?);
-        }
+    for pass in 0..MAX_PASSES {
         let mut missing = passages.ids(Selection::new(&before.name)).await?;
+        if target.dimensions == 0 && !missing.is_empty() {
+            target = marked_for(
+                &before,
+                &cx.service::<Models>().embed(Texts::new([PROBE.to_owned()])).await?,
+            );
+        }
+        let Some(set) = marked_set(&target) else { break };
+        let mut strays = HashSet::<u64>::from_iter(vectors.ids(set.clone()).await?);
         missing.retain(|id| !strays.remove(id));
+        // Some may be another writer's, whose passages are about to come. A later pass makes those again.
+        strays.retain(|_| pass == 0);
         if missing.is_empty() && strays.is_empty() {
             break;
         }
-        match set {
-            Some(set) => vectors.remove(Removal::new(set, Vec::from_iter(strays))).await?,
-            // One is enough to learn which set it is to be.
-            None => missing.truncate(1),
-        }
+        vectors.remove(Removal::new(set, Vec::from_iter(strays))).await?;
         for (at, ids) in missing.chunks(AT_ONCE).enumerate() {
             let batch = passages.get(Lookup::new(&before.name, ids)).await?;
             if batch.is_empty() {
                 continue;
             }
             let marked = store_batch(cx, &before, &Vec::from_iter(&batch)).await?;
-            let is_probe = marked != target;
-            made += if is_probe && marked == before { 0 } else { batch.len() as u64 };
-            if is_probe {
-                target = marked;
+            made += batch.len() as u64;
+            // The model has kept its name, and changed its size.
+            if std::mem::replace(&mut target, marked) != target {
                 break;
             }
             report(cx, progress, at * AT_ONCE + ids.len(), missing.len()).await;

@@ -1,7 +1,5 @@
 //! What any store must bear through the binary: writers at once, and a kill. And the embedded ones' suites.
 
-use std::time::Duration;
-
 use harness_sdk::prelude::*;
 use harness_seams::documents::File;
 use harness_seams::graph::{Exploration, Graph, Import};
@@ -120,50 +118,67 @@ pub fn assert_writers_at_once_lose_nothing(project: &Project) {
     run(project, "graph remove both").expect(0);
 }
 
-/// Kills `line` once `list` shows that it has stored something, and gives what is there afterwards.
-fn kill_midway(project: &Project, line: &str, list: &str, field: &str) -> u64 {
-    let (before, mut writer, mut seen) = (count(project, list, field), start(project, line), 0);
-    wait_until("a batch is stored", || {
-        // It runs only between looks, so that it can't finish first. A look needs no lock.
-        writer.signal(Signal::CONT);
-        std::thread::sleep(Duration::from_millis(100));
-        writer.signal(Signal::STOP);
-        seen = count(project, list, field);
-        seen > before
-    });
-    writer.signal(Signal::KILL);
-    assert_eq!(writer.wait().status, None);
-    let after = count(project, list, field);
-    assert!(after >= seen, "{seen} were stored, and {after} are left");
-    after
+/// Has `line` import `size` things, and kills it once `list` shows some. If it was done by then, it goes
+/// again with more. Gives that size, and the count of `field` that is left.
+fn kill_midway(
+    project: &Project,
+    [line, list, field]: [&str; 3],
+    mut size: usize,
+    write: fn(&Project, &str, usize),
+) -> (u64, u64) {
+    loop {
+        write(project, "new", size);
+        let (before, mut writer, mut seen) = (count(project, list, field), start(project, line), 0);
+        wait_until("a batch is stored", || {
+            seen = count(project, list, field);
+            seen > before
+        });
+        writer.signal(Signal::KILL);
+        writer.wait();
+        let left = count(project, list, field);
+        assert!(left >= seen, "{seen} were stored, and {left} are left");
+        if left < size as u64 {
+            return (size as u64, left);
+        }
+        size *= 3;
+    }
 }
 
 pub fn assert_a_kill_loses_nothing(project: &Project) {
     write_documents(project, "old", 1);
-    write_documents(project, "new", 2000);
     run(project, "knowledge add killed old").expect(0);
-    let kept = kill_midway(project, "knowledge add killed new", "knowledge list", "documents");
+    let (size, left) = kill_midway(
+        project,
+        ["knowledge add killed new", "knowledge list", "documents"],
+        1000,
+        write_documents,
+    );
     assert_eq!(
         each(&printed(project, "knowledge search killed old0 --limit 1"), "heading"),
         ["old0"]
     );
     let report = printed(project, "knowledge add killed new");
-    assert_eq!((&report["unchanged"], &report["stored"]), (&json!(kept - 1), &json!(2001 - kept)));
+    assert_eq!(
+        (&report["unchanged"], &report["stored"]),
+        (&json!(left - 1), &json!(size + 1 - left))
+    );
     assert_has(&run(project, "knowledge reindex killed").expect(0).stdout, &[": 0 vectors"]);
 
     write_links(project, "old", 1);
-    write_links(project, "new", 8000);
     run(project, "graph import killed old.csv").expect(0);
-    assert_eq!(
-        kill_midway(project, "graph import killed new.csv", "graph list", "relations") % 1000,
-        1
+    let (size, left) = kill_midway(
+        project,
+        ["graph import killed new.csv", "graph list", "relations"],
+        5000,
+        write_links,
     );
+    assert_eq!(left % 1000, 1);
     assert_eq!(
         printed(project, "graph search killed old0 --depth 1")[0]["relations"][0]["to"],
         "hub0"
     );
     run(project, "graph import killed new.csv").expect(0);
-    assert_eq!(count(project, "graph list", "relations"), 8001);
+    assert_eq!(count(project, "graph list", "relations"), size + 1);
 }
 
 #[test]
