@@ -91,7 +91,10 @@ def measure(harness: str, folder: Path, queries: list[str], url: str, psql: list
         def note(step: int, _: int, body: bytes) -> None:
             assert step < len(calls) or body.count(b"[5] /") == len(calls) and b"only keywords" not in body
 
-        return spread(overheads(harness, folder, calls, note, environment))
+        whole = overheads(harness, folder, calls, note, environment)
+        events = map(json.loads, max((folder / "home").glob("sessions/*/*.jsonl")).read_text().splitlines())
+        own = [it["data"]["micros"] / 1000 for it in events if it["type"] == "knowledge/searched"]
+        return f"{spread(own)}; the agent's whole step {spread(whole)}"
 
     seconds, report = run(embedded, "knowledge", "add", "kb", "docs", "--json")
     passages = json.loads(report)["passages"]
@@ -100,13 +103,13 @@ def measure(harness: str, folder: Path, queries: list[str], url: str, psql: list
     print(f"  ingest: {seconds:.1f} s, {seconds / passages * 1e6:.0f} µs each")
     print(f"  adding again: {run(embedded, 'knowledge', 'add', 'kb', 'docs')[0]:.2f} s")
     os.sync()
-    print(f"  a step with a hybrid search, embedded: {steps(embedded)}")
+    print(f"  a hybrid search, embedded: {steps(embedded)}")
     commands = [run(embedded, "knowledge", "search", "--", "kb", query)[0] * 1000 for query in queries]
     print(f"  the whole command, embedded: {spread(commands)}")
     run(served, "knowledge", "reindex")
     vectors = json.loads(run(embedded, "models", "embed", "--query", "--", *queries)[1])["vectors"]
     print(f"  the bare exact query in pgvector: {spread(exact_ms(psql, vectors))}")
-    print(f"  a step with a hybrid search, on pgvector: {steps(served)}", flush=True)
+    print(f"  a hybrid search, on pgvector: {steps(served)}", flush=True)
     run(served, "knowledge", "remove", "kb")
 
 

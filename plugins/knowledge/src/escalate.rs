@@ -53,6 +53,8 @@ pub struct Searched {
     pub relevance: f32,
     /// What follows from that.
     pub band: Band,
+    /// How long it took, without any escalation's request.
+    pub micros: u64,
 }
 
 impl EventData for Searched {

@@ -1,5 +1,7 @@
 //! `knowledge_base_search`.
 
+use std::time::Instant;
+
 use harness_sdk::prelude::*;
 use harness_seams::knowledge::{Hit, Knowledge, Search};
 use harness_seams::passages::Passage;
@@ -57,9 +59,11 @@ async fn run(call: Call<State>, args: Args) -> Result<Output> {
             Err(error) => format!("Other wordings could not be tried: {}", error.message),
         });
     }
+    let began = Instant::now();
     let found = call.service::<Knowledge>().search(search).await?;
+    let micros = began.elapsed().as_micros() as u64;
     let band = Band::of(config, found.relevance);
-    session.log(&Searched { query: args.query, relevance: found.relevance, band }).await?;
+    session.log(&Searched { query: args.query, relevance: found.relevance, band, micros }).await?;
     notes.extend(found.warnings);
     notes.extend(match band {
         _ if found.hits.is_empty() => Some("Nothing was found.".into()),

@@ -1,5 +1,7 @@
 //! Keeps a knowledge base's text in a SQLite file for each tenant, and searches it by BM25.
 
+mod index;
+mod segment;
 mod stored;
 
 use harness_sdk::prelude::*;
@@ -10,9 +12,8 @@ use harness_seams::passages::{
 use harness_seams::vectors::Match;
 use harness_sqlite::{Config, Databases, Schema};
 
-use crate::stored::{Indexed, Stored};
+use crate::stored::Stored;
 
-/// Each collection also has an FTS5 table, `words_ID`, so that its scores depend on no other.
 static SCHEMA: Schema = Schema {
     name: "passages",
     pragmas: "PRAGMA synchronous = NORMAL; PRAGMA mmap_size = 2147418112",
@@ -32,6 +33,9 @@ static SCHEMA: Schema = Schema {
             UNIQUE (collection, key)
         ) STRICT;
         CREATE INDEX passages_by_document ON passages (document, key);
+        CREATE TABLE segments (id INTEGER PRIMARY KEY AUTOINCREMENT, collection INTEGER NOT NULL, members BLOB NOT NULL) STRICT;
+        CREATE INDEX segments_by_collection ON segments (collection);
+        CREATE TABLE postings (segment INTEGER NOT NULL, term TEXT NOT NULL, list BLOB NOT NULL, UNIQUE (segment, term)) STRICT;
     "],
 };
 
@@ -102,17 +106,9 @@ impl PassagesProvider for Store {
 
     async fn put(&self, cx: Context, asked: Replacement) -> Result<Vec<u64>> {
         // Before the lock is taken, so that another writer can go on meanwhile.
-        let versions = cx
-            .blocking(|| Ok(Vec::from_iter(asked.versions.into_iter().map(Indexed::new))))
-            .await?;
-        self.write(&cx, asked.collection, move |stored| {
-            Ok(versions
-                .iter()
-                .map(|version| stored.put(version))
-                .collect::<Result<Vec<_>>>()?
-                .concat())
-        })
-        .await
+        let (segment, versions) =
+            cx.blocking(|| Ok((stored::indexed(&asked.versions), asked.versions))).await?;
+        self.write(&cx, asked.collection, move |stored| stored.put(&versions, &segment)).await
     }
 
     async fn get(&self, cx: Context, asked: Lookup) -> Result<Vec<Passage>> {

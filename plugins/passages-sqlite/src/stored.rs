@@ -1,6 +1,6 @@
 //! One collection's rows, within a transaction.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use harness_sdk::prelude::*;
@@ -9,8 +9,11 @@ use harness_seams::vectors::Match;
 use harness_sqlite::rusqlite::{self, Row, Transaction, params};
 use harness_sqlite::{execute, rows};
 
+use crate::index::Index;
+use crate::segment::Segment;
+
 /// A word of a heading or of the file's or its folder's name counts this many times.
-const TITLE_WEIGHT: f32 = 2.0;
+const TITLE_WEIGHT: u8 = 2;
 
 pub fn collections(file: &Transaction, only: Option<&str>) -> Result<Vec<Collection>> {
     let sql = "SELECT name, uid, documents, passages, model, dimensions FROM collections
@@ -24,34 +27,26 @@ pub fn collections(file: &Transaction, only: Option<&str>) -> Result<Vec<Collect
 
 pub fn create(file: &Transaction, name: &str) -> Result<Collection> {
     let uid = uuid::Uuid::new_v4().simple().to_string();
-    if execute(file, "INSERT OR IGNORE INTO collections (name, uid) VALUES (?, ?)", [name, &uid])?
-        > 0
-    {
-        // Its text is terms with spaces between, and `ascii` splits at nothing else that is in them.
-        file.execute_batch(&format!(
-            "CREATE VIRTUAL TABLE words_{} USING fts5(title, body, content = '', contentless_delete = 1, tokenize = 'ascii')",
-            file.last_insert_rowid()
-        ))?;
-    }
+    execute(file, "INSERT OR IGNORE INTO collections (name, uid) VALUES (?, ?)", [name, &uid])?;
     collections(file, Some(name))?.pop().ok_or_else(|| no_collection(name))
 }
 
-/// A version, with the title's and the body's terms of each passage.
-pub struct Indexed(Version, Vec<[String; 2]>);
-
-impl Indexed {
-    pub fn new(version: Version) -> Self {
-        let path = Path::new(&version.source);
+pub fn indexed(versions: &[Version]) -> Segment {
+    let mut segment = Segment::default();
+    let terms = |text: &str, weight| {
+        harness_terms::indexed(text).into_iter().map(move |term| (term, weight))
+    };
+    for Version { source, passages, .. } in versions {
+        let path = Path::new(source);
         let name = [path.parent().and_then(Path::file_name), path.file_stem()]
             .map(|it| it.unwrap_or_default().to_string_lossy())
             .join(" ");
-        let terms = |passage: &Passage| {
-            [&format!("{name} {}", passage.heading), &passage.text]
-                .map(|text| harness_terms::indexed(text).join(" "))
-        };
-        let terms = version.passages.iter().map(terms).collect();
-        Self(version, terms)
+        for Passage { id, heading, text, .. } in passages {
+            segment
+                .add(*id, terms(&format!("{name} {heading}"), TITLE_WEIGHT).chain(terms(text, 1)));
+        }
     }
+    segment
 }
 
 pub struct Stored<'a> {
@@ -77,7 +72,7 @@ impl<'a> Stored<'a> {
         {
             execute(self.file, &format!("DELETE FROM {from} = ?"), [self.id])?;
         }
-        Ok(self.file.execute_batch(&format!("DROP TABLE words_{}", self.id))?)
+        Index::open(self.file, self.id)?.clear()
     }
 
     pub fn documents(&self, sources: Option<Vec<String>>) -> Result<Vec<Document>> {
@@ -105,8 +100,19 @@ impl<'a> Stored<'a> {
         rows(self.file, &sql, params![self.id, json!(sources).to_string()], read)
     }
 
-    /// Gives the ids of the passages that went. One that stays is not indexed again.
-    pub fn put(&self, Indexed(version, terms): &Indexed) -> Result<Vec<u64>> {
+    /// Gives the ids of the passages that went. `segment` has all that the versions hold.
+    pub fn put(&self, versions: &[Version], segment: &Segment) -> Result<Vec<u64>> {
+        let mut before = HashSet::new();
+        let gone = versions
+            .iter()
+            .map(|version| self.put_rows(version, &mut before))
+            .collect::<Result<Vec<_>>>()?;
+        Index::open(self.file, self.id)?.replace(&before, segment)?;
+        Ok(gone.concat())
+    }
+
+    /// Adds the ids of the document's earlier passages to `earlier`.
+    fn put_rows(&self, version: &Version, earlier: &mut HashSet<u64>) -> Result<Vec<u64>> {
         let (Self { file, id }, count) = (self, version.passages.len() as i64);
         let sql = "SELECT id, passages FROM documents WHERE collection = ? AND source = ?";
         let before: Option<(i64, i64)> =
@@ -120,10 +126,8 @@ impl<'a> Stored<'a> {
                 row.try_into()
             })?;
         let mut old = HashMap::<i64, i64>::from_iter(old);
-        let index = format!("INSERT INTO words_{id} (rowid, title, body) VALUES (?, ?, ?)");
-        for (Passage { id: key, page, line, heading, text, .. }, [title, body]) in
-            version.passages.iter().zip(terms)
-        {
+        earlier.extend(old.keys().map(|key| *key as u64));
+        for Passage { id: key, page, line, heading, text, .. } in &version.passages {
             if let Some(row) = old.remove(&(*key as i64)) {
                 execute(
                     file,
@@ -134,14 +138,9 @@ impl<'a> Stored<'a> {
             }
             let row = params![id, *key as i64, document, page, line, heading, text];
             execute(file, "INSERT INTO passages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row)?;
-            execute(file, &index, params![file.last_insert_rowid(), title, body])?;
         }
-        let mut gone = Vec::from_iter(old);
-        // Out of order, each would make FTS5 write a segment.
-        gone.sort_unstable_by_key(|(_, row)| *row);
-        for (_, row) in &gone {
+        for row in old.values() {
             execute(file, "DELETE FROM passages WHERE id = ?", [row])?;
-            execute(file, &format!("DELETE FROM words_{id} WHERE rowid = ?"), [row])?;
         }
 
         if count == 0 {
@@ -157,7 +156,7 @@ impl<'a> Stored<'a> {
             "UPDATE collections SET documents = documents + ?, passages = passages + ? WHERE id = ?",
             more,
         )?;
-        Ok(gone.into_iter().map(|(key, _)| key as u64).collect())
+        Ok(old.into_keys().map(|key| key as u64).collect())
     }
 
     pub fn get(&self, ids: &[u64]) -> Result<Vec<Passage>> {
@@ -175,21 +174,7 @@ impl<'a> Stored<'a> {
     }
 
     pub fn search(&self, query: &str, limit: usize) -> Result<Vec<Match>> {
-        // A term has only letters and digits, so in quotes it is no syntax.
-        let quoted =
-            Vec::from_iter(harness_terms::sought(query).iter().map(|term| format!("\"{term}\"")));
-        if quoted.is_empty() {
-            return Ok(Vec::new());
-        }
-        let words = format!("words_{}", self.id);
-        let sql = format!(
-            "SELECT key, score FROM (
-                SELECT rowid AS row, -bm25({words}, {TITLE_WEIGHT}, 1) AS score FROM {words} WHERE {words} MATCH ?
-                ORDER BY score DESC LIMIT ?
-            ) JOIN passages ON id = row ORDER BY score DESC, id"
-        );
-        let asked = params![quoted.join(" OR "), limit.min(i64::MAX as usize) as i64];
-        rows(self.file, &sql, asked, |row| Ok(Match::new(number(row, 0)?, row.get::<_, f32>(1)?)))
+        Index::open(self.file, self.id)?.search(&harness_terms::sought(query), limit)
     }
 }
 

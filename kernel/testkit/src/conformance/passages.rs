@@ -14,6 +14,7 @@ const CASES: &[Case<Tenants>] = cases! {
     collections: "`create` gives one collection for a name, and a new id after `delete`",
     replacing: "`put` replaces whole documents, keeps the counts, and tells which passages went",
     ranking: "a rare word, and more of the words, rank higher; headings and CJK are searched",
+    history: "scores depend only on the passages that are there, however they came to be",
     no_syntax: "no query is taken as syntax",
     together: "writers at once lose nothing",
     isolation: "no tenant reads or changes another's collection, or moves its scores",
@@ -114,6 +115,31 @@ async fn ranking(tenants: Tenants) {
     assert_eq!(found(&store, "Common, or RARE?").await[..2], [3, 2]);
     assert_eq!(found(&store, "filler").await.len(), 3);
     assert_eq!((found(&store, "退款").await, found(&store, "parking").await), (vec![5], vec![6]));
+}
+
+async fn history(tenants: Tenants) {
+    let (worn, fresh, mut random) = (tenants.of("a"), tenants.of("b"), fastrand::Rng::with_seed(7));
+    let mut latest = std::collections::BTreeMap::new();
+    for round in 0..80 {
+        let (source, count) =
+            (random.u8(..20).to_string(), if round % 20 == 0 { 200 } else { random.u64(..5) });
+        let mut text =
+            || String::from_iter((0..random.usize(1..9)).map(|_| format!("w{} ", random.u8(..30))));
+        let passages =
+            Vec::from_iter((0..count).map(|n| Passage::new(round * 1000 + n, &source, text())));
+        latest.insert(source.clone(), Version::new(&source, "", passages));
+        put(&worn, &[latest[&source].clone()]).await;
+    }
+    put(&fresh, &Vec::from_iter(latest.into_values())).await;
+    for text in ["w1", "w2 w3", "w29 w7 w11"] {
+        let all = async |store: &Passages| {
+            let mut found = store.search(Keywords::new(NAME, text, 1000_usize)).await.unwrap();
+            found.sort_by_key(|it| it.id);
+            found
+        };
+        let expected = all(&fresh).await;
+        assert!(!expected.is_empty() && all(&worn).await == expected, "{text}");
+    }
 }
 
 async fn no_syntax(tenants: Tenants) {

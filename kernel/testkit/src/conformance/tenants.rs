@@ -4,7 +4,7 @@ use harness_sdk::Service;
 use harness_sdk::prelude::*;
 use harness_seams::scope::{TENANT, USER};
 
-/// Text that would be syntax in SQL, Cypher, a filter, FTS5 or a path.
+/// Text that would be syntax in SQL, Cypher, a filter, a search or a path.
 pub const HOSTILE: &str =
     r#"x' OR '1'='1"; DROP TABLE t; -- }) MATCH (n) DETACH DELETE n // $1 %_* ../漢\"#;
 
