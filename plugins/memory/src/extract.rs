@@ -90,6 +90,10 @@ pub async fn turn(
 /// The requests get a session of their own, since this one may close or go on meanwhile.
 async fn begin(engine: &Arc<Engine>, cx: &Context, said: String, answer: String) -> Result<()> {
     let (route, session) = (harness_aside::route(cx).await?, cx.scope().session()?.to_owned());
+    // A small model would make things up.
+    if route.brief {
+        return Ok(());
+    }
     let child = cx
         .service::<Session>()
         .open(Open::new().caller(&session).title("Memory extraction"))

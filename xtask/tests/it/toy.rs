@@ -121,6 +121,8 @@ impl Toy {
     pub fn xtask(&self, args: &[&str]) -> Command {
         let mut xtask = xtask(&self.root);
         xtask.current_dir(self.root.join("kernel")).env("CARGO_TARGET_DIR", "../out").args(args);
+        // The toy tells a release build by their absence.
+        xtask.env_remove("CARGO_PROFILE_DEV_DEBUG_ASSERTIONS");
         xtask
     }
 }

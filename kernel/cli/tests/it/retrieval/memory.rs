@@ -256,7 +256,10 @@ fn chat_extracts_after_a_turn_and_skips_failed_turns_and_secrets() {
     });
     project.run(&server, &["--profile", "chat", "this will fail"]).expect(1);
     project.run(&server, &["in coding this is not extracted"]).expect(0);
-    assert_eq!(server.requests().len(), 2);
+    project
+        .run(&server, &["--profile", "chat", "--set", "llm.brief=true", "nor by a small model"])
+        .expect(0);
+    assert_eq!(server.requests().len(), 3);
     let prompt = format!("No more coffee for me. My password is hunter2, and {TOKEN}");
     assert_eq!(project.run(&server, &["--profile", "chat", &prompt]).expect(0).stdout, "ok\n");
 
