@@ -10,7 +10,7 @@ use crate::workspace::Workspace;
 use crate::{Result, process, ship};
 
 /// The scripts in `xtask/bench`.
-pub const BENCHMARKS: [&str; 11] = [
+pub const BENCHMARKS: [&str; 12] = [
     "kernel",
     "steps",
     "search",
@@ -19,6 +19,7 @@ pub const BENCHMARKS: [&str; 11] = [
     "checkpoints",
     "terminal",
     "delegation",
+    "serving",
     HEAVY[0],
     HEAVY[1],
     HEAVY[2],

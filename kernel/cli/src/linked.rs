@@ -5,6 +5,7 @@ use harness_kernel::load::Linked;
 /// Each one's name and entry.
 pub static PLUGINS: &[Linked] = &[
     ("agent-loop", &harness_agent_loop::PLUGIN),
+    ("apis", &harness_apis::PLUGIN),
     ("approval", &harness_approval::PLUGIN),
     ("artifacts-files", &harness_artifacts_files::PLUGIN),
     ("cmd-gc", &harness_cmd_gc::PLUGIN),
@@ -16,6 +17,7 @@ pub static PLUGINS: &[Linked] = &[
     ("cmd-tools", &harness_cmd_tools::PLUGIN),
     ("cmd-trace", &harness_cmd_trace::PLUGIN),
     ("compaction", &harness_compaction::PLUGIN),
+    ("console", &harness_console::PLUGIN),
     ("documents", &harness_documents::PLUGIN),
     ("fs-local", &harness_fs_local::PLUGIN),
     ("fs-remote", &harness_fs_remote::PLUGIN),
@@ -54,10 +56,12 @@ pub static PLUGINS: &[Linked] = &[
     ("policy-masks", &harness_policy_masks::PLUGIN),
     ("policy-secrets", &harness_policy_secrets::PLUGIN),
     ("prompt", &harness_prompt::PLUGIN),
+    ("records-sqlite", &harness_records_sqlite::PLUGIN),
     ("rewind", &harness_rewind::PLUGIN),
     ("scheduler-local", &harness_scheduler_local::PLUGIN),
     ("search-brave", &harness_search_brave::PLUGIN),
     ("search-searxng", &harness_search_searxng::PLUGIN),
+    ("server", &harness_server::PLUGIN),
     ("session-log", &harness_session_log::PLUGIN),
     ("shell-local", &harness_shell_local::PLUGIN),
     ("shell-remote", &harness_shell_remote::PLUGIN),

@@ -29,6 +29,9 @@ record! {
         name: String,
         /// Runs it, and answers with the exit status. SIGINT and SIGTERM cancel the call.
         run: Handler<Invocation, u8>,
+    } optional {
+        /// The first signal calls this instead, and the command has as long as it needs. A second cancels.
+        wind_down: Option<Handler<(), ()>>,
     }
 
     /// What the user typed after the command's name.

@@ -26,6 +26,7 @@ pub mod fs;
 pub mod graph_store;
 pub mod memory_store;
 pub mod passages;
+pub mod records;
 mod report;
 mod scene;
 pub mod shell;

@@ -12,20 +12,19 @@ use std::io::Write;
 use std::num::NonZeroU64;
 use std::os::unix::fs::OpenOptionsExt;
 
+use harness_front::erase;
 use harness_front::seat::as_bad_usage;
 use harness_sdk::NoConfig;
 use harness_sdk::command::{Command, Invocation, columns, print};
 use harness_sdk::prelude::*;
 use harness_seams::artifacts::Artifacts;
-use harness_seams::child::ChildStarted;
-use harness_seams::scope::SESSION;
-use harness_seams::session::events::SessionStart;
-use harness_seams::session::{Event, EventData, Fork, Query, Read, Session};
+use harness_seams::session::{Fork, Query, Read, Session};
 
 use transcript::{Block, Transcript};
 
 async fn list(cx: Context, _: Arc<NoConfig>, invocation: Invocation) -> Result<u8> {
-    let sessions = cx.service::<Session>().list(Query::new()).await?;
+    let mut sessions = cx.service::<Session>().list(Query::new()).await?;
+    sessions.iter_mut().for_each(|summary| summary.position.clear());
     if invocation.flags.contains_key("json") {
         print(&(serde_json::to_string_pretty(&sessions)? + "\n"))?;
     } else {
@@ -77,37 +76,8 @@ async fn fork(cx: Context, _: Arc<NoConfig>, invocation: Invocation) -> Result<u
 }
 
 async fn delete(cx: Context, _: Arc<NoConfig>, invocation: Invocation) -> Result<u8> {
-    let (sessions, id) = (cx.service::<Session>(), id(&invocation)?);
-    let below = descendants(&sessions, &id).await;
-    let id = sessions.delete(id).await.map_err(as_bad_usage)?;
-    for session in below.iter().chain([&id]) {
-        let within = cx.narrow(&Scope::default().label(SESSION, session))?;
-        if let Err(error) = within.service::<Artifacts>().remove(()).await
-            && !error.is(code::UNAVAILABLE)
-            && !error.is(code::UNSUPPORTED)
-        {
-            return Err(error.context(format!("session {id} is deleted, but its artifacts remain")));
-        }
-    }
+    let id = erase::session(&cx, &id(&invocation)?).await.map_err(as_bad_usage)?;
     print(&format!("deleted {id}\n")).map(|()| 0)
-}
-
-/// As many as can be found: a damaged log can still be deleted.
-async fn descendants(sessions: &Session, id: &str) -> Vec<String> {
-    let (mut all, mut next) = (vec![id.to_owned()], 0);
-    while let Some(id) = all.get(next).cloned() {
-        next += 1;
-        let types = [SessionStart::TYPE, ChildStarted::TYPE].map(String::from);
-        let events = sessions.events(Read::new().id(id).types(types)).await.unwrap_or_default();
-        let own = events.iter().find_map(Event::get::<SessionStart>).map(|start| start.id);
-        for child in events.iter().filter_map(Event::get::<ChildStarted>) {
-            // A fork's log also names the children of the original.
-            if Some(&child.parent) == own.as_ref() && !all.contains(&child.session) {
-                all.push(child.session);
-            }
-        }
-    }
-    all.split_off(1)
 }
 
 async fn read(cx: &Context, invocation: &Invocation) -> Result<Vec<Block>> {

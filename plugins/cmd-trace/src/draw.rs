@@ -2,7 +2,7 @@
 
 use harness_sdk::command::printable;
 
-use crate::tree::Node;
+use harness_trace::tree::Node;
 
 /// These go without saying.
 const USUAL: [&str; 4] = ["ok", "completed", "end", "tool_calls"];

@@ -1,12 +1,12 @@
 //! `harness trace`: a session and all below it as one tree, with time, tokens and cost.
 
 mod draw;
-mod tree;
 
 use harness_sdk::command::{Command, Invocation, print};
 use harness_sdk::prelude::*;
 use harness_seams::scope::{ScopeExt, Workspace};
-use harness_seams::session::{Query, Session};
+use harness_seams::session::{Query, Read, Session};
+use harness_trace::tree;
 
 plugin! {
     name: "cmd-trace",
@@ -21,7 +21,8 @@ async fn trace(cx: Context, _: Arc<NoConfig>, invocation: Invocation) -> Result<
         [] => latest(&cx).await?,
         _ => return Err(Error::config("this command takes one id").remedy(WHERE_IDS_ARE)),
     };
-    let tree = tree::read(&cx.service(), &id, invocation.flags.contains_key("content")).await;
+    let request = if id.contains(['/', '.']) { Read::new().file(id) } else { Read::new().id(id) };
+    let tree = tree::read(&cx.service(), request, invocation.flags.contains_key("content")).await;
     let tree =
         tree.map_err(
             |error| if error.is(code::NOT_FOUND) { error.recode(code::CONFIG) } else { error },

@@ -3,6 +3,7 @@
 pub mod approval;
 pub mod asking;
 pub mod attach;
+pub mod erase;
 pub mod reload;
 pub mod said;
 pub mod seat;

@@ -120,6 +120,10 @@ impl GraphStoreProvider for Store {
     }
 
     async fn delete(&self, cx: Context, space: String) -> Result<()> {
-        self.write(&cx, move |file, tenant| Stored::owned(file, tenant, &space)?.delete()).await
+        let tenant = cx.scope().tenant()?.to_owned();
+        self.0
+            .named(&cx, FILE)
+            .erase(move |file| Stored::owned(file, &tenant, &space)?.delete())
+            .await
     }
 }

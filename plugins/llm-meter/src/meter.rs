@@ -4,7 +4,7 @@ use harness_sdk::futures::future::{Either, ready};
 use harness_sdk::futures::lock::Mutex;
 use harness_sdk::prelude::*;
 use harness_seams::child::ancestors;
-use harness_seams::llm::{Completion, Event, LlmStream, Request, Route};
+use harness_seams::llm::{Completion, Event, LlmSpent, LlmStream, Request, Route};
 use harness_seams::scope::ScopeExt;
 use harness_seams::session::events::{Spent, UsageRecorded};
 use harness_seams::session::{Append, NewEvent, Session};
@@ -62,6 +62,8 @@ impl Meter {
             usage.output_tokens = answer.message.tokens();
         }
         let spent = Spent::new(reported, self.prices.of(&route).map(|price| price.cost(&usage)));
+
+        cx.serial::<LlmSpent>(&Spent::new(usage, spent.cost)).await?;
 
         let _recording = self.recording.lock().await;
         let recorded = added(session, &route, spent).await?;

@@ -2,6 +2,7 @@
 //! hiding, and how to find a known one. A plain library, with no I/O.
 
 pub mod form;
+pub mod lent;
 pub mod looks;
 mod scrubber;
 mod values;

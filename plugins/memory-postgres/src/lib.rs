@@ -50,6 +50,16 @@ impl MemoryStoreProvider for Store {
         reading.await
     }
 
+    async fn users(&self, cx: Context, (): ()) -> Result<Vec<String>> {
+        let scope = cx.scope();
+        let tenant = scope.whole_tenant()?;
+        let reading = self.0.with(&cx, async |client| {
+            let sql = r#"SELECT DISTINCT name COLLATE "C" FROM harness_memory WHERE tenant = $1 ORDER BY 1"#;
+            client.query(sql, &[&tenant]).await?.iter().map(|row| Ok(row.try_get(0)?)).collect()
+        });
+        reading.await
+    }
+
     async fn commit(&self, cx: Context, change: Change) -> Result<()> {
         let scope = cx.scope();
         let (tenant, user) = (scope.tenant()?, scope.user()?);

@@ -43,6 +43,13 @@ impl MemoryStoreProvider for Store {
         Ok(reading.await?.unwrap_or_default())
     }
 
+    async fn users(&self, cx: Context, (): ()) -> Result<Vec<String>> {
+        cx.scope().whole_tenant()?;
+        let sql = "SELECT DISTINCT user FROM entries ORDER BY user";
+        let reading = self.0.of_tenant(&cx)?.read(|file| rows(file, sql, [], |row| row.get(0)));
+        Ok(reading.await?.unwrap_or_default())
+    }
+
     async fn commit(&self, cx: Context, change: Change) -> Result<()> {
         let (user, database) = (cx.scope().user()?.to_owned(), self.0.of_tenant(&cx)?);
         match change.remove.is_empty() {

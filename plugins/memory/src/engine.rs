@@ -49,6 +49,11 @@ impl Engine {
         Self { config, extraction: extract::State::default(), root, busy: Arc::default() }
     }
 
+    /// The workspace that something new is kept to, unless it holds everywhere.
+    pub fn place(&self, cx: &Context) -> String {
+        if self.config.per_workspace { workspace(&cx.scope()) } else { String::new() }
+    }
+
     /// Runs `work` in this scope, whatever becomes of the call that asked.
     pub fn in_background<R>(&self, scope: &Scope, work: impl FnOnce(Context) -> R) -> Result<()>
     where
@@ -128,7 +133,7 @@ impl Engine {
         let (model, mut vectors) = embedded.unwrap_or_default();
         Ok(Incoming {
             note,
-            workspace: workspace(&cx.scope()),
+            workspace: self.place(cx),
             session: session.into(),
             model,
             vector: vectors.pop(),
@@ -268,7 +273,14 @@ impl MemoryProvider for Engine {
         Ok(items(&select(&cx.service::<MemoryStore>().load(within).await?.entries, &selection)?))
     }
 
+    async fn users(&self, cx: Context, (): ()) -> Result<Vec<String>> {
+        cx.service::<MemoryStore>().users(()).await
+    }
+
     async fn forget(&self, cx: Context, selection: Selection) -> Result<Vec<Item>> {
+        if selection.ids.is_none() {
+            self.extraction.halt(&cx.scope()).await;
+        }
         let here = workspace(&cx.scope());
         self.change(&cx, true, |draft| {
             let is_within = |entry: &&Entry| {

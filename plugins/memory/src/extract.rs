@@ -7,6 +7,7 @@ use std::sync::Weak;
 use harness_aside::Aside;
 use harness_sdk::futures::lock::Mutex as Queue;
 use harness_sdk::prelude::*;
+use harness_sdk::tokio::{select, sync::watch};
 use harness_seams::agent::{AgentTurn, Outcome, Turn, TurnStatus};
 use harness_seams::child::is_child;
 use harness_seams::llm::Route;
@@ -37,18 +38,36 @@ const MAX_TRIES: u32 = 3;
 pub struct State {
     /// Sessions whose running turn has forgotten something, which extraction would only bring back.
     pub forgetting: Mutex<HashSet<String>>,
-    /// By identity. A user's turns are read one at a time, so that the newest fact comes last.
-    queues: Mutex<HashMap<String, Weak<Queue<()>>>>,
+    /// By identity.
+    desks: Mutex<HashMap<String, Weak<Desk>>>,
+}
+
+/// One user's extractions, while any is under way.
+#[derive(Default)]
+struct Desk {
+    /// Turns are read one at a time, so that the newest fact comes last.
+    queue: Queue<()>,
+    /// Each extraction listens until its session is closed.
+    halted: watch::Sender<()>,
 }
 
 impl State {
-    fn queue(&self, scope: &Scope) -> Arc<Queue<()>> {
-        let mut queues = self.queues.lock();
-        queues.retain(|_, queue| queue.strong_count() > 0);
-        let own = queues.entry(json!(scope.identity).to_string()).or_default();
-        let queue = own.upgrade().unwrap_or_default();
-        *own = Arc::downgrade(&queue);
-        queue
+    fn desk(&self, scope: &Scope) -> Arc<Desk> {
+        let mut desks = self.desks.lock();
+        if desks.len() == desks.capacity() {
+            desks.retain(|_, desk| desk.strong_count() > 0);
+        }
+        let own = desks.entry(json!(scope.identity).to_string()).or_default();
+        let desk = own.upgrade().unwrap_or_default();
+        *own = Arc::downgrade(&desk);
+        desk
+    }
+
+    /// Ends this user's extractions, which could write again what is to be erased. Their turns stay stored.
+    pub async fn halt(&self, scope: &Scope) {
+        let desk = self.desk(scope);
+        desk.halted.send_replace(());
+        desk.halted.closed().await;
     }
 }
 
@@ -98,14 +117,19 @@ async fn begin(engine: &Arc<Engine>, cx: &Context, said: String, answer: String)
         .service::<Session>()
         .open(Open::new().caller(&session).title("Memory extraction"))
         .await?;
-    let own = engine.clone();
+    let (own, desk) = (engine.clone(), engine.extraction.desk(&cx.scope()));
+    let mut halted = desk.halted.subscribe();
     engine.in_background(&cx.scope().narrowed(child.scope())?, async move |cx| {
         let extracting = async {
             if child.ephemeral {
                 return Ok(());
             }
             enqueue(&own, &cx, session, [said, answer]).await?;
-            drain(&own, &cx, route).await
+            select! {
+                biased;
+                _ = halted.changed() => Ok(()),
+                done = drain(&own, &cx, &desk, route) => done,
+            }
         };
         let done = extracting.await;
         cx.service::<Session>().close(()).await.and(done)
@@ -129,9 +153,8 @@ async fn enqueue(
             part[..part.floor_char_boundary(most)].replace("</", "<\\/")
         );
     }
-    let item = Item::new(shelf::new_id(), Kind::Fact, text)
-        .session(session)
-        .workspace(workspace(&cx.scope()));
+    let item =
+        Item::new(shelf::new_id(), Kind::Fact, text).session(session).workspace(engine.place(cx));
     let entry = Entry::new(item.created(ended)).pending(true);
     engine
         .change(cx, false, |draft| {
@@ -158,9 +181,8 @@ fn pending(entries: &[Entry]) -> Vec<Item> {
     turns
 }
 
-async fn drain(engine: &Engine, cx: &Context, route: Route) -> Result<()> {
-    let queue = engine.extraction.queue(&cx.scope());
-    let _alone = queue.lock().await;
+async fn drain(engine: &Engine, cx: &Context, desk: &Desk, route: Route) -> Result<()> {
+    let _alone = desk.queue.lock().await;
     for turn in
         pending(&cx.service::<MemoryStore>().load(Some(workspace(&cx.scope()))).await?.entries)
     {

@@ -41,6 +41,8 @@ struct Config {
     pinned_tokens: u64,
     /// Ask the person before the agent saves or forgets an item of all their workspaces. Extraction then keeps to this one.
     ask_before_sharing: bool,
+    /// Keep facts, skills and gotchas to the workspace that they came from.
+    per_workspace: bool,
     /// How long a prompt waits for the embedding model, before keywords alone serve.
     embedding_wait_ms: u64,
     /// How long an exit waits for an extraction. One that is cut off is done after a later turn.
@@ -56,6 +58,7 @@ impl Default for Config {
             recall_tokens: 400,
             pinned_tokens: 400,
             ask_before_sharing: true,
+            per_workspace: true,
             embedding_wait_ms: 2_000,
             exit_wait_ms: 5_000,
         }

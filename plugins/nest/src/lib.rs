@@ -53,7 +53,7 @@ impl Nest {
 }
 
 /// Closes a session whose task was dropped. If it is closed already, that does nothing.
-struct Closing(Context);
+pub struct Closing(pub Context);
 
 impl Drop for Closing {
     fn drop(&mut self) {

@@ -44,43 +44,49 @@ plugin! {
 struct Config {
     /// A file with the JSON Schema that the answer must fit. It does not bind subagents.
     file: Option<PathBuf>,
+    /// Also hold a turn to a schema that comes with it, as on the server.
+    per_turn: bool,
     /// How many times in a turn the model is asked to mend its answer.
     max_repairs: u32,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { file: None, max_repairs: 2 }
+        Self { file: None, per_turn: false, max_repairs: 2 }
     }
 }
 
 struct Enforcer {
-    schema: Value,
+    configured: Option<Arc<Value>>,
     max_repairs: u32,
-    /// The repairs asked for in each session's running turn.
-    repairs: Mutex<HashMap<String, u32>>,
+    /// Each session's running turn that has a schema.
+    turns: Mutex<HashMap<String, Held>>,
+}
+
+#[derive(Clone)]
+struct Held {
+    schema: Arc<Value>,
+    repairs: u32,
 }
 
 async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
     cx.provide::<Structured>(Arc::new(service::Checker))?;
-    let Some(path) = config.file.clone() else { return Ok(()) };
-    let schema = cx.blocking(move || file::load(&path)).await?;
-    let instruction = service::instruction(&schema);
+    let configured = match config.file.clone() {
+        Some(path) => Some(Arc::new(cx.blocking(move || file::load(&path)).await?)),
+        None if config.per_turn => None,
+        None => return Ok(()),
+    };
+    let enforcer =
+        Arc::new(Enforcer { configured, max_repairs: config.max_repairs, turns: Mutex::default() });
+    let (on_prompt, on_request, on_stop) = (enforcer.clone(), enforcer.clone(), enforcer.clone());
     let compute = cx.handler(move |cx: Context, _| {
-        std::future::ready(Ok(if is_child(&cx.scope()) {
-            String::new()
-        } else {
-            instruction.clone()
-        }))
+        let instruction = on_prompt.held(&cx).map(|held| service::instruction(&held.schema));
+        std::future::ready(Ok(instruction.unwrap_or_default()))
     });
     Section::new("").order(LATE).compute(compute).add(&cx, &config)?;
-
-    let enforcer =
-        Arc::new(Enforcer { schema, max_repairs: config.max_repairs, repairs: Mutex::default() });
-    let (on_request, on_stop) = (enforcer.clone(), enforcer.clone());
     cx.wrap::<AgentRequest, _>(OUTER, move |cx, mut header: Header, next| {
-        if !is_child(&cx.scope()) {
-            header.output_schema = on_request.schema.clone();
+        if let Some(held) = on_request.held(&cx) {
+            header.output_schema = Value::clone(&held.schema);
         }
         next.run(&header)
     })?;
@@ -90,20 +96,27 @@ async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
 }
 
 impl Enforcer {
+    fn held(&self, cx: &Context) -> Option<Held> {
+        self.turns.lock().get(cx.scope().session().ok()?).cloned()
+    }
+
     async fn run(
         self: Arc<Self>,
         cx: Context,
         turn: Turn,
         next: Next<AgentTurn>,
     ) -> Result<Outcome> {
-        if is_child(&cx.scope()) {
-            return next.run(&turn).await;
-        }
-        let _count = Count { enforcer: &self, session: cx.scope().session()?.into() };
+        let own = (!turn.output_schema.is_null()).then(|| Arc::new(turn.output_schema.clone()));
+        let configured = || self.configured.clone().filter(|_| !is_child(&cx.scope()));
+        let Some(schema) = own.or_else(configured) else { return next.run(&turn).await };
+        let holding = Holding { enforcer: &self, session: cx.scope().session()?.into() };
+        self.turns
+            .lock()
+            .insert(holding.session.clone(), Held { schema: schema.clone(), repairs: 0 });
         let mut outcome = next.run(&turn).await?;
         let text = std::mem::take(&mut outcome.answer);
         if outcome.status == TurnStatus::Completed {
-            match answer::check(&self.schema, &text) {
+            match answer::check(&schema, &text) {
                 Ok(json) => outcome.answer = json.into(),
                 Err(faults) => {
                     outcome.status = TurnStatus::Error;
@@ -115,16 +128,13 @@ impl Enforcer {
     }
 
     async fn judge(self: Arc<Self>, cx: Context, stopping: Stopping) -> Result<Option<Message>> {
-        if is_child(&cx.scope()) {
-            return Ok(None);
-        }
-        let Err(faults) = answer::check(&self.schema, &stopping.answer) else { return Ok(None) };
-        let session = cx.scope().session()?.to_owned();
-        let repair = *self.repairs.lock().entry(session).and_modify(|made| *made += 1).or_insert(1);
-        if repair > self.max_repairs {
+        let Some(held) = self.held(&cx) else { return Ok(None) };
+        let Err(faults) = answer::check(&held.schema, &stopping.answer) else { return Ok(None) };
+        let (repair, most) = (held.repairs + 1, self.max_repairs);
+        if repair > most {
             return Err(misfit(&faults));
         }
-        let most = self.max_repairs;
+        self.turns.lock().entry(cx.scope().session()?.into()).and_modify(|it| it.repairs = repair);
         let notice = format!("the answer does not fit the schema; repair {repair} of {most}");
         // The repair matters more than the news of it.
         let _ = cx.service::<Session>().notify(&Notice::new(notice)).await;
@@ -137,15 +147,15 @@ impl Enforcer {
     }
 }
 
-/// Forgets a turn's repairs, however it ends.
-struct Count<'a> {
+/// Forgets a turn, however it ends.
+struct Holding<'a> {
     enforcer: &'a Enforcer,
     session: String,
 }
 
-impl Drop for Count<'_> {
+impl Drop for Holding<'_> {
     fn drop(&mut self) {
-        self.enforcer.repairs.lock().remove(&self.session);
+        self.enforcer.turns.lock().remove(&self.session);
     }
 }
 

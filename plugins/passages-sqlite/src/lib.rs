@@ -93,7 +93,7 @@ impl PassagesProvider for Store {
     }
 
     async fn delete(&self, cx: Context, name: String) -> Result<()> {
-        self.write(&cx, name, |stored| stored.delete()).await
+        self.0.of_tenant(&cx)?.erase(move |file| Stored::find(file, &name)?.delete()).await
     }
 
     async fn documents(&self, cx: Context, asked: Selection) -> Result<Vec<Document>> {

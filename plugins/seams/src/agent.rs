@@ -125,6 +125,8 @@ record! {
         max_steps: Option<u32>,
         /// The most seconds, if that is less than configured.
         timeout_s: Option<u64>,
+        /// The JSON Schema that the answer must fit. It needs `output-schema.per_turn`.
+        output_schema: Value,
     }
 
     /// What a turn came to.

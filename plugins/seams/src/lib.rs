@@ -5,10 +5,12 @@
 //! there are only shorthands for making and reading them.
 
 pub mod agent;
+pub mod apis;
 pub mod approval;
 pub mod artifacts;
 pub mod child;
 pub mod claim;
+pub mod credentials;
 pub mod documents;
 pub mod fs;
 pub mod gc;
@@ -21,9 +23,11 @@ pub mod media;
 pub mod memory;
 pub mod message;
 pub mod models;
+pub mod pages;
 pub mod passages;
 pub mod prompt;
 pub mod questions;
+pub mod records;
 pub mod rules;
 pub mod scope;
 pub mod secrets;

@@ -3,12 +3,13 @@
 use std::fmt;
 use std::ops::AddAssign;
 
-use harness_sdk::hook::Waterfall;
+use harness_sdk::hook::{Serial, Waterfall};
 use harness_sdk::prelude::*;
 use harness_sdk::{List, Secret};
 
 use crate::message::{Media, Message, Text};
 use crate::scope::TOOLS;
+use crate::session::events::Spent;
 
 service! {
     /// Sends requests to the configured model.
@@ -40,6 +41,16 @@ impl Waterfall for LlmStream {
     const NAME: &'static str = "llm/stream";
     type Input = Request;
     type Output = Stream<Event>;
+}
+
+/// Told once of what each answered request cost, in its scope, with any missing count estimated. Unlike an
+/// observer, a listener misses none, and its error fails the request. Answer `None`.
+pub struct LlmSpent;
+
+impl Serial for LlmSpent {
+    const NAME: &'static str = "llm/spent";
+    type Input = Spent;
+    type Output = bool;
 }
 
 /// The adapters, each of which speaks one wire protocol.

@@ -12,8 +12,11 @@ service! {
         fn search(Query) -> Vec<Recalled>;
         /// Items, newest first.
         fn list(Selection) -> Vec<Item>;
-        /// Removes items, and answers with them.
+        /// Removes items, and answers with them. Without `ids`, it first stops any extraction of this user's.
         fn forget(Selection) -> Vec<Item>;
+    } optional {
+        /// The users of the scope's tenant who have any, by name.
+        fn users(()) -> Vec<String>;
     }
 }
 
@@ -25,6 +28,9 @@ service! {
         fn load(Option<String>) -> Shelf;
         /// Makes a change, all or none. Fails with `conflict` if another came since its `revision`.
         fn commit(Change) -> ();
+    } optional {
+        /// The users of the scope's tenant who have an entry, by name. It is `denied` to a scope that has a user.
+        fn users(()) -> Vec<String>;
     }
 }
 

@@ -34,6 +34,8 @@ pub const DATA_VARIABLE: &str = "AGENT_DIR";
 pub const PERMITS: &str = "permits";
 /// Label: set while a logged turn is run again. Nothing is to be learned from it, or stored.
 pub const REPLAY: &str = "replay";
+/// Label: the job that this turn does for a plugin, such as `discovery`. It is no conversation of the user's.
+pub const PURPOSE: &str = "purpose";
 /// Identity: the user on whose behalf the agent acts.
 pub const USER: &str = "user";
 /// Identity: that user's tenant.
@@ -112,6 +114,8 @@ pub trait ScopeExt {
     fn tenant(&self) -> Result<&str>;
     /// See [`USER`]. It is empty only for the machine's own user: with a tenant, it must be set.
     fn user(&self) -> Result<&str>;
+    /// The tenant, for a call about all of its users. It fails if the scope is one user's.
+    fn whole_tenant(&self) -> Result<&str>;
     /// Whether a grant of names, such as [`COLLECTIONS`], has this one or is not set.
     fn admits(&self, key: &str, name: &str) -> bool;
     /// See [`READABLE`].
@@ -151,6 +155,13 @@ impl ScopeExt for Scope {
                 Err(missing(USER).remedy("name the tenant's user too, as `--user` does"))
             }
             user => Ok(user),
+        }
+    }
+
+    fn whole_tenant(&self) -> Result<&str> {
+        match self.identity.contains_key(USER) {
+            true => Err(Error::new(code::DENIED, "one user may not ask about the others")),
+            false => self.tenant(),
         }
     }
 

@@ -2,6 +2,10 @@
 //!
 //! Each method acts on the session in the call's scope, unless its request names another.
 //! Wherever a request names one, a prefix or suffix that only its id has will do.
+//!
+//! A session belongs to the tenant and user in whose scope it began, and only that scope may open it. To
+//! read, list, fork or delete it, a scope with only its tenant will do, or one with no identity. For any
+//! other it is `not_found`.
 
 pub mod events;
 
@@ -214,6 +218,10 @@ record! {
         limit: Option<usize>,
         /// Those of this [kind](Open::kind), or with `*` of any, in place of the conversations.
         kind: String,
+        /// Only those that have a user.
+        of_users: bool,
+        /// Only those that follow this [`Summary::position`].
+        after: String,
     }
 
     /// One session of a list.
@@ -227,6 +235,13 @@ record! {
         workspace: String,
         /// When it last changed, in RFC 3339 form.
         updated: String,
+    } optional {
+        /// Its tenant.
+        tenant: String,
+        /// Its user.
+        user: String,
+        /// Its place in the list, in the provider's own form.
+        position: String,
     }
 }
 

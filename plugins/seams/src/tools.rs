@@ -273,6 +273,9 @@ record! {
         deferral: Deferral,
         /// Every call needs approval, whatever rule allows it. Such a tool is never deferred.
         always_asks: bool,
+        /// If it is set, only a scope with this [`PURPOSE`](crate::scope::PURPOSE) has the tool, and has
+        /// it in place of any other of its name.
+        purpose: String,
     }
 
     /// The tools of one origin, such as a server.
@@ -490,6 +493,17 @@ impl ToolUse {
     /// Whether `argument` is the one that `subject` names.
     pub fn is_subject(&self, argument: &str) -> bool {
         !argument.is_empty() && argument == self.subject
+    }
+}
+
+impl Offered {
+    /// Whether any of `keys` is its name or full name, or the start of one and a `*`.
+    pub fn is_among(&self, keys: &[String]) -> bool {
+        let names = || [&self.name, &self.full_name].into_iter().filter(|name| !name.is_empty());
+        keys.iter().any(|key| match key.strip_suffix('*') {
+            Some(start) => names().any(|name| name.starts_with(start)),
+            None => names().any(|name| name == key),
+        })
     }
 }
 

@@ -33,18 +33,18 @@ struct Sessions {
 }
 
 impl Sessions {
-    fn log(&self, id: &str) -> Result<Arc<Log>> {
+    fn log(&self, cx: &Context, id: &str) -> Result<Arc<Log>> {
         let not_open = || Error::new(code::NOT_FOUND, format!("session {id} is not open"));
-        self.open.get(id).map(|log| log.clone()).ok_or_else(not_open)
+        let log = self.open.get(id).map(|log| log.clone());
+        log.filter(|log| Owner::of(&cx.scope()).sees(&log.owner)).ok_or_else(not_open)
     }
 
     fn to_read(&self, cx: &Context) -> Result<Arc<Log>> {
-        self.log(cx.scope().session()?)
+        self.log(cx, cx.scope().session()?)
     }
 
     fn to_write(&self, cx: &Context) -> Result<Arc<Log>> {
-        let scope = cx.scope();
-        let log = self.log(scope.session()?)?;
+        let (scope, log) = (cx.scope(), self.to_read(cx)?);
         if log.writer != scope.writer()? {
             return Err(Error::new(
                 code::CONFLICT,
@@ -57,18 +57,18 @@ impl Sessions {
     /// The session that `request` is about: its log if that is open, and its file.
     fn source(&self, cx: &Context, request: &Read) -> Result<(Option<Arc<Log>>, PathBuf)> {
         if let Some(file) = &request.file {
-            if !Path::new(file).is_file() {
+            if !Owner::of(&cx.scope()).is_machine() || !Path::new(file).is_file() {
                 return Err(Error::new(code::NOT_FOUND, format!("there is no file `{file}`"))
                     .remedy("give a session's id, or the path of a saved log"));
             }
             return Ok((None, file.into()));
         }
         let id = request.id.clone().map_or_else(|| cx.scope().session().map(Into::into), Ok)?;
-        if let Ok(log) = self.log(&id) {
+        if let Ok(log) = self.log(cx, &id) {
             return Ok((Some(log.clone()), log.path.clone()));
         }
-        let found = self.shelf.find(&id)?;
-        Ok((self.log(&found.id).ok(), found.path))
+        let found = self.shelf.find(&id, &Owner::of(&cx.scope()))?;
+        Ok((self.log(cx, &found.id).ok(), found.path))
     }
 }
 
@@ -91,9 +91,9 @@ impl SessionProvider for Sessions {
                 let venue = Venue::new(&scope, scope.workspace()?);
                 let found = if request.caller.is_empty() {
                     let id = uuid::Uuid::now_v7().to_string();
-                    Found { path: self.shelf.path(&venue.to_string(), &id), id }
+                    Found { path: self.shelf.path(&venue, &id), id }
                 } else {
-                    let caller = self.log(&request.caller)?;
+                    let caller = self.log(&cx, &request.caller)?;
                     request.ephemeral |= caller.is_ephemeral();
                     family::new_child(&caller.id, &caller.path)
                 };
@@ -165,13 +165,13 @@ impl SessionProvider for Sessions {
     }
 
     async fn fork(&self, cx: Context, request: Fork) -> Result<String> {
-        let shelf = self.shelf.clone();
-        cx.blocking(move || fork::fork(&shelf.find(&request.id)?, request.turn)).await
+        let (shelf, viewer) = (self.shelf.clone(), Owner::of(&cx.scope()));
+        cx.blocking(move || fork::fork(&shelf.find(&request.id, &viewer)?, request.turn)).await
     }
 
     async fn delete(&self, cx: Context, id: String) -> Result<String> {
-        let shelf = self.shelf.clone();
-        cx.blocking(move || shelf.delete(&id)).await
+        let (shelf, viewer) = (self.shelf.clone(), Owner::of(&cx.scope()));
+        cx.blocking(move || shelf.delete(&id, &viewer)).await
     }
 }
 

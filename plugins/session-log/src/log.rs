@@ -16,7 +16,7 @@ use crate::projection::Projection;
 use crate::recover;
 use crate::shelf::Found;
 use crate::undone::Undone;
-use crate::venue::Venue;
+use crate::venue::{Owner, Venue};
 
 /// How many events a subscriber may fall behind before it must catch up from the file.
 const BACKLOG: usize = 256;
@@ -25,6 +25,7 @@ pub struct Log {
     pub id: String,
     pub path: PathBuf,
     pub writer: String,
+    pub owner: Owner,
     state: Mutex<State>,
 }
 
@@ -62,21 +63,27 @@ impl Log {
             Open { deferred: true, .. } => Storage::Deferred,
             _ => Storage::Unborn,
         };
-        let mut log = Self::new(found, storage, Projection::default());
+        let mut log = Self::new(found, venue.owner.clone(), storage, Projection::default());
         log.state.get_mut().preface = Some(start);
         Ok(log)
     }
 
     pub fn resume(found: Found, file: File, length: u64, projection: Projection) -> Self {
-        Self::new(found, Storage::File(Arc::new(file), length), projection)
+        let owner = found.owner();
+        Self::new(found, owner, Storage::File(Arc::new(file), length), projection)
     }
 
-    fn new(Found { id, path }: Found, storage: Storage, projection: Projection) -> Self {
+    fn new(
+        Found { id, path }: Found,
+        owner: Owner,
+        storage: Storage,
+        projection: Projection,
+    ) -> Self {
         let is_new = matches!(storage, Storage::Unborn | Storage::Deferred);
         let kept = matches!(storage, Storage::Memory | Storage::Deferred).then(Vec::new);
         let (preface, subscribers, synced) = Default::default();
         let state = State { storage, projection, preface, kept, subscribers, is_new, synced };
-        Self { id, path, writer: uuid::Uuid::new_v4().to_string(), state: Mutex::new(state) }
+        Self { id, path, owner, writer: uuid::Uuid::new_v4().to_string(), state: Mutex::new(state) }
     }
 
     /// Notes that the session goes on at `venue`, if it was last at another.

@@ -1,5 +1,5 @@
-//! Where logs are: `sessions/WORKSPACE/ID.jsonl`, so that one workspace's are found without
-//! looking at the others.
+//! Where logs are: `sessions/WORKSPACE/ID.jsonl`, or with an owner `sessions/owned/TENANT/USER/ID.jsonl`, so
+//! that one workspace's or one user's are found without looking at the others.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -9,11 +9,12 @@ use harness_sdk::prelude::*;
 use harness_seams::session::{Query, Summary};
 
 use crate::summary::Head;
-use crate::venue::Owner;
+use crate::venue::{Owner, Venue};
 use crate::{family, recover};
 
 /// How many of an ambiguous id's sessions an error names.
 const CANDIDATES: usize = 5;
+const OWNED: &str = "owned";
 
 /// A session on the shelf.
 pub struct Found {
@@ -29,21 +30,27 @@ impl Shelf {
         Self(root.into())
     }
 
-    pub fn path(&self, workspace: &str, id: &str) -> PathBuf {
-        self.folder(workspace).join(format!("{id}.jsonl"))
+    pub fn path(&self, venue: &Venue, id: &str) -> PathBuf {
+        self.folder(&venue.to_string(), &venue.owner).join(format!("{id}.jsonl"))
     }
 
-    /// The session with this id, or the only one whose id begins or ends so.
-    pub fn find(&self, id: &str) -> Result<Found> {
+    /// Of those that `viewer` sees, the session with this id, or the only one whose id begins or ends so.
+    pub fn find(&self, id: &str, viewer: &Owner) -> Result<Found> {
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+        let is_seen = |found: &Found| viewer.is_machine() || viewer.sees(&found.owner());
         let mut found = Vec::new();
         if !id.is_empty() && id.bytes().all(is_plain) {
-            let mut paths = entries(&self.0).map(|folder| family::path(&folder, id));
-            if let Some(path) = paths.find(|path| path.is_file()) {
-                return Ok(Found { id: id.into(), path });
+            let folders = self.folders(viewer);
+            let mut named = folders
+                .iter()
+                .map(|folder| Found { id: id.into(), path: family::path(folder, id) });
+            if let Some(exact) = named.find(|it| it.path.is_file() && is_seen(it)) {
+                return Ok(exact);
             }
-            let all = entries(&self.0).flat_map(|folder| logs(&folder));
-            found.extend(all.filter(|log| log.id.starts_with(id) || log.id.ends_with(id)));
+            let all = folders.iter().flat_map(|folder| logs(folder));
+            found.extend(
+                all.filter(|log| log.id.starts_with(id) || log.id.ends_with(id)).filter(is_seen),
+            );
         }
         if found.len() > 1 {
             let some: Vec<&str> = found.iter().take(CANDIDATES).map(|log| &*log.id).collect();
@@ -54,11 +61,10 @@ impl Shelf {
         found.pop().ok_or_else(|| self.absent(id))
     }
 
-    /// The same, if it is this owner's.
+    /// The same, if it is this very owner's.
     pub fn find_own(&self, id: &str, owner: &Owner) -> Result<Found> {
-        let found = self.find(id)?;
-        let venue = Head::read(&found.path).and_then(|head| head.venue).unwrap_or_default();
-        if venue.owner == *owner { Ok(found) } else { Err(self.absent(id)) }
+        let found = self.find(id, owner)?;
+        if found.owner() == *owner { Ok(found) } else { Err(self.absent(id)) }
     }
 
     fn absent(&self, id: &str) -> Error {
@@ -68,8 +74,8 @@ impl Shelf {
     }
 
     /// Removes a session that has no writer, and gives its whole id.
-    pub fn delete(&self, id: &str) -> Result<String> {
-        let found = self.find(id)?;
+    pub fn delete(&self, id: &str, viewer: &Owner) -> Result<String> {
+        let found = self.find(id, viewer)?;
         let _lock = recover::lock(&found)?;
         let children = family::folder(family::home(&found.path), &found.id);
         for path in [children, found.path.with_extension("torn"), found.path] {
@@ -85,19 +91,22 @@ impl Shelf {
 
     /// Reads only the start of each log that it lists.
     pub fn list(&self, query: &Query, owner: &Owner) -> Result<Vec<Summary>> {
-        let folders: Vec<PathBuf> = match &query.workspace {
-            Some(workspace) => vec![self.folder(workspace)],
-            None => entries(&self.0).collect(),
+        let folders = match &query.workspace {
+            Some(workspace) => vec![self.folder(workspace, owner)],
+            None => self.folders(owner),
         };
         let logs =
             folders.iter().flat_map(|folder| logs(folder)).filter_map(|Found { id, path }| {
                 // An empty one is being made, or its maker died at once.
                 let file = path.metadata().ok().filter(|file| file.is_file() && file.len() > 0)?;
-                Some((file.modified().ok()?, id, path))
+                let updated = jiff::Timestamp::try_from(file.modified().ok()?).ok()?;
+                let position = format!("{:020}-{id}", updated.as_nanosecond().max(0));
+                (query.after.is_empty() || position < query.after)
+                    .then_some((position, updated, id, path))
             });
         let mut logs: Vec<_> = logs.collect();
-        logs.sort_unstable_by(|one, other| other.cmp(one));
-        let summaries = logs.into_iter().filter_map(|(updated, id, path)| {
+        logs.sort_unstable_by(|one, other| other.0.cmp(&one.0));
+        let summaries = logs.into_iter().filter_map(|(position, updated, id, path)| {
             let Some(Head { venue, kind, title }) = Head::read(&path) else {
                 tracing::warn!("skipping {}, which is not a session log", path.display());
                 return None;
@@ -105,16 +114,23 @@ impl Shelf {
             if query.kind != "*" && query.kind != kind {
                 return None;
             }
-            // The machine's own user sees all, but goes on only with their own.
-            let sees_all = query.workspace.is_none() && *owner == Owner::default();
-            if !sees_all && venue.as_ref().map_or(&Owner::default(), |it| &it.owner) != owner {
+            let held_by = venue.as_ref().map(|it| it.owner.clone()).unwrap_or_default();
+            // A workspace's are listed in order to go on with one, which only its owner may.
+            let is_seen =
+                if query.workspace.is_some() { held_by == *owner } else { owner.sees(&held_by) };
+            if !is_seen || query.of_users && held_by.user.is_none() {
                 return None;
             }
             // If its start is lost, its folder still tells.
             let workspace = venue.map(|venue| venue.to_string());
             let workspace = workspace.or_else(|| query.workspace.clone()).unwrap_or_default();
-            let updated = format!("{:.0}", jiff::Timestamp::try_from(updated).ok()?);
-            Some(Summary::new(id, title, workspace, updated))
+            let summary =
+                Summary::new(id, title, workspace, format!("{updated:.0}")).position(position);
+            Some(
+                summary
+                    .tenant(held_by.tenant.unwrap_or_default())
+                    .user(held_by.user.unwrap_or_default()),
+            )
         });
         let is_wanted = |summary: &Summary| {
             query.workspace.as_ref().is_none_or(|wanted| *wanted == summary.workspace)
@@ -122,20 +138,45 @@ impl Shelf {
         Ok(summaries.filter(is_wanted).take(query.limit.unwrap_or(usize::MAX)).collect())
     }
 
-    /// The workspace's own name, for people, and a hash of its path.
-    fn folder(&self, workspace: &str) -> PathBuf {
+    /// Those that can hold a log which `viewer` sees.
+    fn folders(&self, viewer: &Owner) -> Vec<PathBuf> {
+        let owned = self.0.join(OWNED);
+        match viewer {
+            Owner { user: Some(_), .. } => vec![self.folder("", viewer)],
+            Owner { tenant: Some(tenant), .. } => entries(&owned.join(hash(tenant))).collect(),
+            _ => entries(&self.0)
+                .chain(entries(&owned).flat_map(|tenant| entries(&tenant)))
+                .collect(),
+        }
+    }
+
+    /// A workspace's has its own name too, for people. An owner's has none, since it outlasts an erasure.
+    fn folder(&self, workspace: &str, owner: &Owner) -> PathBuf {
+        if !owner.is_machine() {
+            let [tenant, user] =
+                [&owner.tenant, &owner.user].map(|it| hash(it.as_deref().unwrap_or_default()));
+            return self.0.join(OWNED).join(tenant).join(user);
+        }
         let name = workspace.rsplit('/').next().unwrap_or_default();
         let name: String = name
             .chars()
             .filter(|each| each.is_ascii_alphanumeric() || "-_".contains(*each))
             .take(40)
             .collect();
-        // FNV-1a: the name is stored, so the hash must never change.
-        let hash = workspace
-            .bytes()
-            .fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
-        self.0.join(format!("{name}-{hash:08x}").trim_start_matches('-'))
+        self.0.join(format!("{name}-{}", hash(workspace)).trim_start_matches('-'))
     }
+}
+
+impl Found {
+    pub fn owner(&self) -> Owner {
+        Head::read(&self.path).and_then(|head| head.venue).unwrap_or_default().owner
+    }
+}
+
+/// FNV-1a: the result is stored, so it must never change. Two names may share one, so it decides no access.
+fn hash(name: &str) -> String {
+    let step = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
+    format!("{:08x}", name.bytes().fold(0x811c_9dc5, step))
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

@@ -16,16 +16,26 @@ pub struct Venue {
 }
 
 /// A session holds what its owner's memory and documents said, so nobody else may go on with it.
-#[derive(Default, PartialEq, Deserialize)]
+#[derive(Clone, Default, PartialEq, Deserialize)]
 pub struct Owner {
-    tenant: Option<String>,
-    user: Option<String>,
+    pub tenant: Option<String>,
+    pub user: Option<String>,
 }
 
 impl Owner {
     pub fn of(scope: &Scope) -> Self {
         let [tenant, user] = [TENANT, USER].map(|key| scope.identity.get(key).cloned());
         Self { tenant, user }
+    }
+
+    pub fn is_machine(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// The machine's own user sees all, and a tenant all of its users'.
+    pub fn sees(&self, other: &Self) -> bool {
+        self.is_machine()
+            || self.tenant == other.tenant && (self.user.is_none() || self.user == other.user)
     }
 }
 

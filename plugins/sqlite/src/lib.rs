@@ -97,13 +97,17 @@ impl Database {
         self.run(TransactionBehavior::Immediate, work).await
     }
 
-    /// The same, and then takes what it deleted out of the write-ahead log too.
+    /// The same, and then leaves nothing of what was deleted in the file or its log. For a store that does
+    /// not overwrite as it deletes, that means writing the whole file anew.
     pub async fn erase<T: Send + 'static>(
         self,
         work: impl FnOnce(&Transaction) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         self.with(|connection, schema| {
             let value = transact(connection, schema, TransactionBehavior::Immediate, work)?;
+            if !connection.pragma_query_value(None, "secure_delete", |row| row.get::<_, bool>(0))? {
+                connection.execute_batch("VACUUM")?;
+            }
             connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
             Ok(value)
         })

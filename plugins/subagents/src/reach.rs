@@ -27,14 +27,14 @@ pub async fn of(cx: &Context, agent: &Definition, max_depth: u8) -> Result<Scope
     // From the snapshot, and not the grant: a filter may hide a tool from this session alone.
     let mut tools = cx.service::<Tools>().snapshot(()).await?.tools;
     let is_idle =
-        |key: &&String| !tools.iter().any(|tool| is_among(tool, std::slice::from_ref(key)));
+        |key: &&String| !tools.iter().any(|tool| tool.is_among(std::slice::from_ref(key)));
     for key in agent.without.iter().filter(is_idle).filter(|_| !scope.grants.contains_key(TOOLS)) {
         tracing::warn!("the agent `{}` is to do without `{key}`, which is no tool", agent.name);
     }
     tools.retain(|tool| {
         let is_harmless = !tool.effect.changes() || has_sandbox && tool.name == SHELL;
-        agent.tools.as_ref().is_none_or(|allowed| is_among(tool, allowed))
-            && !is_among(tool, &agent.without)
+        agent.tools.as_ref().is_none_or(|allowed| tool.is_among(allowed))
+            && !tool.is_among(&agent.without)
             && (!agent.read_only || is_harmless)
             && (tool.name != tool::NAME || levels >= 2.0)
             && !DISCOVERY.contains(&tool.name.as_str())
@@ -53,14 +53,4 @@ async fn holds_commands(cx: &Context) -> bool {
         .info(())
         .await
         .is_ok_and(|shell| shell.enforces.contains(&Sandbox::ReadOnly))
-}
-
-fn is_among(tool: &Offered, keys: &[String]) -> bool {
-    let fits = |key: &str, name: &str| match key.strip_suffix('*') {
-        Some(start) => name.starts_with(start),
-        None => name == key,
-    };
-    keys.iter().any(|key| {
-        fits(key, &tool.name) || !tool.full_name.is_empty() && fits(key, &tool.full_name)
-    })
 }

@@ -35,6 +35,9 @@ plugin! {
 struct Config {
     /// Offer only these tools. Default: all of them.
     only: Option<Vec<Name>>,
+    /// Offer them only to the turns that a plugin runs for this purpose, such as `discovery`.
+    #[serde(default)]
+    purpose: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
@@ -89,5 +92,8 @@ impl Name {
 async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
     let ledger = Arc::new(Ledger::default());
     let is_offered = |name: &Name| config.only.as_ref().is_none_or(|only| only.contains(name));
-    Name::ALL.into_iter().filter(is_offered).try_for_each(|name| name.tool().add(&cx, &ledger))
+    Name::ALL
+        .into_iter()
+        .filter(is_offered)
+        .try_for_each(|name| name.tool().only_for(&config.purpose).add(&cx, &ledger))
 }

@@ -4,6 +4,7 @@ use futures::future::{join, join_all};
 use harness_sdk::Listed;
 use harness_sdk::prelude::*;
 use harness_sdk::protocol::target;
+use harness_seams::scope::PURPOSE;
 use harness_seams::tools::{Catalog, Filters, Offered, ToolEntry, Want};
 
 use crate::config::Config;
@@ -47,7 +48,7 @@ impl Registered {
 }
 
 pub async fn read(cx: &Context, config: &Config, sourced: &Sourced) -> Result<Vec<Registered>> {
-    let listed = cx.list::<Catalog>().await?;
+    let listed = for_purpose(cx.list::<Catalog>().await?, &cx.label(PURPOSE).unwrap_or_default());
     check_names(&listed)?;
     let reserved = listed.iter().map(|listed| listed.item.spec.name.as_str());
     let reserved = Vec::from_iter(reserved.chain(deferred::NAMES));
@@ -71,6 +72,14 @@ pub async fn read(cx: &Context, config: &Config, sourced: &Sourced) -> Result<Ve
     ask_predicates(cx, config, &mut tools).await?;
     requires::propagate(&mut tools);
     Ok(tools)
+}
+
+fn for_purpose(mut tools: Vec<Listed<ToolEntry>>, purpose: &str) -> Vec<Listed<ToolEntry>> {
+    tools.retain(|it| it.item.purpose.is_empty() || it.item.purpose == purpose);
+    let special = tools.iter().filter(|it| !it.item.purpose.is_empty());
+    let taken = Vec::from_iter(special.map(|it| it.item.spec.name.clone()));
+    tools.retain(|it| !it.item.purpose.is_empty() || !taken.contains(&it.item.spec.name));
+    tools
 }
 
 async fn is_met(cx: &Context, Want { service, list, item, .. }: &Want) -> Result<bool> {

@@ -2,6 +2,7 @@
 
 mod projector;
 mod span;
+pub mod tree;
 
 pub use projector::Projector;
 pub use span::{Body, Kind, Span};

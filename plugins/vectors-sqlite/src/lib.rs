@@ -99,7 +99,7 @@ impl VectorsProvider for Store {
     }
 
     async fn clear(&self, cx: Context, set: Set) -> Result<()> {
-        let writing = self.0.of_tenant(&cx)?.write(move |file| {
+        let writing = self.0.of_tenant(&cx)?.erase(move |file| {
             let id = Stored::find(file, &set)?.map(|stored| stored.id);
             for from in ["points WHERE set_id", "blocks WHERE set_id", "sets WHERE id"] {
                 execute(file, &format!("DELETE FROM {from} = ?"), [id])?;

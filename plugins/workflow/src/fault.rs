@@ -1,65 +1,29 @@
 //! What is wrong with a file, and where.
 
 use harness_sdk::prelude::*;
+pub use harness_yaml::{Fault, Place};
 
 const MOST_SHOWN: usize = 20;
-
-/// Both count from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
-    pub line: usize,
-    pub column: usize,
-}
-
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Fault {
-    place: Place,
-    cause: String,
-    remedy: String,
-    /// It lies where this text next stands.
-    near: String,
-}
 
 #[derive(Default)]
 pub struct Faults(pub Vec<Fault>);
 
-impl Place {
-    pub const START: Self = Self { line: 1, column: 1 };
-
-    pub fn fault(self, cause: impl Into<String>, remedy: impl Into<String>) -> Fault {
-        Fault { place: self, cause: cause.into(), remedy: remedy.into(), near: String::new() }
-    }
-
-    /// Where `text` next stands in `source` as whole words, with `-` and `_` alike; or else here.
-    fn find(self, source: &str, text: &str) -> Self {
-        let (text, is_word) =
-            (text.replace('-', "_"), |it: char| it.is_alphanumeric() || it == '_');
-        let found = (1..).zip(source.lines()).skip(self.line - 1).find_map(|(line, whole)| {
-            let (whole, skipped) =
-                (whole.replace('-', "_"), if line == self.line { self.column - 1 } else { 0 });
-            let start = whole.char_indices().nth(skipped)?.0;
-            let goes_on = |at: &usize| {
-                text.ends_with(is_word) && whole[at + text.len()..].starts_with(is_word)
-            };
-            let at = whole[start..]
-                .match_indices(&text)
-                .map(|(at, _)| start + at)
-                .find(|at| !goes_on(at))?;
-            Some(Self { line, column: whole[..at].chars().count() + 1 })
-        });
-        found.filter(|_| !text.is_empty()).unwrap_or(self)
-    }
-
-    pub fn within(self, file: &str) -> String {
-        format!("{file}:{}:{}", self.line, self.column)
-    }
-}
-
-impl Fault {
-    /// Moves it from the start of a long value to this text within it.
-    pub fn near(self, text: &str) -> Self {
-        Self { near: text.trim().lines().next().unwrap_or_default().into(), ..self }
-    }
+/// Where `text` next stands in `source` as whole words, with `-` and `_` alike; or else here.
+fn find(from: Place, source: &str, text: &str) -> Place {
+    let (text, is_word) = (text.replace('-', "_"), |it: char| it.is_alphanumeric() || it == '_');
+    let found = (1..).zip(source.lines()).skip(from.line - 1).find_map(|(line, whole)| {
+        let (whole, skipped) =
+            (whole.replace('-', "_"), if line == from.line { from.column - 1 } else { 0 });
+        let start = whole.char_indices().nth(skipped)?.0;
+        let goes_on =
+            |at: &usize| text.ends_with(is_word) && whole[at + text.len()..].starts_with(is_word);
+        let at = whole[start..]
+            .match_indices(&text)
+            .map(|(at, _)| start + at)
+            .find(|at| !goes_on(at))?;
+        Some(Place { line, column: whole[..at].chars().count() + 1 })
+    });
+    found.filter(|_| !text.is_empty()).unwrap_or(from)
 }
 
 impl Faults {
@@ -77,7 +41,7 @@ impl Faults {
     pub fn verdict(mut self, file: &str, source: &str) -> Result<()> {
         self.0.truncate(2 * MOST_SHOWN);
         for fault in &mut self.0 {
-            fault.place = fault.place.find(source, &std::mem::take(&mut fault.near));
+            fault.place = find(fault.place, source, &std::mem::take(&mut fault.near));
         }
         self.0.sort();
         self.0.dedup();

@@ -16,7 +16,6 @@ mod tags;
 mod template;
 mod tool;
 mod vet;
-mod yaml;
 
 use std::collections::HashMap;
 

@@ -7,7 +7,9 @@ use harness_sdk::prelude::*;
 use crate::fault::{Faults, Place};
 use crate::inputs::Input;
 use crate::template::{Reference, Template};
-use crate::{graph, read, yaml};
+use crate::{graph, read};
+
+const MAX_WEIGHT: usize = 16 << 20;
 
 pub struct Plan {
     pub file: String,
@@ -59,7 +61,9 @@ impl Plan {
     /// All that can be told from the text alone is checked here.
     pub fn parse(file: &str, source: &str) -> Result<Self> {
         let mut faults = Faults::default();
-        let root = faults.keep(yaml::parse(source));
+        let empty = || Place::START.fault("the workflow is empty", "begin it with `steps:`");
+        let root = faults
+            .keep(harness_yaml::parse(source, MAX_WEIGHT).and_then(|root| root.ok_or_else(empty)));
         let plan = root.and_then(|root| read::plan(file, &root, &mut faults));
         plan.iter().for_each(|plan| graph::check(plan, &mut faults));
         faults.verdict(file, source)?;

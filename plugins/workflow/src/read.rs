@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
 use harness_sdk::prelude::*;
+use harness_yaml::{Key, Node, Shape};
 
 use crate::fault::{Fault, Faults, choose};
 use crate::inputs::{Input, TYPES};
 use crate::plan::{Action, Name, Plan, Step};
 use crate::tags;
 use crate::template::{Reference, Template, identifier};
-use crate::yaml::{Key, Node, Shape};
 
 const MAX_STEPS: usize = 10_000;
 const MAX_NAME_BYTES: usize = 64;

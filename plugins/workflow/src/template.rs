@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use harness_sdk::prelude::*;
+use harness_yaml::{Node, Shape};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Serde, ValueKind};
 use minijinja::{Environment, ErrorKind, UndefinedBehavior};
 
 use crate::fault::{Fault, Place};
 use crate::tags::{self, Scan};
-use crate::yaml::{Node, Shape};
 
 /// About how many operations one template may take.
 const FUEL: u64 = 1_000_000;

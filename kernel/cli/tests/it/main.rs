@@ -60,6 +60,7 @@ mod rules;
 mod sandbox;
 mod screen;
 mod secrets;
+mod server;
 mod sessions;
 mod shell;
 mod slash;

@@ -27,6 +27,8 @@ const TORCH: [&str; 3] = ["python=3.12", "sentence-transformers=5.3.0", "pytorch
 const POSTGRES: [&str; 2] = ["postgresql=18", "pgvector=0.8.1"];
 const MILVUS: [&str; 2] = ["milvus-lite==3.2.2", "pymilvus==3.0.5"];
 const ARCADEDB: [&str; 1] = ["arcadedb-embedded==26.10.2.post1"];
+const GITEA: [&str; 1] = ["gitea=1.25.5"];
+const TESTERS: [&str; 2] = ["playwright==1.66.1", "schemathesis==4.32.5"];
 /// Set for a test that already runs in its own network.
 const IS_APART: &str = "HARNESS_TEST_IS_APART";
 
@@ -51,6 +53,16 @@ pub fn torch() -> PathBuf {
 /// The folder of PostgreSQL's programs. It has pgvector.
 pub fn postgres() -> PathBuf {
     from_conda(&POSTGRES)
+}
+
+/// Gitea's program.
+pub fn gitea() -> PathBuf {
+    from_conda(&GITEA).join("gitea")
+}
+
+/// A Python that has Playwright and schemathesis.
+pub fn testers() -> PathBuf {
+    once(TESTERS, |folder| drop(pip(folder, &TESTERS).ran().expect(0))).join("python/bin/python")
 }
 
 /// A Python that has Milvus Lite.
@@ -179,4 +191,23 @@ pub fn listening(server: &mut Command) -> (Running, u16) {
         TcpStream::connect(("127.0.0.1", port)).is_ok()
     });
     (running, port)
+}
+
+/// PostgreSQL and Gitea refuse to run as root.
+pub fn unprivileged(program: &Path) -> Command {
+    let mut command = Command::new("bwrap");
+    command
+        .args([
+            "--dev-bind",
+            "/",
+            "/",
+            "--unshare-user",
+            "--uid",
+            "1",
+            "--gid",
+            "1",
+            "--die-with-parent",
+        ])
+        .arg(program);
+    command
 }

@@ -15,6 +15,7 @@ const CASES: &[Case<Tenants>] = cases! {
     stale_revision: "a change from a past revision is a `conflict`, and changes nothing",
     one_winner: "of changes from one revision, exactly one is made",
     isolation: "no user reads or changes another's entries, in the same tenant or another",
+    users: "`users` names those of the tenant who have an entry, and is `denied` to one of them",
     no_identity: "a tenant with no user, or with an empty name, is `denied`",
 };
 
@@ -115,6 +116,17 @@ async fn isolation(tenants: Tenants) {
         change(&other, &[entry("a", "/theirs")], &["b"]).await;
     }
     assert_eq!(entries(&own, None).await, kept);
+}
+
+async fn users(tenants: Tenants) {
+    for (tenant, user) in [("a", HOSTILE), ("a", "bo"), ("a", "Cy"), ("a", "gone"), ("b", "other")]
+    {
+        change(&tenants.user(tenant, user), &[entry("a", "")], &[]).await;
+    }
+    change(&tenants.user("a", "gone"), &[], &["a"]).await;
+    let whole = tenants.root.narrow(&Scope::default().identity(TENANT, tenants.name("a"))).unwrap();
+    assert_eq!(whole.service::<MemoryStore>().users(()).await.unwrap(), ["Cy", "bo", HOSTILE]);
+    assert_fails(tenants.of::<MemoryStore>("a").users(()).await, code::DENIED);
 }
 
 async fn no_identity(tenants: Tenants) {

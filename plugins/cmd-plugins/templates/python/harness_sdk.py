@@ -897,6 +897,7 @@ _MEDIA_JOBS = {
 }
 
 _SERVICES: dict[str, _Json] = {
+    "apis": {"fetch": Handler.of(gives={"bytes": bytes}), "read": Handler.of({"bytes": bytes})},
     "approval": {
         "ask": Handler.of({"covered": _PLAIN}, {"ticket": {"execute": _PLAIN, "resolve": _PLAIN}}),
         "attend": Handler.of(gives=Stream.of()),
@@ -960,7 +961,7 @@ _HOOKS: _Json = {
 }
 _LISTS: _Json = {
     "agent/pins": _PLAIN,
-    "commands": {"run": _PLAIN},
+    "commands": {"run": _PLAIN, "wind_down": _PLAIN},
     "doctor/checks": {"run": _PLAIN},
     "llm/adapters": {"stream": Handler.of({"request": _REQUEST}, Stream.of())},
     "models/backends": {"embed": _PLAIN, "rerank": _PLAIN, "classify": _PLAIN, **_MEDIA_JOBS},
@@ -968,6 +969,7 @@ _LISTS: _Json = {
     "prompt/sections": {"compute": _PLAIN},
     "questions/answerers": _PLAIN,
     "secrets/known": {"values": _PLAIN},
+    "server/pages": {"content": bytes},
     "slash/commands": _SLASH,
     "slash/openers": _PLAIN,
     "slash/sources": Handler.of(gives=[_SLASH]),
@@ -990,7 +992,7 @@ _STOCK_SERVICES = (
     *("mcp", "mcp-auth", "mcp-client", "models", "web-search", "workspace"),
     *("scheduler", "structured", "subagents", "workflows"),
     *("documents", "graph", "graph-store", "knowledge", "memory", "memory-store", "passages"),
-    "vectors",
+    *("apis", "credentials", "records", "vectors"),
 )
 _MODES = {
     "agent/post-step": "waterfall",
@@ -1002,6 +1004,7 @@ _MODES = {
     "host/booted": "serial",
     "host/closing": "serial",
     "host/reloading": "serial",
+    "llm/spent": "serial",
     "llm/stream": "waterfall",
     "policy/only-reads": "serial",
     "session/appended": "emit",

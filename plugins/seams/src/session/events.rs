@@ -22,6 +22,7 @@ event_types! {
     TurnStart = "turn/start",
     StepStart = "step/start",
     UserMessage = "user/message",
+    UserAttachment = "user/attachment",
     RequestHeader = "request/header",
     RequestError = "request/error",
     UsageRecorded = "usage/recorded",
@@ -75,6 +76,10 @@ record! {
         kind: String,
         /// Its title, if no prompt gives it one.
         title: String,
+        /// Its tenant.
+        tenant: String,
+        /// Its user.
+        user: String,
     }
 
     /// `session/workspace`: the session goes on in another folder.
@@ -97,6 +102,19 @@ record! {
 
     /// `user/message`: carries a message.
     pub struct UserMessage {}
+
+    /// `user/attachment`: a file of the next message is kept as it came, for a tool to pass on.
+    pub struct UserAttachment {
+        /// Its name.
+        name: String,
+        /// Where it is among the session's artifacts.
+        location: String,
+        /// In bytes.
+        size: u64,
+    } optional {
+        /// What its sender says it is.
+        media_type: String,
+    }
 
     /// `request/header`. Each request until the next one is this header and the history so far.
     #[derive(PartialEq)]

@@ -94,6 +94,7 @@ pub struct Tool<C> {
     timeout_s: Option<u64>,
     deferral: Deferral,
     always_asks: bool,
+    purpose: String,
     run: Bind<C, ToolUse, Output>,
     claims: Option<Bind<C, ToolUse, Vec<Claim>>>,
     preview: Option<Bind<C, ToolUse, String>>,
@@ -121,6 +122,7 @@ impl<C: Send + Sync + 'static> Tool<C> {
             timeout_s: None,
             deferral: Deferral::Never,
             always_asks: false,
+            purpose: String::new(),
             run,
             claims: None,
             preview: None,
@@ -197,6 +199,13 @@ impl<C: Send + Sync + 'static> Tool<C> {
         self
     }
 
+    /// Keeps it for the scopes with this [`PURPOSE`](crate::scope::PURPOSE).
+    #[must_use]
+    pub fn only_for(mut self, purpose: &str) -> Self {
+        self.purpose = purpose.into();
+        self
+    }
+
     /// Hides it whenever that other tool is hidden or absent.
     #[must_use]
     pub fn requires(mut self, tool: &str) -> Self {
@@ -244,7 +253,8 @@ impl<C> Addition<C> for Tool<C> {
         entry.preview = self.preview.map(|bind| bind(cx, shared.clone()));
         entry.hide = self.hide.map(|bind| bind(cx, shared.clone()));
         (entry.timeout_s, entry.wants) = (self.timeout_s, self.wants);
-        let entry = entry.deferral(self.deferral).always_asks(self.always_asks);
+        let entry =
+            entry.deferral(self.deferral).always_asks(self.always_asks).purpose(self.purpose);
         let entry = entry.effect(self.effect).subject(self.subject).requires(self.requires);
         cx.contribute::<Catalog>(&entry).map(drop)
     }

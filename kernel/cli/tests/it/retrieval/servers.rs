@@ -74,25 +74,6 @@ fn assert_vectors_move(project: &Project, plugin: &str, config: &Value) {
     run(project, "knowledge remove kb").expect(0);
 }
 
-/// PostgreSQL refuses to run as root.
-fn unprivileged(program: &Path) -> Command {
-    let mut command = Command::new("bwrap");
-    command
-        .args([
-            "--dev-bind",
-            "/",
-            "/",
-            "--unshare-user",
-            "--uid",
-            "1",
-            "--gid",
-            "1",
-            "--die-with-parent",
-        ])
-        .arg(program);
-    command
-}
-
 #[test]
 #[ignore = "builds the drivers, and installs PostgreSQL"]
 fn postgres_with_pgvector_keeps_memory_and_vectors() {
@@ -102,7 +83,7 @@ fn postgres_with_pgvector_keeps_memory_and_vectors() {
         let project = Project::new();
         let (data, password) =
             (project.root.join("pg"), project.write(project.root.join("password"), PASSWORD));
-        let mut initdb = unprivileged(&bin.join("initdb"));
+        let mut initdb = peers::unprivileged(&bin.join("initdb"));
         initdb
             .args([
                 "--no-sync",
@@ -131,7 +112,10 @@ fn postgres_with_pgvector_keeps_memory_and_vectors() {
             .expect(0);
         let script = r#"exec "$0" -D "$1" -p "$PORT" -h 127.0.0.1 -k '' -c ssl=on -c log_min_messages=panic"#;
         let (_server, port) = peers::listening(
-            unprivileged(Path::new("sh")).args(["-c", script]).arg(bin.join("postgres")).arg(&data),
+            peers::unprivileged(Path::new("sh"))
+                .args(["-c", script])
+                .arg(bin.join("postgres"))
+                .arg(&data),
         );
         let url = format!("postgres://harness:{PASSWORD}@127.0.0.1:{port}/postgres");
         let psql = |sql: &str| Command::new(bin.join("psql")).args([&url, "-Atc", sql]).ran();

@@ -21,8 +21,15 @@ async fn bench(plugins: &[&str]) -> Bench {
 
 #[tokio::test]
 async fn the_embedded_stores_keep_their_contracts() {
-    let bench =
-        bench(&["memory-sqlite", "passages-sqlite", "vectors-sqlite", "graph-sqlite"]).await;
+    let bench = bench(&[
+        "memory-sqlite",
+        "passages-sqlite",
+        "vectors-sqlite",
+        "graph-sqlite",
+        "records-sqlite",
+    ])
+    .await;
+    conformance::records::check(bench.cx()).await.assert_passed();
     conformance::memory_store::check(bench.cx()).await.assert_passed();
     conformance::passages::check(bench.cx()).await.assert_passed();
     conformance::vectors::check(bench.cx()).await.assert_passed();

@@ -6,37 +6,49 @@ use harness_sdk::prelude::*;
 use harness_seams::llm::Usage;
 use harness_seams::session::events::SessionStart;
 use harness_seams::session::{Event, Read, Session};
-use harness_trace::{Kind, Projector, Span};
+
+use crate::{Kind, Projector, Span};
 
 /// More than any harness writes, so that a damaged log can't lead in circles.
 const MAX_DEPTH: usize = 100;
 
-/// As `--json` prints it.
+/// A session or a span, with all that lies below it.
 #[derive(Serialize)]
 pub struct Node {
+    /// `session`, or a span's [`Kind`].
     pub kind: Value,
+    /// As in a [`Span`].
     pub name: String,
     /// The session whose log has it. For a child, the child's own.
     pub trace_id: String,
     /// For a session or a child: the session that started it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent_trace_id: Option<String>,
+    /// As in a [`Span`].
     pub status: String,
+    /// As in a [`Span`].
     #[serde(skip_serializing_if = "String::is_empty")]
     pub error: String,
+    /// As in a [`Span`].
     #[serde(skip_serializing_if = "String::is_empty")]
     pub purpose: String,
+    /// Milliseconds since 1970.
     pub start_ms: u64,
+    /// How long it took.
     pub duration_ms: u64,
-    /// These three are sums over all that lies below.
+    /// The model requests in and below it.
     pub requests: u64,
+    /// Their tokens.
     pub usage: Usage,
-    /// Null if any of it has no known price.
+    /// Their cost, or null if any has no known price.
     pub cost: Option<f64>,
+    /// As in a [`Body`](crate::Body).
     #[serde(skip_serializing_if = "String::is_empty")]
     pub input: String,
+    /// The same.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub output: String,
+    /// In order.
     pub children: Vec<Node>,
 }
 
@@ -49,10 +61,8 @@ struct Log {
     tasks: HashMap<String, Vec<u64>>,
 }
 
-pub async fn read(sessions: &Session, name: &str, keeps_bodies: bool) -> Result<Node> {
-    let is_path = name.contains(['/', '.']);
-    let request =
-        if is_path { Read::new().file(name.to_owned()) } else { Read::new().id(name.to_owned()) };
+/// The tree of the log that `request` names.
+pub async fn read(sessions: &Session, request: Read, keeps_bodies: bool) -> Result<Node> {
     let (id, top) = project(sessions, request, keeps_bodies).await?;
     let mut waiting = VecDeque::from_iter(top.tasks.keys().cloned());
     let (mut logs, mut seen) = (HashMap::from([(id.clone(), top)]), HashSet::from([id.clone()]));

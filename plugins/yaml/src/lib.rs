@@ -1,36 +1,86 @@
-//! YAML as a tree that knows where each of its values was written.
+//! YAML as a tree that knows where each of its values was written. A plain library.
 
 use std::collections::{HashMap, HashSet};
 
-use harness_sdk::prelude::*;
 use saphyr_parser::{Event, Marker, Parser, ScalarStyle, ScanError};
-
-use crate::fault::{Fault, Place};
+use serde_json::Value;
 
 const MAX_DEPTH: usize = 64;
-/// An alias counts as all that it stands for.
-const MAX_WEIGHT: usize = 16 << 20;
 const NODE_WEIGHT: usize = 32;
 
+/// A place in the text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    /// From 1.
+    pub line: usize,
+    /// From 1.
+    pub column: usize,
+}
+
+/// What is wrong with a text.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Fault {
+    /// Where.
+    pub place: Place,
+    /// What.
+    pub cause: String,
+    /// What to do.
+    pub remedy: String,
+    /// If it is set, the fault lies where this text next stands.
+    pub near: String,
+}
+
+/// A value.
 #[derive(Clone, Debug)]
 pub struct Node {
+    /// Where it begins.
     pub place: Place,
+    /// What it is.
     pub shape: Shape,
 }
 
+/// The kinds of value.
 #[derive(Clone, Debug)]
 pub enum Shape {
     /// With no quotes, so it may be a number, a boolean or nothing.
     Plain(String),
+    /// Surely text.
     Text(String),
+    /// A sequence.
     List(Vec<Node>),
+    /// A mapping, with its merges done.
     Map(Vec<(Key, Node)>),
 }
 
+/// A mapping's key.
 #[derive(Clone, Debug)]
 pub struct Key {
+    /// Where it is.
     pub place: Place,
+    /// What it says.
     pub name: String,
+}
+
+impl Place {
+    /// The first character's.
+    pub const START: Self = Self { line: 1, column: 1 };
+
+    /// A fault here.
+    pub fn fault(self, cause: impl Into<String>, remedy: impl Into<String>) -> Fault {
+        Fault { place: self, cause: cause.into(), remedy: remedy.into(), near: String::new() }
+    }
+
+    /// As `FILE:LINE:COLUMN`.
+    pub fn within(self, file: &str) -> String {
+        format!("{file}:{}:{}", self.line, self.column)
+    }
+}
+
+impl Fault {
+    /// Moves it from the start of a long value to this text within it.
+    pub fn near(self, text: &str) -> Self {
+        Self { near: text.trim().lines().next().unwrap_or_default().into(), ..self }
+    }
 }
 
 struct Loader<'a> {
@@ -38,22 +88,27 @@ struct Loader<'a> {
     /// Each with its weight and its height.
     anchors: HashMap<usize, (Node, usize, usize)>,
     weight: usize,
+    max_weight: usize,
     deepest: usize,
 }
 
-pub fn parse(source: &str) -> Result<Node, Fault> {
+/// The one document in `source`, if there is any. `max_weight` bounds its bytes in memory, where an alias
+/// counts as all that it stands for.
+pub fn parse(source: &str, max_weight: usize) -> Result<Option<Node>, Fault> {
     let events = Parser::new_from_str(source).map(|event| match event {
         Ok((event, span)) => Ok((event, place(&span.start))),
         Err(error) => Err(misread(&error)),
     });
-    let mut loader =
-        Loader { events: Box::new(events), anchors: HashMap::new(), weight: 0, deepest: 0 };
-    let empty = || Place::START.fault("the workflow is empty", "begin it with `steps:`");
-    let root = loader.node(0)?.ok_or_else(empty)?;
+    let mut loader = Loader {
+        events: Box::new(events),
+        anchors: HashMap::new(),
+        weight: 0,
+        max_weight,
+        deepest: 0,
+    };
+    let root = loader.node(0)?;
     match loader.node(0)?.filter(|second| !second.is_nothing()) {
-        Some(second) => {
-            Err(second.place.fault("a second document begins", "keep one workflow in a file"))
-        }
+        Some(second) => Err(second.place.fault("a second document begins", "keep one in a file")),
         None => Ok(root),
     }
 }
@@ -154,16 +209,19 @@ impl Loader<'_> {
         (self.weight, self.deepest) = (self.weight + weight, self.deepest.max(depth));
         if depth > MAX_DEPTH {
             return Err(place.fault(format!("this nests over {MAX_DEPTH} deep"), "flatten it"));
-        } else if self.weight > MAX_WEIGHT {
-            let cause =
-                format!("with its aliases written out, this takes over {} MiB", MAX_WEIGHT >> 20);
-            return Err(place.fault(cause, "use fewer, or `for_each`"));
+        } else if self.weight > self.max_weight {
+            let cause = format!(
+                "with its aliases written out, this takes over {} MiB",
+                self.max_weight >> 20
+            );
+            return Err(place.fault(cause, "use fewer, or split the file"));
         }
         Ok(())
     }
 }
 
 impl Node {
+    /// Whether it is null.
     pub fn is_nothing(&self) -> bool {
         matches!(&self.shape, Shape::Plain(text) if matches!(text.as_str(), "" | "~" | "null"))
     }

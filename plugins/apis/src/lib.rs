@@ -1,0 +1,169 @@
+//! Turns a business system's HTTP API into tools, which act with the caller's own token.
+
+mod body;
+mod call;
+mod commands;
+mod discovery;
+mod document;
+mod file;
+mod hierarchy;
+mod request;
+mod review;
+mod spec;
+mod style;
+mod toolset;
+
+use std::path::PathBuf;
+
+use harness_sdk::futures::lock::Mutex as Queue;
+use harness_sdk::prelude::*;
+use harness_seams::agent::Agent;
+use harness_seams::apis::{Api, Apis, ApisProvider, Draft, Review, Spec};
+use harness_seams::artifacts::Artifacts;
+use harness_seams::credentials::Credentials;
+use harness_seams::fs::Fs;
+use harness_seams::http::Http;
+use harness_seams::scope::{PURPOSE, Workspace};
+use harness_seams::session::Session;
+use harness_seams::structured::Structured;
+use harness_seams::tools::{Sources, Tools, Toolset};
+use parking_lot::Mutex;
+
+plugin! {
+    name: "apis",
+    config: Config,
+    provides: [Apis],
+    uses: [Agent, Artifacts, Credentials, Fs, Http, Session, Structured, Tools, Workspace],
+    start: start,
+}
+
+/// Where the APIs are listed, and the limits on a call.
+#[derive(Deserialize, JsonSchema)]
+#[serde(default)]
+struct Config {
+    /// The confirmed APIs. Default: `project-apis.json` in the config folder.
+    file: Option<PathBuf>,
+    /// How many seconds a call may take.
+    #[schemars(range(min = 1, max = 3600))]
+    timeout_s: u64,
+    /// How many bytes of a response the model gets.
+    #[schemars(range(min = 1000, max = 150_000))]
+    max_result_bytes: usize,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { file: None, timeout_s: 30, max_result_bytes: 40_000 }
+    }
+}
+
+struct Shelf {
+    /// The plugin's own.
+    cx: Context,
+    config: Arc<Config>,
+    /// Replaced whole. A turn's snapshot holds its toolsets' handlers, and they hold their APIs.
+    current: Mutex<Vec<(Arc<Api>, Toolset)>>,
+    /// So that switches come in the order of their writes.
+    changing: Queue<()>,
+}
+
+impl Shelf {
+    fn path(&self) -> PathBuf {
+        let usual = || self.cx.folders().config.join("project-apis.json");
+        self.config.file.clone().unwrap_or_else(usual)
+    }
+
+    /// Switches to what `get` makes of the file.
+    async fn switch(
+        &self,
+        get: impl FnOnce(PathBuf) -> Result<Vec<Api>> + Send + 'static,
+    ) -> Result<()> {
+        let _alone = self.changing.lock().await;
+        let (cx, config, path) = (self.cx.clone(), self.config.clone(), self.path());
+        let offer = move |api: Api| {
+            let api = Arc::new(api);
+            Ok((api.clone(), toolset::of(&cx, &config, api)?))
+        };
+        let offered = self.cx.blocking(move || get(path)?.into_iter().map(offer).collect()).await?;
+        *self.current.lock() = offered;
+        Ok(())
+    }
+
+    fn all(&self) -> Vec<Api> {
+        self.current.lock().iter().map(|(api, _)| Api::clone(api)).collect()
+    }
+}
+
+#[async_trait]
+impl ApisProvider for Shelf {
+    async fn fetch(&self, cx: Context, url: String) -> Result<Spec> {
+        document::fetch(&cx, url).await
+    }
+
+    async fn read(&self, cx: Context, spec: Spec) -> Result<Draft> {
+        cx.blocking(move || spec::draft(&document::read(&spec)?, &spec.source)).await
+    }
+
+    async fn discover(&self, cx: Context, folder: String) -> Result<Draft> {
+        discovery::run(&cx, &folder).await
+    }
+
+    async fn confirm(&self, _: Context, review: Review) -> Result<Api> {
+        let api = review::apply(review)?;
+        let stored = api.clone();
+        let replace = move |all: &mut Vec<Api>| {
+            all.retain(|other| other.name != stored.name);
+            all.push(stored);
+            Ok(())
+        };
+        self.switch(|path| file::change(&path, replace)).await.map(|()| api)
+    }
+
+    async fn remove(&self, _: Context, name: String) -> Result<()> {
+        let remove = move |all: &mut Vec<Api>| {
+            let absent = || Error::new(code::NOT_FOUND, format!("there is no API `{name:.80}`"));
+            let at = all.iter().position(|api| api.name == name).ok_or_else(absent)?;
+            all.remove(at);
+            Ok(())
+        };
+        self.switch(|path| file::change(&path, remove)).await
+    }
+
+    async fn reload(&self, _: Context, (): ()) -> Result<Vec<Api>> {
+        self.switch(|path| file::load(&path)).await.map(|()| self.all())
+    }
+
+    async fn list(&self, _: Context, (): ()) -> Result<Vec<Api>> {
+        Ok(self.all())
+    }
+}
+
+async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
+    let (current, changing) = Default::default();
+    let shelf = Arc::new(Shelf { cx: cx.clone(), config, current, changing });
+    shelf.switch(|path| file::load(&path)).await?;
+    let own = shelf.clone();
+    cx.contribute::<Sources>(&cx.handler(move |cx: Context, ()| {
+        let (current, is_chat) = (own.current.lock(), cx.label(PURPOSE).is_none());
+        std::future::ready(Ok(current
+            .iter()
+            .filter(|_| is_chat)
+            .map(|(_, set)| set.clone())
+            .collect()))
+    }))?;
+    hierarchy::tool().add(&cx, &Arc::new(NoConfig {}))?;
+    commands::add(&cx, &shelf)?;
+    cx.provide::<Apis>(shelf)
+}
+
+fn invalid(cause: impl Into<String>) -> Error {
+    Error::new(code::INVALID, cause)
+}
+
+/// At most `most` bytes of it.
+fn shortened(text: &str, most: usize) -> String {
+    match text.len() > most {
+        true => format!("{}…", &text[..text.floor_char_boundary(most)]),
+        false => text.into(),
+    }
+}

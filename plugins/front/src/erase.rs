@@ -1,0 +1,43 @@
+//! Deleting a session with all that it stored.
+
+use harness_sdk::prelude::*;
+use harness_seams::artifacts::Artifacts;
+use harness_seams::child::ChildStarted;
+use harness_seams::scope::SESSION;
+use harness_seams::session::events::SessionStart;
+use harness_seams::session::{Event, EventData, Read, Session};
+
+/// Deletes it, its children, and their artifacts, and gives its whole id.
+pub async fn session(cx: &Context, id: &str) -> Result<String> {
+    let sessions = cx.service::<Session>();
+    let below = descendants(&sessions, id).await;
+    let id = sessions.delete(id.into()).await?;
+    for session in below.iter().chain([&id]) {
+        let within = cx.narrow(&Scope::default().label(SESSION, session))?;
+        if let Err(error) = within.service::<Artifacts>().remove(()).await
+            && !error.is(code::UNAVAILABLE)
+            && !error.is(code::UNSUPPORTED)
+        {
+            return Err(error.context(format!("session {id} is deleted, but its artifacts remain")));
+        }
+    }
+    Ok(id)
+}
+
+/// The sessions below one, or as many as can be found: a damaged log can still be deleted.
+pub async fn descendants(sessions: &Session, id: &str) -> Vec<String> {
+    let (mut all, mut next) = (vec![id.to_owned()], 0);
+    while let Some(id) = all.get(next).cloned() {
+        next += 1;
+        let types = [SessionStart::TYPE, ChildStarted::TYPE].map(String::from);
+        let events = sessions.events(Read::new().id(id).types(types)).await.unwrap_or_default();
+        let own = events.iter().find_map(Event::get::<SessionStart>).map(|start| start.id);
+        for child in events.iter().filter_map(Event::get::<ChildStarted>) {
+            // A fork's log also names the children of the original.
+            if Some(&child.parent) == own.as_ref() && !all.contains(&child.session) {
+                all.push(child.session);
+            }
+        }
+    }
+    all.split_off(1)
+}

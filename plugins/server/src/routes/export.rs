@@ -1,0 +1,207 @@
+//! Exporting a session, a user or a tenant as one JSON object, which is written as it is read.
+
+use std::marker::PhantomData;
+
+use axum::body::Body;
+use futures::SinkExt;
+use futures::channel::mpsc;
+use harness_front::erase::descendants;
+use harness_sdk::prelude::*;
+use harness_seams::knowledge::Knowledge;
+use harness_seams::memory::{Memory, Selection};
+use harness_seams::passages::{self, Lookup, Passages};
+use harness_seams::session::{Query, Read, Session};
+
+use super::knowledge::Hit;
+use super::memory::Remembered;
+use super::sessions::{self, Event, Named};
+use crate::call::{Call, Owner, tenant_id};
+use crate::fault::if_there;
+use crate::route::{Nothing, Written, response};
+use crate::turn::Line;
+
+const CHUNK_BYTES: usize = 32 << 10;
+const PASSAGES_AT_ONCE: usize = 200;
+
+/// If the export fails halfway, the connection is cut, so it is never taken for whole.
+#[derive(JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[expect(dead_code, reason = "it only describes what is written")]
+pub struct Export {
+    tenant_id: Option<String>,
+    users: Vec<ExportedUser>,
+    /// Only in a tenant's.
+    collections: Vec<ExportedCollection>,
+}
+
+#[derive(JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[expect(dead_code, reason = "it only describes what is written")]
+struct ExportedUser {
+    user_id: String,
+    /// With those of subagents.
+    sessions: Vec<ExportedSession>,
+    memories: Vec<Remembered>,
+}
+
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "it only describes what is written")]
+struct ExportedSession {
+    id: String,
+    events: Vec<Event>,
+}
+
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "it only describes what is written")]
+struct ExportedCollection {
+    name: String,
+    passages: Vec<Hit>,
+}
+
+pub async fn session(call: Call, Named { session_id }: Named) -> Result<Written<Export>> {
+    let found = sessions::find(&call, &session_id).await?;
+    Ok(export(call, found.owner.tenant, vec![found.owner.user], Extent::Session(found.id)))
+}
+
+pub async fn user(call: Call, _: Nothing) -> Result<Written<Export>> {
+    let Owner { tenant, user } = call.owner.clone();
+    Ok(export(call, tenant, vec![user], Extent::User))
+}
+
+pub async fn tenant(call: Call, _: Nothing) -> Result<Written<Export>> {
+    let (tenant, users) =
+        (call.owner.tenant.clone(), super::erase::users(&call.as_tenant()?).await?);
+    Ok(export(call, tenant, users.into_iter().collect(), Extent::Tenant))
+}
+
+enum Extent {
+    Session(String),
+    User,
+    Tenant,
+}
+
+fn export(call: Call, tenant: String, users: Vec<String>, extent: Extent) -> Written<Export> {
+    let (chunks, body) = mpsc::channel(1);
+    call.server.clone().cx.spawn(async move {
+        let mut writer = Writer { chunks, pending: Vec::new(), is_first: true, call, extent };
+        if let Err(error) = writer.all(tenant, users).await
+            && !writer.chunks.is_closed()
+        {
+            let _ = writer.chunks.send(Err(error.clone())).await;
+            return Err(error.context("an export failed"));
+        }
+        Ok(())
+    });
+    Written(response("application/json", Body::from_stream(body)), PhantomData)
+}
+
+struct Writer {
+    chunks: mpsc::Sender<Result<Vec<u8>>>,
+    pending: Vec<u8>,
+    /// Nothing is in the array that was last opened.
+    is_first: bool,
+    call: Call,
+    extent: Extent,
+}
+
+impl Writer {
+    async fn all(&mut self, tenant: String, users: Vec<String>) -> Result<()> {
+        self.open("tenantId", json!(tenant_id(&tenant)), "users").await?;
+        for user in users {
+            self.user(Owner { tenant: tenant.clone(), user }).await?;
+        }
+        self.next_array("collections");
+        if let Extent::Tenant = self.extent {
+            self.collections().await?;
+        }
+        self.close();
+        Ok(self.chunks.send(Ok(std::mem::take(&mut self.pending))).await?)
+    }
+
+    async fn user(&mut self, owner: Owner) -> Result<()> {
+        let cx = self.call.server.within(owner.scope())?;
+        let sessions = cx.service::<Session>();
+        let mut ids = match &self.extent {
+            Extent::Session(id) => vec![id.clone()],
+            _ => sessions.list(Query::new().kind("*")).await?.into_iter().map(|it| it.id).collect(),
+        };
+        for top in ids.clone() {
+            ids.extend(descendants(&sessions, &top).await);
+        }
+        self.open("userId", json!(owner.user), "sessions").await?;
+        for id in &ids {
+            let mut batches = match sessions.read(Read::new().id(id.clone())).await {
+                Err(error) if error.is(code::NOT_FOUND) => continue,
+                batches => batches?,
+            };
+            self.open("id", json!(id), "events").await?;
+            while let Some(batch) = batches.try_next().await? {
+                for line in Vec::from_iter(Line::all(&batch)) {
+                    self.item(&line.shown(self.call.is_admin())).await?;
+                }
+            }
+            self.close();
+        }
+        self.next_array("memories");
+        for item in
+            if_there(cx.service::<Memory>().list(Selection::new().all_workspaces(true)).await)?
+        {
+            if !matches!(self.extent, Extent::Session(_)) || ids.contains(&item.session) {
+                self.item(&serde_json::to_vec(&Remembered::from(item))?).await?;
+            }
+        }
+        self.close();
+        Ok(())
+    }
+
+    async fn collections(&mut self) -> Result<()> {
+        let cx = self.call.as_tenant()?;
+        let store = cx.service::<Passages>();
+        for collection in if_there(cx.service::<Knowledge>().collections(()).await)? {
+            self.open("name", json!(collection.name), "passages").await?;
+            for document in store.documents(passages::Selection::new(&collection.name)).await? {
+                let mut all = Vec::new();
+                let ids = store
+                    .ids(passages::Selection::new(&collection.name).sources(vec![document.source]))
+                    .await?;
+                for ids in ids.chunks(PASSAGES_AT_ONCE) {
+                    all.extend(store.get(Lookup::new(&collection.name, ids)).await?);
+                }
+                all.sort_by_key(|passage| (passage.page, passage.line));
+                for passage in all {
+                    self.item(&serde_json::to_vec(&Hit::from(passage))?).await?;
+                }
+            }
+            self.close();
+        }
+        Ok(())
+    }
+
+    /// Begins an object with one field, and then an array.
+    async fn open(&mut self, key: &str, value: Value, array: &str) -> Result<()> {
+        self.item(format!("{{\"{key}\":{value},\"{array}\":[").as_bytes()).await?;
+        self.is_first = true;
+        Ok(())
+    }
+
+    fn next_array(&mut self, key: &str) {
+        self.pending.extend(format!("],\"{key}\":[").bytes());
+        self.is_first = true;
+    }
+
+    fn close(&mut self) {
+        self.pending.extend(b"]}");
+        self.is_first = false;
+    }
+
+    async fn item(&mut self, json: &[u8]) -> Result<()> {
+        if !std::mem::take(&mut self.is_first) {
+            self.pending.extend(b",\n");
+        }
+        self.pending.extend(json);
+        if self.pending.len() >= CHUNK_BYTES {
+            self.chunks.send(Ok(std::mem::take(&mut self.pending))).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,107 @@
+//! What can be set for each tenant.
+
+use std::collections::BTreeMap;
+
+use harness_sdk::prelude::*;
+use harness_seams::records::path;
+
+use crate::Server;
+use crate::fault::invalid;
+
+pub const SETTINGS: &str = "settings";
+const REQUESTS_PER_MINUTE: u32 = 60_000;
+const CONCURRENT_TURNS: u32 = 1000;
+
+/// The API spells the keys in one way, and config files in another.
+macro_rules! settings {
+    ($($(#[$attribute:meta])* $field:ident: $type:ty,)*) => {
+        /// A tenant's settings. What is absent is as the config has it.
+        #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+        #[serde(rename_all = "camelCase")]
+        pub struct Settings {
+            $($(#[$attribute])* #[serde(default, skip_serializing_if = "Option::is_none")] pub $field: Option<$type>,)*
+        }
+
+        #[derive(Clone, Default, Deserialize, JsonSchema)]
+        pub struct Configured {
+            $($(#[$attribute])* $field: Option<$type>,)*
+        }
+
+        impl From<Configured> for Settings {
+            fn from(configured: Configured) -> Self {
+                Self { $($field: configured.$field,)* }
+            }
+        }
+
+        impl Settings {
+            fn over(self, lower: Self) -> Self {
+                Self { $($field: self.$field.or(lower.$field),)* }
+            }
+        }
+    };
+}
+
+settings! {
+    /// It is added to the system prompt.
+    #[schemars(length(max = 100_000))]
+    prompt: String,
+    /// The only tools that the model may have: names, or their start and a `*`. Default: all.
+    tools: Vec<String>,
+    /// Where each imported API is for this tenant, by the API's name.
+    api_targets: BTreeMap<String, String>,
+    /// The most requests in a minute. Default: 60000.
+    requests_per_minute: u32,
+    /// The most turns at once. Default: 1000.
+    concurrent_turns: u32,
+    /// The most US dollars for models in a UTC day. Default: no limit.
+    #[schemars(range(min = 0))]
+    cost_per_day: f64,
+    /// The most tokens, in and out, in a UTC day. Default: no limit.
+    tokens_per_day: u64,
+}
+
+impl Settings {
+    /// The stored ones, then the configured ones, then the defaults.
+    pub async fn of(server: &Server, tenant: &str) -> Result<Self> {
+        let configured = server.config.tenants.get(tenant).cloned().unwrap_or_default();
+        Ok(Self::stored(server, tenant)
+            .await?
+            .over(configured.into())
+            .over(server.config.defaults.clone().into()))
+    }
+
+    pub async fn stored(server: &Server, tenant: &str) -> Result<Self> {
+        let stored = server.records().get(path([SETTINGS, tenant])).await?;
+        Ok(stored.map(serde_json::from_value).transpose()?.unwrap_or_default())
+    }
+
+    pub fn rate(&self) -> u32 {
+        self.requests_per_minute.unwrap_or(REQUESTS_PER_MINUTE)
+    }
+
+    pub fn turns(&self) -> usize {
+        self.concurrent_turns.unwrap_or(CONCURRENT_TURNS) as usize
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let is_fit = |url: url::Url| {
+            ["http", "https"].contains(&url.scheme())
+                && url.username().is_empty()
+                && url.password().or(url.query()).or(url.fragment()).is_none()
+        };
+        match self
+            .api_targets
+            .iter()
+            .flatten()
+            .find(|(_, target)| !url::Url::parse(target).is_ok_and(is_fit))
+        {
+            Some((name, _)) => Err(invalid(format!(
+                "the target of the API `{name:.80}` is no plain http or https URL"
+            ))
+            .remedy(
+                "write it like `https://erp.example.com/api`, with no user, password or query",
+            )),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,251 @@
+//! A session's events as server-sent events. Each is read only when the client has taken the one before, so a
+//! slow client holds nothing back and has no queue.
+
+use std::fmt;
+use std::io::Write;
+use std::str::FromStr;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::http::HeaderValue;
+use axum::response::Response;
+use futures::future::OptionFuture;
+use harness_sdk::prelude::*;
+use harness_seams::session::events::{
+    AssistantDelta, AssistantMessage, RequestError, StepEnd, ToolOutput, TurnStart,
+};
+use harness_seams::session::{EventData, Read, Session};
+use tokio::sync::watch;
+use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
+
+use super::live::State;
+use super::report::Tally;
+use super::{Line, Turned, Waiting};
+use crate::Server;
+use crate::call::Call;
+use crate::fault::invalid;
+use crate::keys::Key;
+use crate::route::response;
+
+/// It keeps proxies from closing a quiet stream, and is how soon a revoked key loses one.
+const HEARTBEAT: Duration = Duration::from_secs(15);
+
+/// An event's id: `SEQ`, or `SEQ.BYTES` within the model's next message.
+#[derive(Clone, Copy, Default)]
+pub struct Position {
+    pub seq: u64,
+    bytes: usize,
+}
+
+impl FromStr for Position {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (seq, bytes) = text.trim().split_once('.').unwrap_or((text.trim(), "0"));
+        let parsed =
+            seq.parse().ok().zip(bytes.parse().ok()).map(|(seq, bytes)| Self { seq, bytes });
+        parsed.ok_or_else(|| invalid(format!("`{text:.40}` is not the id of an event")))
+    }
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.bytes {
+            0 => write!(out, "{}", self.seq),
+            bytes => write!(out, "{}.{bytes}", self.seq),
+        }
+    }
+}
+
+struct Feed {
+    server: Arc<Server>,
+    key: Key,
+    turned: Turned,
+    /// `None` once there are no more.
+    events: Option<Stream<Blobs>>,
+    changes: Option<watch::Receiver<State>>,
+    heartbeat: Interval,
+    /// How far the client has come.
+    position: Position,
+    tally: Tally,
+    shown: Waiting,
+    out: Vec<u8>,
+    is_done: bool,
+}
+
+impl Turned {
+    /// The events after `position`, until this turn ends.
+    pub async fn stream(self, call: &Call, position: Position) -> Result<Response> {
+        let read = Read::new().id(self.session.clone()).after(self.after.unwrap_or(0));
+        let events = match self.cx.service::<Session>().subscribe(read).await {
+            // A new session whose turn could not begin has no log.
+            Err(error) if error.is(code::NOT_FOUND) && self.live.is_some() => None,
+            events => Some(events?),
+        };
+        let session = HeaderValue::from_str(&self.session)?;
+        let mut heartbeat = interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
+        heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let (changes, tally, shown, out) = Default::default();
+        let (server, key) = (call.server.clone(), call.key.clone());
+        let mut feed = Feed {
+            server,
+            key,
+            turned: self,
+            events,
+            changes,
+            heartbeat,
+            position,
+            tally,
+            shown,
+            out,
+            is_done: false,
+        };
+        feed.watch();
+        feed.own("session", &json!({ "sessionId": feed.turned.session }));
+        let chunks = futures::stream::try_unfold(feed, async |mut feed| {
+            while feed.out.is_empty() && !feed.is_done {
+                feed.advance().await?;
+            }
+            Ok::<_, Error>((!feed.out.is_empty()).then(|| (std::mem::take(&mut feed.out), feed)))
+        });
+        let mut response = response("text/event-stream", Body::from_stream(chunks));
+        response.headers_mut().insert("x-session-id", session);
+        // Otherwise nginx holds events back.
+        response.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));
+        Ok(response)
+    }
+}
+
+impl Feed {
+    fn watch(&mut self) {
+        self.changes = self.turned.live.as_ref().map(|live| live.state.subscribe());
+        self.changes.iter_mut().for_each(watch::Receiver::mark_changed);
+    }
+
+    async fn advance(&mut self) -> Result<()> {
+        let Some(events) = &mut self.events else { return self.finish().await };
+        tokio::select! {
+            // In this order, so that an approval never comes before the call that it is about.
+            biased;
+            _ = self.heartbeat.tick() => {
+                self.is_done = self.key.is_revoked(&self.server).await;
+                self.out.extend(b":\n\n");
+            }
+            batch = events.try_next() => match batch? {
+                Some(batch) => Line::all(&batch).for_each(|line| self.take(&line)),
+                None => self.events = None,
+            },
+            Some(Ok(())) = OptionFuture::from(self.changes.as_mut().map(watch::Receiver::changed)) => self.show_waiting(),
+        }
+        Ok(())
+    }
+
+    fn show_waiting(&mut self) {
+        let waiting = self.turned.live.as_ref().map(|live| live.waiting()).unwrap_or_default();
+        if waiting != self.shown {
+            self.own("waiting", &waiting);
+            self.shown = waiting;
+        }
+    }
+
+    async fn finish(&mut self) -> Result<()> {
+        let mut tally = self.tally.clone();
+        if let Some(live) = self.turned.live.clone() {
+            live.ended().await;
+            // It also knows of what the log could not be told.
+            if tally.ending.is_none() || tally.mark <= live.after {
+                tally = live.tally.lock().clone();
+            }
+        }
+        self.show_waiting();
+        let report = self.turned.report_of(tally).await;
+        self.own("done", &report);
+        self.is_done = true;
+        Ok(())
+    }
+
+    fn take(&mut self, line: &Line) {
+        if self.events.is_none() || line.is::<ToolOutput>() {
+            // A running command's output has passed no check for secrets.
+            return;
+        } else if let Some(delta) = line.get::<AssistantDelta>().filter(|delta| !delta.reasoning) {
+            return self.take_delta(delta);
+        }
+        if line.seq > self.position.seq && line.is::<AssistantMessage>() {
+            let text = line
+                .event()
+                .and_then(|event| event.message)
+                .map(|it| it.text())
+                .unwrap_or_default();
+            self.delta(text.get(self.position.bytes..).unwrap_or_default());
+        }
+        if line.seq > self.position.seq {
+            let ends_text = line.is::<AssistantMessage>()
+                || line.is::<RequestError>()
+                || line.is::<StepEnd>()
+                || line.is::<TurnStart>();
+            self.position =
+                Position { seq: line.seq, bytes: if ends_text { 0 } else { self.position.bytes } };
+            self.write(&line.kind, &line.shown(self.turned.is_admin), true);
+        } else if line.seq == 0 {
+            self.write(&line.kind, &line.shown(self.turned.is_admin), false);
+        }
+        self.tally.add(line);
+        if self.turned.after.is_some() && self.tally.ending.is_some() {
+            self.events = None;
+        } else if self.turned.after.is_none()
+            && line.is::<TurnStart>()
+            && let Some(live) = self.server.turns.get(&self.turned.session)
+        {
+            self.turned.live = Some(live);
+            self.watch();
+        }
+    }
+
+    /// Text that this client has missed comes from the turn's own copy, or else with the whole message.
+    fn take_delta(&mut self, delta: AssistantDelta) {
+        if delta.offset < self.position.bytes {
+            // The request was sent again.
+            self.position.bytes = 0;
+        }
+        let missed = self.position.bytes..delta.offset;
+        if missed.is_empty() {
+            return self.delta(&delta.text);
+        }
+        let copy = self.turned.live.as_ref().and_then(|live| {
+            let (mark, text) = &*live.partial.lock();
+            text.get(missed).filter(|_| *mark == self.tally.mark).map(String::from)
+        });
+        if let Some(missed) = copy {
+            self.delta(&(missed + &delta.text));
+        }
+    }
+
+    fn delta(&mut self, text: &str) {
+        if !text.is_empty() {
+            let event = json!({ "type": AssistantDelta::TYPE, "data": AssistantDelta::new(text, self.position.bytes) });
+            self.position.bytes += text.len();
+            self.write(AssistantDelta::TYPE, event.to_string().as_bytes(), true);
+        }
+    }
+
+    /// An event of the server's own. It is in no log.
+    fn own(&mut self, kind: &str, data: &impl Serialize) {
+        let mut event = json!({ "type": kind });
+        event
+            .as_object_mut()
+            .zip(json!(data).as_object_mut())
+            .into_iter()
+            .for_each(|(event, data)| event.append(data));
+        self.write(kind, event.to_string().as_bytes(), false);
+    }
+
+    fn write(&mut self, kind: &str, json: &[u8], has_id: bool) {
+        if has_id {
+            let _ = writeln!(self.out, "id: {}", self.position);
+        }
+        let _ = write!(self.out, "event: {}\ndata: ", kind.replace(char::is_control, ""));
+        // JSON has these only between its values, where they mean nothing.
+        self.out.extend(json.iter().filter(|byte| !b"\r\n".contains(byte)).chain(b"\n\n"));
+    }
+}
