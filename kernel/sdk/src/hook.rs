@@ -137,14 +137,11 @@ impl Context {
             let next = Next { cx: cx.clone(), rest, unknown: carried.clone(), hook: PhantomData };
             Ok((listener(cx, input, next), carried))
         };
-        let handler = self.raw_handler(Box::new(move |cx, _, request| {
-            let begun = begin(cx, request);
-            async move {
-                let (running, carried) = begun?;
-                let output = running.await?;
-                carried.lock().output.encode(&output)
+        let handler = self.raw_handler(Box::new(move |cx, _, request| match begin(cx, request) {
+            Ok((running, carried)) => {
+                running.map(move |output| carried.lock().output.encode(&output?)).boxed()
             }
-            .boxed()
+            Err(error) => Box::pin(std::future::ready(Err(error))),
         }));
         self.register_handler(kind::WATERFALL, &Entry::new(H::NAME).priority(priority), handler)
     }

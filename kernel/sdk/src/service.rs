@@ -179,8 +179,11 @@ where
     O: Payload,
     R: Future<Output = Result<O>> + Send + 'static,
 {
-    let running = decode(request).map(method);
-    async move { encode(&running?.await?) }.boxed()
+    // An async block would have room for the future twice: as it is captured, and as it is awaited.
+    match decode(request) {
+        Ok(input) => method(input).map(|output| encode(&output?)).boxed(),
+        Err(error) => Box::pin(std::future::ready(Err(error))),
+    }
 }
 
 /// The answer to a method that the provider lacks.

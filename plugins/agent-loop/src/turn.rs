@@ -1,9 +1,8 @@
 //! The loop itself.
 
-use std::pin::pin;
 use std::time::Duration;
 
-use futures::future::{Either, select};
+use futures::future::{BoxFuture, Either, select};
 use harness_sdk::Canceller;
 use harness_sdk::prelude::*;
 use harness_seams::agent::{
@@ -43,7 +42,7 @@ pub async fn run(cx: Context, config: Arc<Config>, mut asked: Turn) -> Result<Ou
     let mut turn = Running::begin(cx.clone(), &config, &mut asked).await?;
     let steps = Bound::new(Some(config.max_steps.get().into()), asked.max_steps.map(u64::from));
     let seconds = Bound::new(config.timeout_s.map(u64::from), asked.timeout_s);
-    let ended = within(&cx, seconds, &canceller, turn.steps(asked.input, steps)).await;
+    let ended = within(&cx, seconds, &canceller, Box::pin(turn.steps(asked.input, steps))).await;
     Ok(turn.end(ended).await)
 }
 
@@ -52,10 +51,10 @@ async fn within(
     cx: &Context,
     seconds: Bound,
     canceller: &Canceller,
-    steps: impl Future<Output = Result<()>>,
+    steps: BoxFuture<'_, Result<()>>,
 ) -> Result<()> {
     let Some(most) = seconds.most else { return steps.await };
-    match select(pin!(steps), cx.sleep(Duration::from_secs(most))).await {
+    match select(steps, cx.sleep(Duration::from_secs(most))).await {
         Either::Left((ended, _)) => ended,
         Either::Right((_, steps)) => {
             canceller.cancel();

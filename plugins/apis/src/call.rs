@@ -39,6 +39,12 @@ pub async fn run(cx: Context, config: Arc<Config>, api: Arc<Api>, used: ToolUse)
         request.headers.push(("content-type".into(), media_type));
         request.body = Some(bytes.into());
     }
+    // Some servers answer 411 without it.
+    if ["POST", "PUT", "PATCH"].contains(&&*operation.method)
+        && request.body.as_ref().is_none_or(|body| body.is_empty())
+    {
+        request.headers.push(("content-length".into(), "0".into()));
+    }
     let sent = operation
         .auth
         .token
@@ -58,7 +64,9 @@ pub async fn run(cx: Context, config: Arc<Config>, api: Arc<Api>, used: ToolUse)
 
     let mut text = format!("HTTP {}", response.status);
     for name in SHOWN_HEADERS {
-        text.extend(response.header(name).map(|value| format!("\n{name}: {value:.1000}")));
+        text.extend(
+            response.header(name).map(|value| format!("\n{name}: {:.1000}", scrub(value, &forms))),
+        );
     }
     match response.status {
         502 | 504 if operation.changes_data => {
@@ -109,7 +117,7 @@ async fn token(cx: &Context, operation: &Operation) -> Result<Option<Secret>> {
     Ok(found)
 }
 
-/// A read follows a redirect that stays within the API. `http` itself follows only a 307 or 308, on one origin.
+/// Only a redirect that stays within the API is followed. A change follows only those that say it was not made.
 async fn send(
     cx: &Context,
     base: &str,
@@ -120,9 +128,10 @@ async fn send(
     let http = cx.service::<Http>();
     for _ in 0..MAX_REDIRECTS {
         let response = http.send(request.clone()).await?;
-        let is_followed = operation.method == "GET"
-            && !operation.changes_data
-            && matches!(response.status, 301..=303);
+        let is_followed = matches!(response.status, 307 | 308)
+            || operation.method == "GET"
+                && !operation.changes_data
+                && matches!(response.status, 301..=303);
         let next = response
             .header("location")
             .filter(|_| is_followed)
@@ -159,6 +168,12 @@ async fn read(response: &mut Response) -> (Vec<u8>, Option<&'static str>) {
 
 fn readable(response: &Response, bytes: &[u8]) -> String {
     let media_type = response.header("content-type").unwrap_or("an unknown type");
+    if let Some(encoding) = response.header("content-encoding").filter(|it| *it != "identity") {
+        return format!(
+            "[{} bytes in {encoding:.20}, which was not asked for, and can't be read]",
+            bytes.len()
+        );
+    }
     match harness_encoding::decode(bytes) {
         Some(text) if media_type.contains("json") => unindented(&text),
         Some(text) => text,

@@ -26,7 +26,7 @@ pub fn add(cx: &Context, shelf: &Arc<Shelf>) -> Result<()> {
 }
 
 fn as_usage(error: Error) -> Error {
-    if error.is(code::INVALID) || error.is(code::NOT_FOUND) {
+    if [code::INVALID, code::NOT_FOUND, code::CONFLICT].contains(&&*error.code) {
         error.recode(code::CONFIG)
     } else {
         error
@@ -82,12 +82,16 @@ async fn confirm(cx: Context, shelf: &Shelf, invocation: &Invocation, draft: Dra
     let whole = review::apply(review.clone())?;
     let picks = invocation.values("pick").join(",");
     if !picks.is_empty() {
-        review.operations = pick(&all, &picks)?;
+        review.operations = pick(&whole.operations, &picks)?;
     } else if !invocation.has("yes") {
         print(&format!("{}{}\n", table(&whole.operations), summary(&whole)))?;
-        review.operations = ask(&cx, all).await?;
+        review.operations = ask(&cx, whole.operations).await?;
     }
+    let before = shelf.all();
     let api = shelf.confirm(cx, review).await?;
+    if let Some(old) = before.iter().find(|old| old.name == api.name) {
+        remark(&format!("it replaces {} at {}", counted(old.operations.len()), old.target));
+    }
     print(&format!("{}\nwritten to {}\n", summary(&api), shelf.path().display()))?;
     remark("A running server takes it up at `POST /api/project-discovery/reload`.");
     Ok(0)
@@ -205,9 +209,9 @@ fn summary(api: &Api) -> String {
     let changing = api.operations.iter().filter(|it| it.changes_data).count();
     let base = review::base(&api.target, &api.base_path).unwrap_or_default();
     let mut lines = vec![format!(
-        "{}: {} operations at {base}, of which {changing} ask for approval",
+        "{}: {} at {base}, {changing} with approval",
         api.name,
-        api.operations.len()
+        counted(api.operations.len())
     )];
     for auth in api.operations.iter().map(|it| &it.auth).filter(|it| it.mode != Mode::None) {
         let Some(Token { location, name, prefix, .. }) = &auth.token else { continue };
@@ -220,8 +224,16 @@ fn summary(api: &Api) -> String {
             lines.push(line);
         }
     }
-    if lines.len() == 1 {
-        lines.push("no token is sent; `--credential-key` sends one".into());
+    match api.operations.iter().filter(|it| it.auth.mode == Mode::None).count() {
+        0 => {}
+        _ if lines.len() == 1 => {
+            lines.push("no token is sent; `--credential-key` sends one".into())
+        }
+        open => lines.push(format!("no token is sent with {}", counted(open))),
     }
     harness_sdk::command::printable(&lines.join("\n")).into()
+}
+
+fn counted(operations: usize) -> String {
+    format!("{operations} operation{}", if operations == 1 { "" } else { "s" })
 }

@@ -78,7 +78,7 @@ pub fn parse(bytes: &[u8], source: &str) -> Result<Value> {
         let root = root.map_err(|fault| {
             invalid(fault.cause).at(fault.place.within(source)).remedy(fault.remedy)
         })?;
-        Ok(root.map_or(Value::Null, |root| root.numeric_json()))
+        Ok(root.map_or(Value::Null, |root| root.json()))
     };
     if !text.trim_start().starts_with('{') {
         return as_yaml();

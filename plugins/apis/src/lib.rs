@@ -109,9 +109,23 @@ impl ApisProvider for Shelf {
     }
 
     async fn confirm(&self, _: Context, review: Review) -> Result<Api> {
-        let api = review::apply(review)?;
+        let (is_named, api) = (review.name.is_some(), review::apply(review)?);
         let stored = api.clone();
         let replace = move |all: &mut Vec<Api>| {
+            // Many specs have their framework's title, and the name is also a token's key.
+            if let Some(other) = all
+                .iter()
+                .find(|it| it.name == stored.name && it.target != stored.target && !is_named)
+            {
+                return Err(Error::new(
+                    code::CONFLICT,
+                    format!(
+                        "an API named `{}` is imported already, at {}",
+                        other.name, other.target
+                    ),
+                )
+                .remedy("give a name: another to add this one, or the same to replace that"));
+            }
             all.retain(|other| other.name != stored.name);
             all.push(stored);
             Ok(())

@@ -14,13 +14,19 @@ const MAX_URL_BYTES: usize = 16 << 10;
 /// They say who calls, frame the message, or make a proxy or a framework route it elsewhere.
 const RESERVED_HEADERS: &str = "authorization proxy-authorization cookie host content-type content-length \
     content-encoding accept-encoding transfer-encoding connection upgrade te trailer expect forwarded x-real-ip \
-    x-http-method x-http-method-override x-method-override x-original-url x-rewrite-url";
+    x-http-method x-http-method-override x-method-override x-original-url x-rewrite-url \
+    remote-user x-remote-user";
 
 /// Whether the model may never set this.
 pub fn is_reserved(location: Location, name: &str, auth: &Auth) -> bool {
-    // `token[]` is `token` to some frameworks, and `_` in a header is `-`.
+    // `token[]` is `token` to some frameworks, `_` in a header is `-`, and to PHP so is a dot.
     let folded = |name: &str| {
-        name.split('[').next().unwrap_or_default().trim().to_lowercase().replace('_', "-")
+        name.split('[')
+            .next()
+            .unwrap_or_default()
+            .trim()
+            .to_lowercase()
+            .replace(['_', '.', ' '], "-")
     };
     let name = folded(name);
     // Many frameworks read a form and the query as one.
@@ -33,7 +39,7 @@ pub fn is_reserved(location: Location, name: &str, auth: &Auth) -> bool {
                 name.starts_with("x-forwarded-")
                     || RESERVED_HEADERS.split_whitespace().any(|it| it == name)
             }
-            Location::Query => name == "-method",
+            Location::Query => ["-method", "access-token"].contains(&&*name),
             _ => false,
         }
 }
@@ -45,12 +51,15 @@ pub fn placeholders(path: &str) -> impl Iterator<Item = &str> {
 
 /// Whether a server, or a proxy before it, could take a part of `path` for `.` or `..`.
 pub fn climbs(path: &str) -> bool {
-    let decoded = (0..3).fold(path.to_owned(), |text, _| {
-        percent_decode_str(&text).decode_utf8_lossy().into_owned()
-    });
-    decoded
+    decoded(path)
         .split(['/', '\\'])
         .any(|part| matches!(part.split(';').next().unwrap_or_default().trim(), "." | ".."))
+}
+
+/// As it is after a proxy or two have each decoded it.
+fn decoded(text: &str) -> String {
+    (0..3)
+        .fold(text.to_owned(), |text, _| percent_decode_str(&text).decode_utf8_lossy().into_owned())
 }
 
 /// The arguments that were given for these places.
@@ -118,6 +127,7 @@ pub fn head(
         }
     }
     headers.extend((!cookies.is_empty()).then(|| ("cookie".into(), cookies.join("; "))));
+    headers.push(("accept-encoding".into(), "identity".into()));
     if !headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("accept")) {
         headers.push(("accept".into(), "application/json, */*;q=0.8".into()));
     }
@@ -125,7 +135,7 @@ pub fn head(
     if url.len() > MAX_URL_BYTES {
         return Err(invalid(format!("the URL would have more than {MAX_URL_BYTES} bytes")));
     }
-    Ok((Request::new(&operation.method, url).headers(headers), path))
+    Ok((Request::new(&operation.method, url).headers(headers).unredirected(true), path))
 }
 
 /// The token with its prefix, which the caller may have put there already.
@@ -150,6 +160,16 @@ fn path(operation: &Operation, arguments: &Value) -> Result<String> {
                 "`{}` is a part of the path, and can't be empty",
                 parameter.key()
             )));
+        }
+        // Many servers decode `%2F` before they choose a route, and would reach one that was never picked.
+        if !parameter.slashes && decoded(&written).contains(['/', '\\']) {
+            return Err(invalid(format!(
+                "`{}` is one part of the path, and can't have a slash",
+                parameter.key()
+            ))
+            .remedy(
+                "If this operation does take one, an admin can set `slashes` on that parameter.",
+            ));
         }
         // Braces are escaped, so no value is taken for a later placeholder.
         path = path.replace(&format!("{{{}}}", parameter.name), &written);

@@ -7,7 +7,7 @@ mod security;
 use std::collections::HashSet;
 
 use harness_sdk::prelude::*;
-use harness_seams::apis::{Api, Draft, Operation, Skipped};
+use harness_seams::apis::{Api, Draft, Mode, Operation, Skipped};
 use url::Url;
 
 use crate::{invalid, review, shortened};
@@ -38,7 +38,10 @@ pub fn draft(root: &Value, source: &str) -> Result<Draft> {
         schemas: Schemas::new(root),
     };
     let (mut operations, mut skipped, mut names) = (Vec::new(), Vec::new(), HashSet::new());
-    for (path, item) in entries(&root["paths"]).filter(|(path, _)| !path.starts_with("x-")) {
+    let paths = resolve(root, &root["paths"])
+        .map_err(|why| invalid(format!("`paths` can't be read: {why}")).at(source))?;
+    let mut unstated = Vec::new();
+    for (path, item) in entries(paths).filter(|(path, _)| !path.starts_with("x-")) {
         let shown = shortened(path, 300);
         let item = match resolve(root, item) {
             Ok(item) => item,
@@ -54,6 +57,11 @@ pub fn draft(root: &Value, source: &str) -> Result<Draft> {
             match reader.operation(&method, path, item, written) {
                 Ok(mut operation) => {
                     operation.name = unique(&operation.name, &mut names);
+                    if written.get("security").or(root.get("security")).is_none()
+                        && operation.auth.mode == Mode::None
+                    {
+                        unstated.push(operations.len());
+                    }
                     operations.push(operation);
                 }
                 Err(reason) => skipped.push(Skipped::new(format!("{method} {shown}"), reason)),
@@ -65,6 +73,7 @@ pub fn draft(root: &Value, source: &str) -> Result<Draft> {
                 .remedy("split it"));
         }
     }
+    security::extend(&mut operations, &unstated);
     let inbound = |(name, _): (&String, _)| {
         Skipped::new(format!("webhook {name:.200}"), "the system sends it, and does not take it")
     };
@@ -109,8 +118,7 @@ impl<'a> Reader<'a> {
         if let Some(own) = own_server.filter(|own| own["url"] != self.root["servers"][0]["url"]) {
             return Err(format!("another server has it: {:.200}", text(&own["url"])));
         }
-        // A fragment only tells apart two operations of one path, and is never sent.
-        let path = path.split('#').next().unwrap_or_default();
+        let path = &plain_path(path);
         let name = Some(text(&written["operationId"])).filter(|name| !name.is_empty());
         let name = name.map_or_else(|| derived_name(method, path), String::from);
         let auth = security::of(self.root, written, &self.name)?;
@@ -166,12 +174,28 @@ impl<'a> Reader<'a> {
 
 fn describe(written: &Value) -> String {
     let (summary, more) = (text(&written["summary"]), text(&written["description"]));
-    let warning = if written["deprecated"] == true { "Deprecated." } else { "" };
-    let parts = [warning, if more.starts_with(summary) { "" } else { summary }, more];
-    shortened(
-        &Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n"),
-        MAX_DESCRIPTION_BYTES,
-    )
+    let warning = if written["deprecated"] == true { "Deprecated. " } else { "" };
+    let both = format!("{}\n{more}", if more.starts_with(summary) { "" } else { summary });
+    shortened(format!("{warning}{}", both.trim()).trim(), MAX_DESCRIPTION_BYTES)
+}
+
+/// With `{name}` for `:name`, `<int:name>`, `{name:[0-9]+}` and `{*name}`, and no fragment, which is never sent.
+fn plain_path(path: &str) -> String {
+    let parts = path.split('#').next().unwrap_or_default().split('/').map(|part| {
+        let within =
+            |open, close| part.strip_prefix(open).and_then(|rest: &str| rest.strip_suffix(close));
+        let name = match (part.strip_prefix(':'), within('<', '>'), within('{', '}')) {
+            (Some(name), ..) => Some(name.trim_end_matches('?')),
+            (_, Some(typed), _) => typed.rsplit(':').next(),
+            (.., Some(ruled)) => ruled.trim_matches(['*', '+', '?']).split(':').next(),
+            _ => None,
+        };
+        let is_name = |name: &&str| {
+            !name.is_empty() && name.chars().all(|it| it.is_alphanumeric() || "_-".contains(it))
+        };
+        name.filter(is_name).map_or(part.into(), |name| format!("{{{name}}}"))
+    });
+    Vec::from_iter(parts).join("/")
 }
 
 /// Such as `get_orders_by_id`.

@@ -29,7 +29,9 @@ fn tool(api: &Api, operation: &Operation) -> Found {
     if !definitions.is_empty() {
         schema["$defs"] = definitions.into();
     }
-    Found::new(name, format!("{description}\n{method} {path}").trim(), schema)
+    // An approval shows the first two lines.
+    let (summary, more) = description.split_once('\n').unwrap_or((description, ""));
+    Found::new(name, format!("{summary}\n{method} {path}\n{more}").trim(), schema)
         .effect(if operation.changes_data { Effect::Any } else { Effect::Read })
         .deferral(Deferral::Auto)
         // The call has a limit of its own.

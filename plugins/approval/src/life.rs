@@ -36,7 +36,8 @@ impl Life {
         let pending = Pending::new(id, scope.session()?, question.call, question.reason)
             .rules(question.rules)
             .running(question.running)
-            .diff(question.diff);
+            .diff(question.diff)
+            .about(question.about);
         board.set_live(&pending.id, true);
         let (cx, origin, covered) = (cx.clone(), Origin::of(&scope), question.covered);
         Ok(Self { board: board.clone(), asked: Arc::new(Asked { cx, origin, pending, covered }) })

@@ -23,6 +23,16 @@ export function become(change) {
 /** @type {(strings: TemplateStringsArray, ...parts: string[]) => string} A path whose parts are escaped. */
 export const at = (strings, ...parts) => String.raw(strings, ...parts.map(encodeURIComponent));
 
+/**
+ * A 64-bit id keeps its digits, so that what the person approves is what is sent. `JSON.stringify` writes it again.
+ * @type {(key: string, value: unknown, context?: {source: string}) => unknown}
+ */
+const exactly = (_, value, context) =>
+  Number.isInteger(value) && !Number.isSafeInteger(value) && context ? /** @type {any} */ (JSON).rawJSON(context.source) : value;
+
+/** @type {(text: string) => any} */
+export const parse = (text) => JSON.parse(text, exactly);
+
 /** @type {(method: string, path: string, options?: Options) => Promise<Response>} */
 export async function send(method, path, { query, body, files = [], headers, signal } = {}) {
   const given = Object.entries({ tenantId: caller.tenantId, userId: caller.userId, ...query });
@@ -38,12 +48,12 @@ export async function send(method, path, { query, body, files = [], headers, sig
     headers: { authorization: `Bearer ${caller.key}`, ...headers },
     body: form.has("files") ? form : body && new Blob([JSON.stringify(body)], { type: "application/json" }),
   }).catch((error) => {
-    throw signal?.aborted ? error : { code: "network", message: "The server can't be reached." };
+    throw signal?.aborted ? error : { code: "network", message: "The server can't be reached.", retryable: true };
   });
   if (response.ok) return response;
   if (response.status === 401 && path !== "me") window.dispatchEvent(new Event("hashchange"));
   const answer = await response.json().catch(() => ({}));
-  throw answer.error ?? { code: "network", message: `The server answered ${response.status}.` };
+  throw answer.error ?? { code: "network", message: `The server answered ${response.status}.`, retryable: response.status >= 500 };
 }
 
 /** @type {(method: string, path: string, options?: Options) => Promise<Json>} */
@@ -53,7 +63,7 @@ export const call = async (method, path, options) => (await send(method, path, o
 export const items = async (path, query) => (await call("GET", path, { query })).items;
 
 /**
- * Gives each of a session's events until its turn ends, and resumes if the connection drops.
+ * Gives each of a session's events until its turn ends, and resumes for as long as the server is away, which `offline` and `session` events tell.
  * @type {(session: string, place: {id: string}, signal: AbortSignal, take: (event: Json) => void) => Promise<void>}
  */
 export async function follow(session, place, signal, take) {
@@ -72,15 +82,16 @@ export async function follow(session, place, signal, take) {
         for (const line of lines) {
           if (line.startsWith("id: ")) place.id = line.slice(4);
           if (!line.startsWith("data: ")) continue;
-          const event = JSON.parse(line.slice(6));
+          const event = parse(line.slice(6));
           take(event);
           if (event.type === "done") return;
         }
       }
     } catch (/** @type {any} */ error) {
-      const isPassing = error instanceof TypeError || error.code === "network" || error.retryable;
-      if (signal.aborted || !isPassing || failures >= 8) throw error;
+      const isPassing = error instanceof TypeError || error.retryable;
+      if (signal.aborted || !isPassing) throw error;
     }
+    take({ type: "offline" });
     await new Promise((resolve) => setTimeout(resolve, Math.min(250 * 2 ** failures, 8000)));
   }
 }

@@ -53,7 +53,7 @@ export const heading = (title, about, ...actions) =>
 
 /** @type {(label: string, control: HTMLElement, hint?: string) => HTMLElement} */
 export const field = (label, control, hint) =>
-  h("label", { class: "field" }, h("span", {}, label), control, hint && h("small", { class: "muted" }, hint));
+  h("label", { class: "field" }, h("span", {}, label), control, hint && h("small", { class: "muted" }, ...sentence(hint)));
 
 /** @type {(title: string, hint?: string) => HTMLElement} */
 export const empty = (title, hint) => h("div", { class: "empty" }, h("strong", {}, title), hint && h("p", {}, hint));
@@ -85,10 +85,13 @@ export function table(headings, rows) {
     h("tbody", {}, ...rows.map((row) => h("tr", {}, ...row.map(cell)))));
 }
 
+/** @type {(text: string) => Child[]} One of the server's messages, which have names in backquotes. */
+export const sentence = (text) => text.split("`").map((part, at) => (at % 2 ? h("code", {}, part) : part));
+
 /** @type {(error: any) => HTMLElement} */
 export const failure = (error) =>
-  h("div", { class: "notice bad", role: "alert" }, h("strong", {}, String(error.message ?? error)),
-    error.place && h("p", {}, `at ${error.place}`), error.remedy && h("p", {}, error.remedy));
+  h("div", { class: "notice bad", role: "alert" }, h("strong", {}, ...sentence(String(error.message ?? error))),
+    error.place && h("p", {}, `at ${error.place}`), error.remedy && h("p", {}, ...sentence(error.remedy)));
 
 /** @type {(text: string, ...more: Child[]) => HTMLElement} */
 export const success = (text, ...more) => h("div", { class: "notice good", role: "status" }, h("strong", {}, text), ...more);

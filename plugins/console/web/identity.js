@@ -8,14 +8,14 @@ export function signIn(error, done) {
   const key = h("input", { type: "password", required: true, autofocus: true, autocomplete: "current-password", pattern: "\\s*[!-~]+\\s*" });
   const outlet = h("div", {}, Boolean(error) && failure(error));
   const submit = guarded(outlet, async () => {
-    become({ key: key.value.trim(), tenantId: "", userId: "" });
+    become({ key: key.value.trim(), tenantId: "", userId: "", credentials: {} });
     await call("GET", "me");
     done();
   });
   return h("main", { class: "door" }, h("form", { class: "card stack", submit },
     h("img", { src: "console/icon.svg", alt: "", width: 40, height: 40 }),
     h("h1", {}, "Sign in to harness"),
-    field("API key", key, "The server prints one at its first start. To make another, run: harness --profile server keys create --admin"),
+    field("API key", key, "The server prints one at its first start. Another comes from `harness --profile server keys create --admin`"),
     outlet,
     h("button", { class: "primary" }, "Sign in")));
 }
@@ -36,9 +36,11 @@ export function chooseIdentity(done) {
     const query = { tenantId: tenant.value.trim(), userId: user.value.trim() };
     await call("GET", "me", { query });
     const given = tokens.map((pair) => pair.map((input) => input.value.trim())).filter((pair) => pair.every(Boolean));
+    const isAnother = query.tenantId !== (pins.tenantId ?? caller.tenantId) || query.userId !== (pins.userId ?? caller.userId);
     become({ ...query, credentials: Object.fromEntries(given) });
     dialog.close();
-    done();
+    // A new token alone must not cost what is being typed.
+    if (isAnother) done();
   });
   const signOut = () => {
     become({ key: "", tenantId: "", userId: "", credentials: {} });

@@ -56,8 +56,8 @@ function sidebar(current, theme) {
     h("nav", { "aria-label": "Pages" }, ...offered.map(([name, { title }]) =>
       h("a", { href: link(name), "aria-current": name === current ? "page" : undefined }, title))),
     theme,
-    h("button", { class: "who", "aria-label": `Acting as ${userId}. Change`, click: () => chooseIdentity(render) },
-      h("strong", {}, userId), h("small", { class: "muted" }, tenantId ?? "default tenant")));
+    h("button", { class: "who", click: () => chooseIdentity(render) },
+      h("span", { class: "unseen" }, "Acting as "), h("strong", {}, userId), h("small", { class: "muted" }, tenantId ?? "default tenant")));
 }
 
 /** @type {() => Promise<void>} */
@@ -73,8 +73,10 @@ async function render() {
   try {
     if (!caller.key) throw null;
     caller.me = await call("GET", "me", { signal });
-  } catch (error) {
-    if (!signal.aborted) fill(document.body, signIn(error, render)).querySelector("input")?.focus();
+  } catch (/** @type {any} */ error) {
+    if (signal.aborted) return;
+    const again = () => h("main", { class: "door" }, failure(error), h("button", { click: render }, "Try again"));
+    fill(document.body, error?.retryable ? again() : signIn(error, render)).querySelector("input")?.focus();
     return;
   }
   const [, asked, id = ""] = location.hash.split("/");

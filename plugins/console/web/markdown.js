@@ -3,31 +3,33 @@
 import { h } from "./dom.js";
 
 const MAX_DEPTH = 8;
-const FENCE = /^\s*(`{3,}|~{3,})/;
+/** A longer text is shown as it is. */
+const MAX_CHARACTERS = 100_000;
+const FENCE = /^\s*(`{3,}(?=[^`]*$)|~{3,})/;
 const ITEM = /^(\s*)([-*+]|\d{1,9}[.)])\s+/;
 const HEADING = /^(#{1,6})\s+(.*)/;
 const RULE = /^\s*(-{3,}|\*{3,}|_{3,})\s*$/;
 const TABLE_RULE = /^[\s|:-]+$/;
 const INLINE = new RegExp([
-  "\\\\(?<escaped>[^\\w\\s])",
-  "`(?<code>[^`\\n]{1,2000})`",
-  "\\*\\*(?<strong>\\S.{0,2000}?)\\*\\*",
-  "(?<![\\w*])(?<mark>[*_])(?<em>[^\\s*_][^*_\\n]{0,2000})\\k<mark>(?!\\w)",
-  "!?\\[(?<label>[^\\][\\n]{0,500})\\]\\((?<url>https?://[^\\s)]{1,2000})\\)",
-  "(?<bare>https?://[^\\s<>)]{0,2000}[^\\s<>).,;:!?\"'*])",
-].join("|"), "g");
+  "\\\\(?<escaped>[^\\p{L}\\p{N}\\s])",
+  "(?<!`)(?<ticks>`{1,3})(?<code>[^`].{0,2000}?)\\k<ticks>(?!`)",
+  "(?<pair>\\*\\*|~~|(?<!\\w)__)(?<strong>\\S.{0,2000}?)\\k<pair>(?!\\*)",
+  "(?<![\\w*])(?<mark>[*_])(?<em>[^\\s*_][^*\\n]{0,2000}?)\\k<mark>(?!\\w)",
+  "!?\\[(?<label>[^\\]\\[\\n]{0,500})\\]\\((?<url>https?://(?:[^\\s\\(\\)]|\\([^\\s\\(\\)]{0,200}\\)){1,2000})(?: \"[^\"\\n]{0,200}\")?\\)",
+  "(?<bare>https?://[^\\s<>\\)]{0,2000}[^\\s<>\\).,;:!?\"'*])",
+].join("|"), "gu");
 
 /** @type {(text: string, depth?: number) => (Node | string)[]} */
 function inline(text, depth = 0) {
   const parts = [];
   let from = 0;
   for (const found of depth < MAX_DEPTH ? text.matchAll(INLINE) : []) {
-    const { escaped, code, strong, em, label, url, bare } = found.groups ?? {};
+    const { escaped, code, pair, strong, em, label, url, bare } = found.groups ?? {};
     parts.push(text.slice(from, found.index));
     from = found.index + found[0].length;
     if (escaped) parts.push(escaped);
     else if (code) parts.push(h("code", {}, code));
-    else if (strong ?? em) parts.push(h(strong ? "strong" : "em", {}, ...inline(strong ?? em, depth + 1)));
+    else if (strong ?? em) parts.push(h(pair === "~~" ? "s" : strong ? "strong" : "em", {}, ...inline(strong ?? em, depth + 1)));
     else parts.push(h("a", { href: url ?? bare, title: url, target: "_blank", rel: "noopener noreferrer" }, label || (url ?? bare)));
   }
   return [...parts, text.slice(from)];
@@ -36,12 +38,12 @@ function inline(text, depth = 0) {
 /** @type {(line: string, tag: "th" | "td") => HTMLElement} */
 function row(line, tag) {
   const cells = line.trim().replace(/^\||\|$/g, "").split(/(?<!\\)\|/);
-  return h("tr", {}, ...cells.map((cell) => h(tag, {}, ...inline(cell.trim()))));
+  return h("tr", {}, ...cells.map((cell) => h(tag, {}, ...inline(cell.trim().replaceAll("\\|", "|")))));
 }
 
 /** @type {(text: string, depth?: number) => HTMLElement[]} */
 export function markdown(text, depth = 0) {
-  if (depth > MAX_DEPTH) return [h("p", {}, text)];
+  if (depth > MAX_DEPTH || text.length > MAX_CHARACTERS) return [h("p", {}, text)];
   const lines = text.split(/\r?\n/);
   const blocks = [];
   let at = 0;

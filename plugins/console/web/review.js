@@ -1,7 +1,7 @@
 // The review of a draft: which operations become tools, and how they learn who calls.
 
 import { call } from "./api.js";
-import { count, field, fill, guarded, h } from "./dom.js";
+import { count, field, fill, guarded, h, sentence } from "./dom.js";
 
 /** @typedef {import("./api.js").Json} Json */
 
@@ -19,8 +19,8 @@ function line(operation) {
   return { operation, picked, asks, row };
 }
 
-/** @type {(draft: Json, done: (api?: Json) => Promise<void>) => HTMLElement} */
-export function review({ draftId, api, skipped }, done) {
+/** @type {(draft: Json, known: Json[], done: (api?: Json) => Promise<void>) => HTMLElement} */
+export function review({ draftId, api, skipped }, known, done) {
   /** @type {ReturnType<typeof line>[]} */
   const lines = api.operations.map(line);
   const drafted = api.operations.find((/** @type {Json} */ it) => it.auth.token)?.auth.token;
@@ -33,6 +33,11 @@ export function review({ draftId, api, skipped }, done) {
   const custom = h("div", { class: "pair", hidden: true }, field("Its name", tokenName), field("Word before the token", prefix));
   const filter = h("input", { type: "search", placeholder: "Filter by name, path or tag", "aria-label": "Filter operations" });
   const [outlet, confirm] = [h("div"), h("button", { class: "primary" })];
+  const warning = h("div", { class: "notice wary", role: "status" });
+  const warn = () => {
+    const old = known.find((other) => other.name === name.value.trim());
+    fill(warning, old && `This replaces ${count(old.operations.length, "operation")} at ${old.target}. To keep those, choose another name.`);
+  };
   const picked = () => lines.filter((it) => it.picked.checked);
   const tally = () => (fill(confirm, `Confirm ${count(picked().length, "operation")}`).disabled = picked().length === 0);
   /** @type {(label: string, wanted: (operation: Json) => boolean) => HTMLElement} It acts on those that the filter shows. */
@@ -60,15 +65,17 @@ export function review({ draftId, api, skipped }, done) {
     };
     await done(await call("POST", "project-discovery/confirm", { body }));
   });
+  name.addEventListener("input", warn);
+  warn();
   tally();
   return h("form", { class: "stack review", submit, change: tally },
     h("h2", { tabindex: -1 }, `Review ${count(lines.length, "operation")}`),
     h("div", { class: "card stack" },
-      h("div", { class: "pair" }, field("Name", name, "An API of this name is replaced."), field("Target", target, api.basePath && `With no path, ${api.basePath} is added.`)),
+      h("div", { class: "pair" }, field("Name", name), field("Target", target, api.basePath && `With no path, ${api.basePath} is added.`)),
       h("div", { class: "pair" }, field("The caller's token", place), field("Credential key", key, "Its key in context.credentials.")), custom),
     skipped.length > 0 && h("details", { class: "notice wary" }, h("summary", {}, `${count(skipped.length, "operation")} can't be used`),
-      h("ul", {}, ...skipped.map((/** @type {Json} */ it) => h("li", {}, h("code", {}, it.operation), `: ${it.reason}`)))),
+      h("ul", {}, ...skipped.map((/** @type {Json} */ it) => h("li", {}, h("code", {}, it.operation), ": ", ...sentence(it.reason))))),
     h("div", { class: "line" }, filter, chooser("Pick all", () => true), chooser("Pick reads", (it) => !it.changesData), chooser("Pick none", () => false)),
     h("ul", { class: "card operations" }, ...lines.map(({ row }) => row)),
-    h("div", { class: "footer stack" }, outlet, h("div", { class: "row end" }, h("button", { type: "button", click: () => done() }, "Discard"), confirm)));
+    h("div", { class: "footer stack" }, warning, outlet, h("div", { class: "row end" }, h("button", { type: "button", click: () => done() }, "Discard"), confirm)));
 }

@@ -1,18 +1,19 @@
 // A session's events as a conversation.
 
+import { parse } from "./api.js";
 import { badge, failure, fill, h, shortened } from "./dom.js";
 import { markdown } from "./markdown.js";
 
 /** @typedef {import("./api.js").Json} Json */
 
 /** A text that the person did not see is no part of what they approve, so these are written out. */
-const UNSEEN = /[\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]/g;
+const UNSEEN = /(?![\u200c\u200d])\p{Cf}/gu;
 const ATTACHED = /^\n\n(?:.*\n)?<file name=(".*")>\n/;
 /** @type {Record<string, string>} */
 const ENDINGS = { cancelled: "Stopped.", interrupted: "The server stopped during this turn. Send a message to go on." };
 
 /** @type {(text: string) => string} */
-const visible = (text) => text.replace(UNSEEN, (mark) => `\\u${mark.charCodeAt(0).toString(16)}`);
+const visible = (text) => text.replace(UNSEEN, (mark) => `\\u{${mark.codePointAt(0)?.toString(16)}}`);
 
 /** @type {(text: string) => HTMLElement} */
 export function diff(text) {
@@ -26,7 +27,7 @@ export function diff(text) {
 /** @type {(values: Json) => HTMLElement | false} */
 export const argumentList = (values) =>
   Object.keys(values).length > 0 && h("dl", {}, ...Object.entries(values).flatMap(([name, value]) => [
-    h("dt", {}, name),
+    h("dt", {}, visible(name)),
     h("dd", {}, visible(typeof value === "string" ? value : JSON.stringify(value, null, 2))),
   ]));
 
@@ -63,12 +64,13 @@ export class Transcript {
     else if (type === "tool/call") this.#called(data);
     else if (type === "tool/result") this.#finished(data, message.parts[0].text);
     else if (type === "approval/requested") this.#mark(data.call, "awaiting_approval", "needs approval");
-    else if (type === "turn/end" || type === "request/error") this.#settle("");
+    else if (["turn/end", "request/error", "llm/retry", "llm/failover"].includes(type)) this.#settle("");
     if (type === "turn/end" && data.status !== "completed") this.ended(data);
   }
 
   /** @param {Json} ending */
   ended({ status, error }) {
+    for (const id of this.#cards.keys()) this.#mark(id, "interrupted");
     this.element.append(error ? failure(error) : h("p", { class: "aside" }, ENDINGS[status] ?? status));
   }
 
@@ -92,7 +94,7 @@ export class Transcript {
   /** @param {Json[]} parts */
   #answered(parts) {
     this.#settle(parts.filter((part) => part.type === "text").map((part) => part.text).join(""));
-    for (const call of parts.filter((part) => part.type === "tool_call")) this.#arguments.set(call.id, JSON.parse(call.arguments));
+    for (const call of parts.filter((part) => part.type === "tool_call")) this.#arguments.set(call.id, parse(call.arguments));
   }
 
   /** @param {Json} call */

@@ -11,7 +11,7 @@ import { argumentList, diff } from "./transcript.js";
 const reply = (path, body) => call("POST", path, { body: { ...body, context: { outputMode: "background", credentials: caller.credentials } } });
 
 /** @type {(approval: Json) => HTMLElement} */
-export function approvalCard({ id, tool, arguments: values, rules, diff: change }) {
+export function approvalCard({ id, tool, about, arguments: values, rules, diff: change }) {
   const outlet = h("div");
   const reason = h("input", { placeholder: "If you deny it, say why (optional)", "aria-label": "Why you deny it" });
   /** @type {(label: string, decision: string, look?: string) => HTMLElement} */
@@ -20,10 +20,11 @@ export function approvalCard({ id, tool, arguments: values, rules, diff: change 
   // The card takes the focus, and not a button, so that a key meant for the message approves nothing.
   return h("section", { class: "card asking stack", tabindex: -1, "aria-label": `${tool} needs approval` },
     h("h2", {}, "Allow ", h("code", {}, tool), "?"),
+    !change && about && h("p", { class: "muted passage" }, about),
     change ? diff(change) : argumentList(values),
     h("div", { class: "row" },
       choice("Allow once", "once", "primary"),
-      rules.length > 0 && Object.assign(choice("Allow for this session", "session"), { title: rules.join(", ") }),
+      rules.length > 0 && Object.assign(choice("For this session", "session"), { title: rules.join(", ") }),
       choice("Deny", "deny", "danger")),
     reason,
     outlet);

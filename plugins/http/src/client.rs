@@ -21,11 +21,19 @@ pub(crate) struct Client {
     tls: OnceLock<Result<rustls::ClientConfig>>,
     /// For trusted requests only.
     pool: OnceLock<Result<reqwest::Client>>,
+    /// The same, for those that follow no redirect.
+    unredirected: OnceLock<Result<reqwest::Client>>,
 }
 
 impl Client {
     pub fn new(config: Arc<Config>, extra_roots: tls::Roots) -> Self {
-        Self { config, extra_roots, tls: OnceLock::new(), pool: OnceLock::new() }
+        Self {
+            config,
+            extra_roots,
+            tls: OnceLock::new(),
+            pool: OnceLock::new(),
+            unredirected: OnceLock::new(),
+        }
     }
 
     fn tls(&self) -> Result<rustls::ClientConfig> {
@@ -57,6 +65,10 @@ impl HttpProvider for Client {
                 let confine = untrusted::client(self.builder()?, &url, limits, &self.config);
                 cx.unless_cancelled(confine).await?.map_err(invalid)?
             }
+            None if request.unredirected => self
+                .unredirected
+                .get_or_init(|| Ok(self.builder()?.redirect(Policy::none()).build()?))
+                .clone()?,
             None => self.pool.get_or_init(|| Ok(self.builder()?.build()?)).clone()?,
         };
         let mut prepared = client.request(method, url.clone()).headers(headers);

@@ -69,7 +69,11 @@ impl Limit {
     }
 
     fn name(&self) -> &'static str {
-        if self.is_configured { "`--max-cost`" } else { "the agent's `max_cost`" }
+        if self.is_configured {
+            "`--max-cost`"
+        } else {
+            "the agent's `max_cost`, or the tenant's `cost_per_day`,"
+        }
     }
 
     /// A limit of 0 lets free models run.

@@ -10,7 +10,7 @@ static SCHEMA: Schema = Schema {
     name: "memory",
     pragmas: "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON",
     migrations: &["
-        CREATE TABLE users (name TEXT PRIMARY KEY, revision INTEGER NOT NULL) STRICT;
+        CREATE TABLE users (hash TEXT PRIMARY KEY, revision INTEGER NOT NULL) STRICT;
         CREATE TABLE entries (
             user TEXT NOT NULL, id TEXT NOT NULL, workspace TEXT NOT NULL, json TEXT NOT NULL, vector BLOB,
             UNIQUE (user, id)
@@ -59,8 +59,13 @@ impl MemoryStoreProvider for Store {
     }
 }
 
+/// A revision outlasts its user's last entry, and the name must not.
+fn hash(user: &str) -> String {
+    blake3::hash(user.as_bytes()).to_string()
+}
+
 fn revision(file: &Transaction, user: &str) -> Result<u64> {
-    let found = rows(file, "SELECT revision FROM users WHERE name = ?", [user], |row| {
+    let found = rows(file, "SELECT revision FROM users WHERE hash = ?", [hash(user)], |row| {
         row.get::<_, i64>(0)
     })?;
     Ok(found.first().map_or(0, |revision| *revision as u64))
@@ -73,7 +78,7 @@ fn apply(file: &Transaction, user: &str, change: Change) -> Result<()> {
     execute(
         file,
         "INSERT INTO users VALUES (?, 1) ON CONFLICT DO UPDATE SET revision = revision + 1",
-        [user],
+        [hash(user)],
     )?;
     for id in &change.remove {
         execute(file, "DELETE FROM entries WHERE user = ? AND id = ?", [user, id])?;

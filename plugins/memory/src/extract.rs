@@ -47,6 +47,8 @@ pub struct State {
 struct Desk {
     /// Turns are read one at a time, so that the newest fact comes last.
     queue: Queue<()>,
+    /// The session of each. A turn is left to its own, so that its text is logged in no other.
+    sessions: Mutex<Vec<String>>,
     /// Each extraction listens until its session is closed.
     halted: watch::Sender<()>,
 }
@@ -119,19 +121,21 @@ async fn begin(engine: &Arc<Engine>, cx: &Context, said: String, answer: String)
         .await?;
     let (own, desk) = (engine.clone(), engine.extraction.desk(&cx.scope()));
     let mut halted = desk.halted.subscribe();
+    desk.sessions.lock().push(session.clone());
     engine.in_background(&cx.scope().narrowed(child.scope())?, async move |cx| {
         let extracting = async {
             if child.ephemeral {
                 return Ok(());
             }
-            enqueue(&own, &cx, session, [said, answer]).await?;
+            enqueue(&own, &cx, session.clone(), [said, answer]).await?;
             select! {
                 biased;
                 _ = halted.changed() => Ok(()),
-                done = drain(&own, &cx, &desk, route) => done,
+                done = drain(&own, &cx, &desk, &session, route) => done,
             }
         };
         let done = extracting.await;
+        desk.sessions.lock().extract_if(.., |other| *other == session).next();
         cx.service::<Session>().close(()).await.and(done)
     })
 }
@@ -181,11 +185,20 @@ fn pending(entries: &[Entry]) -> Vec<Item> {
     turns
 }
 
-async fn drain(engine: &Engine, cx: &Context, desk: &Desk, route: Route) -> Result<()> {
+async fn drain(
+    engine: &Engine,
+    cx: &Context,
+    desk: &Desk,
+    session: &str,
+    route: Route,
+) -> Result<()> {
     let _alone = desk.queue.lock().await;
     for turn in
         pending(&cx.service::<MemoryStore>().load(Some(workspace(&cx.scope()))).await?.entries)
     {
+        if turn.session != session && desk.sessions.lock().contains(&turn.session) {
+            continue;
+        }
         let Err(error) = extract(engine, cx, route.clone(), &turn).await else { continue };
         tracing::info!("extraction for memory failed: {error}");
         let failed = |draft: &mut shelf::Draft| {

@@ -3,12 +3,9 @@
 use std::collections::BTreeMap;
 
 use harness_sdk::prelude::*;
-use harness_sdk::tokio::sync::Semaphore;
 use harness_seams::records::{Increase, Put, Record, Records, RecordsProvider};
 use harness_sqlite::rusqlite::{Transaction, params};
 use harness_sqlite::{Config, Database, Databases, Schema, execute, rows};
-
-const READERS: usize = 2;
 
 static SCHEMA: Schema = Schema {
     name: "records",
@@ -24,36 +21,26 @@ plugin! {
     name: "records-sqlite",
     config: Config,
     lazy: true,
-    adds: [Records::served_by(Store::new)],
+    adds: [Records::served_by(|config| Store(Databases::new(&SCHEMA, config)))],
 }
 
-/// Calls queue at the semaphores, so that a thousand of them don't take a thread and a connection each.
-struct Store {
-    databases: Databases,
-    readers: Semaphore,
-    writer: Semaphore,
-}
+struct Store(Databases);
 
 impl Store {
-    fn new(config: Arc<Config>) -> Self {
-        let databases = Databases::new(&SCHEMA, config);
-        Self { databases, readers: Semaphore::new(READERS), writer: Semaphore::new(1) }
-    }
-
     fn file(&self, cx: &Context) -> Database {
-        self.databases.named(cx, "all")
+        self.0.named(cx, "all")
     }
 }
 
 #[async_trait]
 impl RecordsProvider for Store {
     async fn get(&self, cx: Context, path: Vec<String>) -> Result<Option<Value>> {
-        let (key, _turn) = (key(&path)?, self.readers.acquire().await?);
+        let key = key(&path)?;
         Ok(self.file(&cx).read(move |file| value(file, &key)).await?.flatten())
     }
 
     async fn put(&self, cx: Context, put: Put) -> Result<bool> {
-        let (key, _turn) = (key(&put.path)?, self.writer.acquire().await?);
+        let key = key(&put.path)?;
         let writing = self.file(&cx).write(move |file| {
             execute(file, "DELETE FROM records WHERE expires <= ?", [now()])?;
             if put.if_absent && value(file, &key)?.is_some() {
@@ -66,7 +53,7 @@ impl RecordsProvider for Store {
     }
 
     async fn list(&self, cx: Context, path: Vec<String>) -> Result<Vec<Record>> {
-        let ([from, to], _turn) = (range(&path)?, self.readers.acquire().await?);
+        let [from, to] = range(&path)?;
         let reading = self.file(&cx).read(move |file| {
             let sql = "SELECT path, value FROM records WHERE path >= ? AND path < ? AND (expires IS NULL OR expires > ?) ORDER BY path";
             let found = rows(file, sql, params![from, to, now()], |row| row.try_into())?;
@@ -80,7 +67,7 @@ impl RecordsProvider for Store {
     }
 
     async fn remove(&self, cx: Context, path: Vec<String>) -> Result<u64> {
-        let (range, _turn) = (range(&path)?, self.writer.acquire().await?);
+        let range = range(&path)?;
         let erasing = self.file(&cx).erase(move |file| {
             execute(file, "DELETE FROM records WHERE expires <= ?", [now()])?;
             execute(file, "DELETE FROM records WHERE path >= ? AND path < ?", range)
@@ -89,7 +76,7 @@ impl RecordsProvider for Store {
     }
 
     async fn add(&self, cx: Context, increase: Increase) -> Result<()> {
-        let (key, _turn) = (key(&increase.path)?, self.writer.acquire().await?);
+        let key = key(&increase.path)?;
         let writing = self.file(&cx).write(move |file| {
             let mut sums: BTreeMap<String, f64> =
                 value(file, &key)?.map(serde_json::from_value).transpose()?.unwrap_or_default();

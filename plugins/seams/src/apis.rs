@@ -126,7 +126,7 @@ record! {
         /// The names of the operations to keep.
         operations: Vec<String>,
     } optional {
-        /// In place of the draft's.
+        /// In place of the draft's. Without it, an API of that name at another target is a `conflict`.
         name: Option<String>,
         /// In place of the draft's.
         target: Option<String>,
@@ -229,6 +229,8 @@ record! {
         style: Style,
         /// Each item or key is written as a value of its own.
         explode: bool,
+        /// In the path, its value may have a `/`. Some servers then route the request to another operation.
+        slashes: bool,
     }
 }
 

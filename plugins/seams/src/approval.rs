@@ -86,6 +86,8 @@ record! {
         covered: Option<Handler<(), bool>>,
         /// What the call would change, as a unified diff. It is for the person, and is not logged.
         diff: String,
+        /// What the tool does, in its own first lines. The same holds.
+        about: String,
     }
 
     /// How a question ended.
@@ -124,6 +126,8 @@ record! {
         running: bool,
         /// As in the [`Question`].
         diff: String,
+        /// As in the [`Question`].
+        about: String,
     }
 
     /// A front end's decision.

@@ -36,6 +36,8 @@ record! {
         untrusted: Option<Untrusted>,
         /// The server may be silent for any time, since the caller has limits of its own.
         patient: bool,
+        /// Follow no redirect. Otherwise a 307 or 308 is followed, if it stays on one origin.
+        unredirected: bool,
     }
 
     /// A request after which both sides send.

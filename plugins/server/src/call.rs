@@ -42,6 +42,9 @@ pub struct Asserted {
     /// Only these of its tools: names, or their start and a `*`.
     #[schemars(length(max = 1000))]
     pub tools: Option<Vec<String>>,
+    /// The query has `userId=` or `tenantId=`, with no value.
+    #[serde(skip)]
+    pub has_blank: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
@@ -57,7 +60,7 @@ pub enum OutputMode {
 }
 
 /// Whose something is.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Owner {
     /// Empty for the default tenant.
     pub tenant: String,
@@ -150,7 +153,7 @@ impl Call {
     }
 
     fn oversees(&self) -> bool {
-        self.is_admin() && self.context.user_id.is_none()
+        self.is_admin() && self.context.user_id.is_none() && !self.context.has_blank
     }
 
     /// For a turn: with the tenant's targets, and only the tools that both it and the request allow.

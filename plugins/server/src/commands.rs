@@ -10,6 +10,7 @@ use harness_seams::llm::Llm;
 use harness_seams::scope::Workspace;
 
 use crate::keys::{Key, Rights};
+use crate::tenant::Settings;
 use crate::{Server, listen, router, turn};
 
 pub fn add(cx: &Context, server: &Arc<Server>) -> Result<()> {
@@ -37,6 +38,9 @@ async fn serve(cx: Context, server: Arc<Server>, _: Invocation) -> Result<u8> {
         (router::new(&server).await?, listen::bind(&server.config.listen).await?);
     if let Err(error) = cx.service::<Llm>().route(()).await {
         tracing::warn!("no turn can run: {error}");
+    }
+    for configured in server.config.tenants.values().chain([&server.config.defaults]) {
+        Settings::from(configured.clone()).check_apis(&server).await.map_err(as_usage)?;
     }
     turn::abandon_waiting(&server).await?;
     announce(&server, listener.local_addr()?).await?;

@@ -4,6 +4,7 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::Response;
 use harness_sdk::prelude::*;
 use harness_seams::agent::LIMIT;
+use harness_seams::llm;
 
 use crate::route::json_response;
 
@@ -43,17 +44,38 @@ pub struct Fault {
 }
 
 impl Fault {
-    /// A place is a path or a URL of the server's own.
     pub fn new(error: &Error, is_admin: bool) -> Self {
+        let error = if is_admin { error.clone() } else { public(error) };
         Self {
             code: error.code.clone(),
             message: error.message.clone(),
-            place: error.place.clone().filter(|_| is_admin),
+            place: error.place.clone(),
             remedy: error.remedy.clone(),
             retryable: error.retryable,
             session_id: error.details["session_id"].as_str().map(String::from),
         }
     }
+}
+
+/// What anyone may be told. A place is a path or a URL of the server's own.
+pub fn public(error: &Error) -> Error {
+    let (message, remedy) = match is_the_operators(&error.code) {
+        true => (
+            "the server can't use its model, or is not set up for this",
+            Some("tell whoever runs it; an admin key is given the cause"),
+        ),
+        false => (error.message.as_str(), error.remedy.as_deref()),
+    };
+    let shown = Error::new(&error.code, message).details(
+        error.details.get("session_id").map(|id| json!({ "session_id": id })).unwrap_or_default(),
+    );
+    let shown = remedy.into_iter().fold(shown, Error::remedy);
+    if error.retryable { shown.retryable() } else { shown }
+}
+
+/// Such an error may quote a part of a key, or name an account.
+pub fn is_the_operators(code: &str) -> bool {
+    [code::CONFIG, llm::error::AUTH, llm::error::QUOTA, llm::error::RATE_LIMIT].contains(&code)
 }
 
 pub fn response(error: &Error, is_admin: bool) -> Response {

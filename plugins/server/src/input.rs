@@ -13,7 +13,7 @@ use serde_json::Map;
 
 use crate::Server;
 use crate::call::Asserted;
-use crate::fault::{TOO_LARGE, TOO_SLOW, WRONG_TYPE, invalid};
+use crate::fault::{TOO_LARGE, TOO_SLOW, WRONG_TYPE, invalid, limit};
 use crate::route::{Route, inline_schema};
 
 pub const IDENTITY: [&str; 2] = ["userId", "tenantId"];
@@ -60,10 +60,6 @@ pub struct Input {
 
 type Object = Map<String, Value>;
 
-pub fn is_multipart(parts: &Parts) -> bool {
-    media_type(parts).to_lowercase().starts_with("multipart/form-data")
-}
-
 fn media_type(parts: &Parts) -> &str {
     parts.headers.get("content-type").and_then(|it| it.to_str().ok()).unwrap_or_default()
 }
@@ -75,23 +71,21 @@ pub async fn read(
     path: Vec<(String, String)>,
     body: &mut BodyDataStream,
 ) -> Result<Input> {
-    let is_form = route.has_body() && is_multipart(parts);
-    let (mut fields, mut files) = match route.has_body() {
-        true if is_form && route.takes_files => {
+    let is_form = media_type(parts).to_lowercase().starts_with("multipart/form-data");
+    // A `DELETE` may have a `context` too. To ignore it would act on the default tenant.
+    let (mut fields, mut files) = match is_form {
+        true if route.takes_files => {
             let bytes =
                 bytes(server, parts, body, server.config.max_upload_bytes, UPLOAD_PATIENCE).await?;
             form(route, media_type(parts), bytes, server.config.max_body_bytes).await?
         }
-        true if is_form => {
-            return Err(Error::new(WRONG_TYPE, "this route takes no files").remedy("send JSON"));
-        }
-        true => (
+        true => return Err(Error::new(WRONG_TYPE, "this route takes no files").remedy("send JSON")),
+        false => (
             object(
                 &bytes(server, parts, body, server.config.max_body_bytes, BODY_PATIENCE).await?,
             )?,
             Vec::new(),
         ),
-        false => Default::default(),
     };
     let mut shared = Object::new();
     for key in ["context", "files"].into_iter().filter(|key| *key == "context" || route.takes_files)
@@ -108,10 +102,14 @@ pub async fn read(
     }
     let query =
         url::form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes()).into_owned();
-    // A parameter with no value is one that was left out.
-    for (key, value) in query.filter(|(_, value)| !value.is_empty()).chain(path) {
+    let mut has_blank = false;
+    for (key, value) in query.chain(path) {
         let is_in_path = route.path.contains(&format!("{{{key}}}"));
-        if IDENTITY.contains(&key.as_str()) {
+        let is_identity = IDENTITY.contains(&key.as_str());
+        // One with no value was left out. But an id that is empty by mistake must change nothing of the default's.
+        if value.is_empty() && (!is_identity || route.method == "GET") {
+            has_blank |= is_identity;
+        } else if is_identity {
             asserted.push((key, value));
         } else if route.has_body() && !is_in_path {
             return Err(
@@ -128,7 +126,8 @@ pub async fn read(
             return Err(invalid(format!("`{key:.80}` is given twice")));
         }
     }
-    let Shared { context, files: inline } = shared_part(shared, asserted)?;
+    let Shared { mut context, files: inline } = shared_part(shared, asserted)?;
+    context.has_blank = has_blank;
     for file in inline {
         files.push(file.decoded()?);
     }
@@ -205,11 +204,13 @@ async fn bytes(
         return Err(too_large(most));
     }
     let reading = async {
-        let mut bytes = Vec::new();
+        let (mut bytes, mut room) = (Vec::new(), server.bodies.try_acquire_many(0)?);
         while let Some(chunk) = body.try_next().await.map_err(|_| invalid("the body broke off"))? {
             if bytes.len() + chunk.len() > most {
                 return Err(too_large(most));
             }
+            let full = |_| limit("the server is receiving too many large bodies".into(), 5);
+            room.merge(server.bodies.try_acquire_many(chunk.len() as u32).map_err(full)?);
             bytes.extend_from_slice(&chunk);
         }
         Ok(bytes)

@@ -43,8 +43,8 @@ use tokio::sync::{Semaphore, watch};
 
 use config::Config;
 
-/// Each holds its whole body in memory.
-const UPLOADS_AT_ONCE: usize = 8;
+/// Of all the bodies that are being received.
+const BODY_BYTES: usize = 512 << 20;
 
 plugin! {
     name: "server",
@@ -67,7 +67,7 @@ struct Server {
     boundary: OnceLock<Scope>,
     turns: turn::Turns,
     rates: rate::Rates,
-    uploads: Semaphore,
+    bodies: Semaphore,
     metrics: metrics::Metrics,
     is_draining: watch::Sender<bool>,
 }
@@ -103,14 +103,14 @@ impl Server {
 async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
     config.check()?;
     let (boundary, turns, rates, metrics, is_draining) = Default::default();
-    let uploads = Semaphore::new(UPLOADS_AT_ONCE);
+    let bodies = Semaphore::new(BODY_BYTES);
     let server = Arc::new(Server {
         cx: cx.clone(),
         config,
         boundary,
         turns,
         rates,
-        uploads,
+        bodies,
         metrics,
         is_draining,
     });

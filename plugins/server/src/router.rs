@@ -179,10 +179,10 @@ async fn dispatch(
     body: &mut BodyDataStream,
 ) -> Result<Response> {
     route.admit(&key)?;
-    // An admin must be able to lift a limit that has been reached.
+    // At the limit, an admin must still be able to lift it, and anyone to stop spending.
     let admit = async |tenant: &str| {
         let settings = Settings::of(server, tenant).await?;
-        if route.access != Access::Admin {
+        if route.access != Access::Admin && route.name != "cancelTurn" {
             server.rates.admit(tenant, settings.rate())?;
         }
         Ok::<_, Error>(settings)
@@ -194,10 +194,7 @@ async fn dispatch(
         .await
         .map_err(|_| invalid("the path is not UTF-8"))?;
     let path = Vec::from_iter(path.iter().map(|(key, value)| (key.to_owned(), value.to_owned())));
-    let upload =
-        OptionFuture::from(input::is_multipart(parts).then(|| server.uploads.acquire())).await;
     let Input { value, context, files } = input::read(server, route, parts, path, body).await?;
-    drop(upload);
     let owner = context.owner(&key)?;
     let settings = match early {
         Some(settings) => settings,

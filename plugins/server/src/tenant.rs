@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use harness_sdk::prelude::*;
+use harness_seams::apis::Apis;
 use harness_seams::records::path;
 
 use crate::Server;
-use crate::fault::invalid;
+use crate::fault::{if_there, invalid};
 
 pub const SETTINGS: &str = "settings";
 const REQUESTS_PER_MINUTE: u32 = 60_000;
@@ -53,6 +54,8 @@ settings! {
     requests_per_minute: u32,
     /// The most turns at once. Default: 1000.
     concurrent_turns: u32,
+    /// The most of one user. Default: no more limit.
+    concurrent_turns_per_user: u32,
     /// The most US dollars for models in a UTC day. Default: no limit.
     #[schemars(range(min = 0))]
     cost_per_day: f64,
@@ -81,6 +84,19 @@ impl Settings {
 
     pub fn turns(&self) -> usize {
         self.concurrent_turns.unwrap_or(CONCURRENT_TURNS) as usize
+    }
+
+    /// Calls that were meant for a misspelt name would go to the API's usual target.
+    pub async fn check_apis(&self, server: &Server) -> Result<()> {
+        let Some(targets) = &self.api_targets else { return Ok(()) };
+        let known = if_there(server.cx.service::<Apis>().list(()).await)?;
+        match targets.keys().find(|name| known.iter().all(|api| api.name != **name)) {
+            Some(name) => Err(invalid(format!(
+                "a tenant has a target for the API `{name:.80}`, which is not imported"
+            ))
+            .remedy("`harness apis list` shows the names")),
+            None => Ok(()),
+        }
     }
 
     pub fn check(&self) -> Result<()> {

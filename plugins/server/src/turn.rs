@@ -1,5 +1,6 @@
 //! The turns that run in this process. A turn belongs to the server, and not to the request that began it.
 
+mod admission;
 mod begin;
 mod event;
 mod live;
@@ -16,8 +17,9 @@ use harness_seams::credentials::{Credentials, CredentialsProvider};
 use harness_seams::questions::Answerers;
 use harness_seams::secrets::{Holder, Known};
 use parking_lot::Mutex;
-use tokio::sync::watch;
 
+use admission::Admission;
+pub use admission::Shut;
 pub use begin::{IDEMPOTENCY, Prompt, begin};
 pub use event::Line;
 pub use live::{Approval, Asked, Live, Waiting};
@@ -26,24 +28,13 @@ pub use run::abandon_waiting;
 pub use stream::Position;
 
 use crate::Server;
-use crate::fault::limit;
 
 #[derive(Default)]
 pub struct Turns {
     /// By session.
     live: Mutex<HashMap<String, Arc<Live>>>,
-    /// How many each tenant has, with those that are about to begin.
-    admitted: Mutex<HashMap<String, usize>>,
-    /// Each admitted turn holds a receiver.
-    presence: watch::Sender<()>,
+    door: admission::Door,
     retries: begin::Locks,
-}
-
-/// Room for one turn, until it is dropped.
-struct Admission {
-    server: Arc<Server>,
-    tenant: String,
-    _present: watch::Receiver<()>,
 }
 
 impl Turns {
@@ -63,39 +54,7 @@ impl Turns {
     }
 
     pub async fn until_none(&self) {
-        self.presence.closed().await;
-    }
-}
-
-impl Admission {
-    fn new(server: &Arc<Server>, tenant: &str, most: usize) -> Result<Self> {
-        let (turns, mut admitted) = (&server.turns, server.turns.admitted.lock());
-        if *server.is_draining.borrow() {
-            return Err(stopping());
-        } else if admitted.get(tenant).copied().unwrap_or(0) >= most {
-            return Err(limit(format!("this tenant may run {most} turns at once"), 1));
-        } else if turns.presence.receiver_count() >= server.config.max_turns {
-            return Err(limit(
-                format!("the server runs at most {} turns at once", server.config.max_turns),
-                1,
-            ));
-        }
-        *admitted.entry(tenant.into()).or_default() += 1;
-        Ok(Self {
-            server: server.clone(),
-            tenant: tenant.into(),
-            _present: turns.presence.subscribe(),
-        })
-    }
-}
-
-impl Drop for Admission {
-    fn drop(&mut self) {
-        let mut admitted = self.server.turns.admitted.lock();
-        match admitted.get_mut(&self.tenant) {
-            Some(count) if *count > 1 => *count -= 1,
-            _ => drop(admitted.remove(&self.tenant)),
-        }
+        self.door.until(|_| true).await;
     }
 }
 

@@ -29,7 +29,7 @@ struct Feed {
     /// How far the file has been read.
     offset: u64,
     is_behind: bool,
-    live: Option<Receiver<Line>>,
+    live: Option<Receiver<Arc<Line>>>,
 }
 
 /// `live` has the events that follow its sequence number.
@@ -37,7 +37,7 @@ pub async fn stream(
     cx: &Context,
     (log, path): (Option<Arc<Log>>, PathBuf),
     request: Read,
-    live: Option<(Receiver<Line>, u64)>,
+    live: Option<(Receiver<Arc<Line>>, u64)>,
 ) -> Result<Stream<Blobs>> {
     let undone = match &log {
         _ if !request.standing => Undone::default(),
@@ -114,13 +114,13 @@ impl Feed {
         let live = self.live.as_mut()?;
         let mut lines = Vec::new();
         match live.recv().await {
-            Ok(line) => lines.push(line),
+            Ok(line) => lines.push(Arc::unwrap_or_clone(line)),
             Err(RecvError::Closed) => return None,
             Err(RecvError::Lagged(_)) => self.is_behind = true,
         }
         while !self.is_behind {
             match live.try_recv() {
-                Ok(line) => lines.push(line),
+                Ok(line) => lines.push(Arc::unwrap_or_clone(line)),
                 Err(TryRecvError::Lagged(_)) => self.is_behind = true,
                 Err(_) => break,
             }

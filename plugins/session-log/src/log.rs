@@ -36,7 +36,8 @@ struct State {
     preface: Option<NewEvent>,
     /// Every line of a session that has no file.
     kept: Option<Vec<Line>>,
-    subscribers: Option<broadcast::Sender<Line>>,
+    /// Its whole backlog is allocated at once, so a slot is kept small.
+    subscribers: Option<broadcast::Sender<Arc<Line>>>,
     /// The file is new, and its folder has not been synced.
     is_new: bool,
     /// How many of its bytes are known to be on disk.
@@ -229,7 +230,7 @@ impl Log {
     }
 
     /// The events from now on, and the number of the last one before them.
-    pub fn subscribe(&self) -> Option<(broadcast::Receiver<Line>, u64)> {
+    pub fn subscribe(&self) -> Option<(broadcast::Receiver<Arc<Line>>, u64)> {
         let state = &mut *self.state.lock();
         if matches!(state.storage, Storage::Closed(_)) {
             return None;
@@ -284,7 +285,7 @@ impl State {
     fn send(&self, line: Line) {
         if let Some(subscribers) = &self.subscribers {
             // It fails only when nobody is listening.
-            let _ = subscribers.send(line);
+            let _ = subscribers.send(Arc::new(line));
         }
     }
 }

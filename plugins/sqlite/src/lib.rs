@@ -3,15 +3,19 @@
 
 mod open;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::Weak;
 
 use harness_sdk::prelude::*;
+use harness_sdk::tokio::sync::Semaphore;
 use harness_seams::scope::ScopeExt;
 use parking_lot::Mutex;
 pub use rusqlite;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 const MAX_IDLE: usize = 16;
+const MAX_READERS: usize = 4;
 
 /// Where the files are.
 #[derive(Deserialize, JsonSchema)]
@@ -39,6 +43,8 @@ struct Shared {
     config: Arc<Config>,
     /// Oldest first.
     idle: Mutex<Vec<(PathBuf, Connection)>>,
+    /// For each file's readers, and its writers. A thousand calls wait here, and not with a thread and a connection each.
+    queues: Mutex<HashMap<(PathBuf, bool), Weak<Semaphore>>>,
 }
 
 /// One of them, for one call.
@@ -51,7 +57,7 @@ pub struct Database {
 impl Databases {
     /// It touches no file yet.
     pub fn new(schema: &'static Schema, config: Arc<Config>) -> Self {
-        Self(Arc::new(Shared { schema, config, idle: Mutex::default() }))
+        Self(Arc::new(Shared { schema, config, idle: Mutex::default(), queues: Mutex::default() }))
     }
 
     /// That of the scope's tenant. No query in it can reach another's.
@@ -103,7 +109,7 @@ impl Database {
         self,
         work: impl FnOnce(&Transaction) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.with(|connection, schema| {
+        self.with(true, |connection, schema| {
             let value = transact(connection, schema, TransactionBehavior::Immediate, work)?;
             if !connection.pragma_query_value(None, "secure_delete", |row| row.get::<_, bool>(0))? {
                 connection.execute_batch("VACUUM")?;
@@ -119,15 +125,21 @@ impl Database {
         behavior: TransactionBehavior,
         work: impl FnOnce(&Transaction) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.with(move |connection, schema| transact(connection, schema, behavior, work)).await
+        self.with(!matches!(behavior, TransactionBehavior::Deferred), move |connection, schema| {
+            transact(connection, schema, behavior, work)
+        })
+        .await
     }
 
     async fn with<T: Send + 'static>(
         self,
+        writes: bool,
         work: impl FnOnce(&mut Connection, &Schema) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let Self { shared, cx, path } = self;
+        let turn = shared.queue(&path, writes).acquire_owned().await?;
         cx.blocking(move || {
+            let _turn = turn;
             let done = shared.take(&path).and_then(|mut connection| {
                 let done = work(&mut connection, shared.schema);
                 shared.keep(&path, connection);
@@ -140,6 +152,19 @@ impl Database {
 }
 
 impl Shared {
+    fn queue(&self, path: &Path, writes: bool) -> Arc<Semaphore> {
+        let mut queues = self.queues.lock();
+        if queues.len() == queues.capacity() {
+            queues.retain(|_, queue| queue.strong_count() > 0);
+        }
+        let known = queues.entry((path.into(), writes)).or_default();
+        let queue = known
+            .upgrade()
+            .unwrap_or_else(|| Arc::new(Semaphore::new(if writes { 1 } else { MAX_READERS })));
+        *known = Arc::downgrade(&queue);
+        queue
+    }
+
     fn take(&self, path: &Path) -> Result<Connection> {
         let mut idle = self.idle.lock();
         let kept = idle.iter().rposition(|(own, _)| own == path).map(|at| idle.remove(at).1);

@@ -11,9 +11,8 @@ use harness_seams::tools::{
 };
 use parking_lot::Mutex;
 
-use crate::preview::{self, Preview};
 use crate::tool::Tool;
-use crate::{Config, limit, usual};
+use crate::{Config, limit, preview, usual};
 
 type Claims = Option<Handler<ToolUse, Vec<Claim>>>;
 
@@ -48,9 +47,7 @@ impl Checks {
             Ok((checks.judge(&call).await?, call))
         });
         let (question, call) = judged.await?;
-        let asking = OptionFuture::from(
-            question.map(|ask| self.approve(&call, ask, tool.preview.clone(), false)),
-        );
+        let asking = OptionFuture::from(question.map(|ask| self.approve(&call, ask, Some(tool))));
         Ok(Cleared { ticket: asking.await.transpose()?, call })
     }
 
@@ -58,7 +55,7 @@ impl Checks {
     pub async fn permit(&self, call: ToolUse) -> Result<()> {
         let judged = self.in_time(async move |checks| Ok((checks.judge(&call).await?, call)));
         let (Some(question), call) = judged.await? else { return Ok(()) };
-        let ticket = self.approve(&call, question, None, true).await?;
+        let ticket = self.approve(&call, question, None).await?;
         let logged = async {
             ticket.execute.call(&self.cx, &()).await?;
             ticket.resolve.call(&self.cx, &Status::Ok).await
@@ -128,17 +125,20 @@ impl Checks {
         self.cx.waterfall::<PreExecute, _>(call, end).await.map_err(blame)
     }
 
-    /// The person has all the time that they need.
+    /// The person has all the time that they need. A call that is running already has no `tool`.
     async fn approve(
         &self,
         call: &ToolUse,
         decision: Decision,
-        preview: Preview,
-        running: bool,
+        tool: Option<&Tool>,
     ) -> Result<Ticket> {
+        let (preview, running) = (tool.and_then(|tool| tool.preview.clone()), tool.is_none());
+        let lines = tool.iter().flat_map(|tool| tool.described.description.lines().take(2));
+        let about = Vec::from_iter(lines.map(|line| format!("{line:.300}"))).join("\n");
         let diff = preview::diff(&self.cx, preview, call, self.config.check_timeout()).await;
         let question = Question::new(call.clone(), decision.reason).rules(decision.rules);
-        let question = question.running(running).diff(diff).covered(self.recheck(call));
+        let question =
+            question.running(running).diff(diff).about(about).covered(self.recheck(call));
         let answer = self.cx.service::<Approval>().ask(question).await.map_err(|error| {
             error.context("it needs approval, and none came").recode(code::DENIED)
         })?;

@@ -10,6 +10,10 @@ use parking_lot::{Mutex, MutexGuard};
 
 use crate::Piece;
 
+/// A generation holds this many of its largest request, within the bounds below. So a server of short sessions
+/// keeps little of those that have ended.
+const REQUESTS: usize = 16;
+const MIN_GENERATION_BYTES: usize = 1 << 20;
 const GENERATION_BYTES: usize = 32 << 20;
 /// About what an entry takes besides its JSON.
 const ENTRY_BYTES: usize = 200;
@@ -32,25 +36,35 @@ pub(crate) struct Cache(Mutex<Generations>);
 struct Generations {
     young: HashMap<Key, Arc<Piece>>,
     young_bytes: usize,
+    largest_request: usize,
     old: HashMap<Key, Arc<Piece>>,
 }
 
-/// One request's use of the cache.
-pub(crate) struct Visit<'a>(MutexGuard<'a, Generations>);
+/// One request's use of the cache, and how many bytes it has taken.
+pub(crate) struct Visit<'a>(MutexGuard<'a, Generations>, usize);
 
 impl Cache {
     pub fn visit(&self) -> Visit<'_> {
         let mut kept = self.0.lock();
         // Only between requests, so that a history longer than a generation is still kept whole.
-        if kept.young_bytes > GENERATION_BYTES {
+        if kept.young_bytes
+            > (kept.largest_request * REQUESTS).clamp(MIN_GENERATION_BYTES, GENERATION_BYTES)
+        {
             *kept = Generations { old: std::mem::take(&mut kept.young), ..Default::default() };
         }
-        Visit(kept)
+        Visit(kept, 0)
     }
 }
 
 impl Visit<'_> {
     pub fn piece(&mut self, key: Key, make: impl FnOnce() -> Result<Piece>) -> Result<Arc<Piece>> {
+        let piece = self.find(key, make)?;
+        self.1 += piece.size() + ENTRY_BYTES;
+        self.0.largest_request = self.0.largest_request.max(self.1);
+        Ok(piece)
+    }
+
+    fn find(&mut self, key: Key, make: impl FnOnce() -> Result<Piece>) -> Result<Arc<Piece>> {
         let kept = &mut self.0;
         if let Some(piece) = kept.young.get(&key) {
             return Ok(piece.clone());

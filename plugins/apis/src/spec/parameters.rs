@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use harness_sdk::prelude::*;
-use harness_seams::apis::{Location, Operation, Parameter, Style};
+use harness_seams::apis::{Auth, Location, Mode, Operation, Parameter, Style};
 
 use super::schemas::resolve;
-use super::{Mapped, Reader, entries, items, text, unique};
+use super::{Mapped, Reader, entries, items, security, text, unique};
 use crate::body::{FORM, MULTIPART, file_schema};
 use crate::request::{is_reserved, placeholders};
 use crate::shortened;
@@ -59,6 +59,21 @@ pub fn add<'a>(
             || consumes.contains(&MULTIPART) && !consumes.contains(&FORM);
         operation.media_type = if has_parts { MULTIPART } else { FORM }.into();
     }
+    // Some frameworks declare the header, and no scheme.
+    let declared = operation.parameters.iter().find(|it| {
+        it.location == Location::Header && it.name.eq_ignore_ascii_case("authorization")
+    });
+    if let Some(header) = declared.filter(|_| operation.auth.mode == Mode::None) {
+        let mode = if header.required { Mode::Caller } else { Mode::Optional };
+        operation.auth = Auth::new(mode).credential_key(&reader.name).token(security::bearer());
+    }
+    let others = Vec::from_iter(
+        security::places(reader.root).into_iter().map(|place| Auth::default().token(place)),
+    );
+    operation.parameters.retain(|it| {
+        it.location == Location::Form
+            || !others.iter().any(|other| is_reserved(it.location, &it.name, other))
+    });
     settle(operation)
 }
 
@@ -82,6 +97,9 @@ fn settle(operation: &mut Operation) -> Mapped<()> {
     }
     let mut keys = HashSet::new();
     for parameter in parameters {
+        let name = parameter.name.to_lowercase();
+        parameter.slashes = parameter.location == Location::Path
+            && (name.ends_with("path") || ["ref", "branch"].contains(&&*name));
         // Anthropic's API refuses any other character in an argument's name.
         let legal = parameter
             .name
@@ -126,10 +144,10 @@ fn field<'a>(
     schema: &'a Value,
     how: &Value,
 ) -> Mapped<Parameter> {
-    let schema = resolve(reader.root, schema)?;
-    if location == Location::Form && is_file(schema) {
+    let (root, bare) = (reader.root, unwrapped(reader.root, schema)?);
+    if location == Location::Form && is_file(bare) {
         return Ok(Parameter::new(name, location, file_schema()).style(Style::File));
-    } else if location == Location::Form && is_file(resolve(reader.root, &schema["items"])?) {
+    } else if location == Location::Form && is_file(unwrapped(root, &bare["items"])?) {
         return Ok(Parameter::new(
             name,
             location,
@@ -177,9 +195,13 @@ fn body<'a>(
         MULTIPART => 3,
         _ => 4,
     };
-    let offered = Vec::from_iter(offered.take(32));
+    let (root, offered) = (reader.root, Vec::from_iter(offered.take(32)));
     let has_file = |schema| {
-        fields(reader.root, schema).is_ok_and(|(all, _)| all.iter().any(|(_, it)| is_file(it)))
+        fields(root, schema).is_ok_and(|(all, _)| {
+            all.iter().any(|(_, it)| {
+                unwrapped(root, it).is_ok_and(|it| is_file(it) || is_file(&it["items"]))
+            })
+        })
     };
     let upload = offered
         .iter()
@@ -188,7 +210,13 @@ fn body<'a>(
     else {
         return Ok(());
     };
-    let (essence, schema) = (essence(media_type), resolve(reader.root, schema)?);
+    // springdoc calls an upload JSON unless it is told better.
+    let is_mislabelled = is_json(media_type)
+        && entries(&schema["properties"]).any(|(_, it)| it["format"] == "binary");
+    let (essence, schema) = (
+        if is_mislabelled { MULTIPART.into() } else { essence(media_type) },
+        resolve(root, schema)?,
+    );
     let is_required = written["required"] == true;
     if [FORM, MULTIPART].contains(&&*essence) {
         let (all, required) = fields(reader.root, schema)?;
@@ -198,7 +226,10 @@ fn body<'a>(
         for (name, schema) in all.into_iter().filter(|(_, schema)| schema["readOnly"] != true) {
             let mut field =
                 described(field(reader, name, Location::Form, schema, &encoding[name])?, schema);
-            let is_object = schema["type"] == "object" || schema.get("properties").is_some();
+            let bare = unwrapped(root, schema)?;
+            let is_object = [bare, unwrapped(root, &bare["items"])?]
+                .iter()
+                .any(|it| it["type"] == "object" || it.get("properties").is_some());
             if field.style != Style::File
                 && (is_json(text(&encoding[name]["contentType"]))
                     || essence == MULTIPART && is_object)
@@ -253,6 +284,7 @@ fn fields<'a>(root: &'a Value, schema: &'a Value) -> Mapped<Fields<'a>> {
     for at in 0..MAX_COMPOSED {
         let Some(part) = parts.get(at) else { break };
         let part = resolve(root, part)?;
+        parts.extend(sole_choice(part));
         for (name, property) in entries(&part["properties"]).take(MAX_PARAMETERS + 1) {
             if all.len() <= MAX_PARAMETERS && all.iter().all(|(known, _)| known != name) {
                 all.push((name.as_str(), resolve(root, property)?));
@@ -262,6 +294,19 @@ fn fields<'a>(root: &'a Value, schema: &'a Value) -> Mapped<Fields<'a>> {
         parts.extend(items(&part["allOf"]).take(MAX_COMPOSED));
     }
     Ok((all, required))
+}
+
+/// What a schema is besides optional, or besides described anew.
+fn unwrapped<'a>(root: &'a Value, schema: &'a Value) -> Mapped<&'a Value> {
+    let schema = resolve(root, schema)?;
+    let alone = schema["allOf"].as_array().filter(|all| all.len() == 1).map(|all| &all[0]);
+    resolve(root, sole_choice(schema).or(alone).unwrap_or(schema))
+}
+
+fn sole_choice(schema: &Value) -> Option<&Value> {
+    let mut choices =
+        items(&schema["anyOf"]).chain(items(&schema["oneOf"])).filter(|it| it["type"] != "null");
+    choices.next().filter(|_| choices.next().is_none())
 }
 
 fn described(mut parameter: Parameter, written: &Value) -> Parameter {

@@ -29,18 +29,32 @@ pub struct Schemas<'a> {
 }
 
 /// What `value` is, after any references.
-pub fn resolve<'a>(root: &'a Value, mut value: &'a Value) -> Mapped<&'a Value> {
-    for _ in 0..MAX_HOPS {
-        let Some(reference) = value["$ref"].as_str() else { return Ok(value) };
-        let Some(pointer) = reference.strip_prefix('#') else {
-            return Err(format!("it refers to `{reference:.200}`, a file that was not read"));
-        };
-        let pointer = percent_encoding::percent_decode_str(pointer).decode_utf8_lossy();
-        value = root
-            .pointer(&pointer)
-            .ok_or_else(|| format!("it refers to `{reference:.200}`, which the spec lacks"))?;
+pub fn resolve<'a>(root: &'a Value, value: &'a Value) -> Mapped<&'a Value> {
+    follow(root, value, &mut 0)
+}
+
+fn follow<'a>(root: &'a Value, value: &'a Value, hops: &mut usize) -> Mapped<&'a Value> {
+    let Some(reference) = value["$ref"].as_str() else { return Ok(value) };
+    let Some(pointer) = reference.strip_prefix('#') else {
+        return Err(format!("it refers to `{reference:.200}`, a file that was not read"));
+    };
+    *hops += 1;
+    if *hops > MAX_HOPS {
+        return Err("one of its references leads only back to itself".into());
     }
-    Err("one of its references leads only back to itself".into())
+    let pointer = percent_encoding::percent_decode_str(pointer).decode_utf8_lossy();
+    let (lacking, mut found) =
+        (|| format!("it refers to `{reference:.200}`, which the spec lacks"), root);
+    if !pointer.is_empty() && !pointer.starts_with('/') {
+        return Err(lacking());
+    }
+    // A whole map on the way may be in another file.
+    for step in pointer.split('/').skip(1).map(|step| format!("/{step}")) {
+        let within =
+            if found.pointer(&step).is_some() { found } else { follow(root, found, hops)? };
+        found = within.pointer(&step).ok_or_else(lacking)?;
+    }
+    follow(root, found, hops)
 }
 
 impl<'a> Schemas<'a> {
@@ -136,8 +150,29 @@ impl<'a> Schemas<'a> {
                 value,
             );
         }
-        modernise(&mut out, schema);
-        Ok(out.into())
+        self.release_inherited(&mut out, schema);
+        Ok(modernised(out, schema))
+    }
+
+    /// One part of an `allOf` may require what another calls read-only.
+    fn release_inherited(&self, out: &mut Map<String, Value>, written: &Value) {
+        let parts = Vec::from_iter(
+            items(&written["allOf"]).take(16).filter_map(|part| resolve(self.root, part).ok()),
+        );
+        let release = |schema: &mut Map<String, Value>| {
+            if let Some(Value::Array(required)) = schema.get_mut("required") {
+                required.retain(|name| {
+                    !parts.iter().any(|part| self.is_read_only(&part["properties"][text(name)]))
+                });
+            }
+        };
+        release(out);
+        out.get_mut("allOf")
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_object_mut)
+            .for_each(release);
     }
 
     fn weighed(&mut self, value: Value) -> Mapped<Value> {
@@ -165,7 +200,22 @@ fn is_scalar(value: &Value) -> bool {
 }
 
 /// Rewrites what the older dialects say in their own way.
-fn modernise(out: &mut Map<String, Value>, written: &Value) {
+fn modernised(mut out: Map<String, Value>, written: &Value) -> Value {
+    // YAML's `0.50` is read as text, in case it is one of a string's choices.
+    let is_numeric = written["type"] == "number" || written["type"] == "integer";
+    for (_, value) in out.iter_mut().filter(|(keyword, _)| {
+        is_numeric && !["description", "format", "type"].contains(&keyword.as_str())
+    }) {
+        for each in match value {
+            Value::Array(all) => &mut all[..],
+            one => std::slice::from_mut(one),
+        } {
+            *each = each
+                .as_str()
+                .and_then(|text| text.parse().ok())
+                .map_or_else(|| each.clone(), Value::Number);
+        }
+    }
     for (exclusive, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
         if written[exclusive].is_boolean() {
             out.shift_remove(exclusive);
@@ -184,14 +234,17 @@ fn modernise(out: &mut Map<String, Value>, written: &Value) {
             *choice = choice.to_string().into();
         }
     }
-    if written["nullable"] == true || written["x-nullable"] == true {
-        if let Some(kind) = out.get_mut("type").filter(|kind| kind.is_string()) {
-            *kind = json!([text(kind), "null"]);
-        }
-        if let Some(Value::Array(choices)) = out.get_mut("enum")
-            && !items(&written["enum"]).any(Value::is_null)
-        {
-            choices.push(Value::Null);
-        }
+    if written["nullable"] != true && written["x-nullable"] != true {
+        return out.into();
+    } else if written["type"].is_string()
+        && ["enum", "allOf", "anyOf", "$ref"].iter().all(|keyword| !out.contains_key(*keyword))
+    {
+        out.insert("type".into(), json!([written["type"], "null"]));
+        return out.into();
     }
+    let description = out.shift_remove("description").map(|text| ("description".into(), text));
+    Map::from_iter(
+        description.into_iter().chain([("anyOf".into(), json!([out, { "type": "null" }]))]),
+    )
+    .into()
 }

@@ -1,7 +1,7 @@
 //! Which of an operation's security schemes the caller's token goes by.
 
 use harness_sdk::prelude::*;
-use harness_seams::apis::{Auth, Location, Mode, Token};
+use harness_seams::apis::{Auth, Location, Mode, Operation, Token};
 
 use super::schemas::resolve;
 use super::{Mapped, entries, items, text};
@@ -12,12 +12,7 @@ pub fn bearer() -> Token {
 
 pub fn of(root: &Value, operation: &Value, key: &str) -> Mapped<Auth> {
     let ways = operation.get("security").unwrap_or(&root["security"]);
-    let scheme = |name: &str| {
-        let found = root["components"]["securitySchemes"]
-            .get(name)
-            .or(root["securityDefinitions"].get(name))?;
-        token(name, resolve(root, found).ok()?)
-    };
+    let scheme = |name: &str| token(name, resolve(root, schemes(root).get(name)?).ok()?);
     let names = || {
         items(ways)
             .take(32)
@@ -33,11 +28,44 @@ pub fn of(root: &Value, operation: &Value, key: &str) -> Mapped<Auth> {
         (None, Some(way)) if !is_optional && way.len() > 1 => {
             Err(format!("it needs several credentials at once: {:.200}", way.join(" and ")))
         }
+        // The spec does not define it. The review shows this guess, and can change it.
+        (None, Some(way)) if !is_optional && schemes(root).get(way.concat()).is_none() => {
+            Ok(Auth::new(Mode::Caller).credential_key(key).token(bearer()))
+        }
         (None, Some(way)) if !is_optional => Err(format!(
             "its security scheme `{:.80}` is not a token in a header, query or cookie",
             way.concat()
         )),
         _ => Ok(Auth::new(Mode::None)),
+    }
+}
+
+fn schemes(root: &Value) -> &Value {
+    let within = |value, key| resolve(root, value).map_or(&Value::Null, |it: &Value| &it[key]);
+    let written = root
+        .get("securityDefinitions")
+        .unwrap_or_else(|| within(&root["components"], "securitySchemes"));
+    resolve(root, written).unwrap_or(&Value::Null)
+}
+
+/// Where the system takes a token by any scheme. The model may set none of these.
+pub fn places(root: &Value) -> Vec<Token> {
+    entries(schemes(root))
+        .take(32)
+        .filter_map(|(name, scheme)| token(name, resolve(root, scheme).ok()?))
+        .collect()
+}
+
+/// Specs that are made from code often mark only some operations. Those at `unstated` get the others' token, if there is one.
+pub fn extend(operations: &mut [Operation], unstated: &[usize]) {
+    let Some(usual) =
+        operations.iter().map(|it| &it.auth).find(|it| it.mode != Mode::None).cloned()
+    else {
+        return;
+    };
+    for &at in unstated {
+        operations[at].auth = usual.clone();
+        operations[at].auth.mode = Mode::Optional;
     }
 }
 

@@ -7,7 +7,7 @@ import { review, summary } from "../review.js";
 /** @type {(api: Json, load: () => Promise<void>) => HTMLElement} */
 function card({ name, target, operations }, load) {
   const keys = [...new Set(operations.map((/** @type {Json} */ it) => it.auth.credentialKey).filter(Boolean))];
-  return h("section", { class: "card stack" },
+  return h("section", { class: "card api" },
     h("div", { class: "row spread" }, h("h2", {}, name),
       destroyer("Remove", `“${name}”`, "Its tools go from the next turn on.", () => call("DELETE", at`project-discovery/apis/${name}`).then(load))),
     h("p", { class: "muted" }, `${target} · ${keys.length > 0 ? `credential key: ${keys.join(", ")}` : "no token"}`),
@@ -50,7 +50,7 @@ export async function apis(main) {
     const scanned = await call("POST", "project-discovery/scan", options);
     list.hidden = form.hidden = true;
     fill(outlet);
-    fill(draft, review(scanned, reviewed)).querySelector("h2")?.focus();
+    fill(draft, review(scanned, await items("project-discovery/apis"), reviewed)).querySelector("h2")?.focus();
   });
   const reload = guarded(outlet, async () => {
     await call("POST", "project-discovery/reload");

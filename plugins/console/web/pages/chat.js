@@ -74,6 +74,8 @@ export async function chat(main, session, signal) {
     try {
       await follow(session, place, signal, (event) => {
         if (event.type === "session/start") checkOwner(event.data);
+        if (event.type === "offline" || event.type === "session") showWaiting({ approvals: [], questions: [] });
+        if (event.type === "offline" || event.type === "session") fill(working, event.type === "offline" ? "Reconnecting" : "Working");
         if (event.type === "waiting") showWaiting(event);
         if (event.type.startsWith("turn/")) hasEnded = event.type === "turn/end";
         if (event.type === "done" && event.status !== "completed" && !hasEnded) transcript.ended(event);
@@ -116,6 +118,8 @@ export async function chat(main, session, signal) {
     event.preventDefault();
     attach(event.dataTransfer?.files);
   });
+  // What the person opens must stay in view.
+  transcript.element.addEventListener("click", (event) => event.target instanceof Element && event.target.closest("summary") && (isFollowing = false));
   let lastTop = 0;
   view.addEventListener("scroll", () => {
     const isAtEnd = view.scrollHeight - view.scrollTop - view.clientHeight < NEAR;

@@ -37,10 +37,14 @@ async function overview(main) {
 }
 
 /** @type {(hit: Json) => HTMLElement} */
-const passage = ({ source, heading: under, page, text, score }) =>
-  h("article", { class: "card stack" },
-    h("div", { class: "row spread" }, h("h3", {}, [source, under, page && `page ${page}`].filter(Boolean).join(" › ")), h("small", { class: "muted" }, `score ${score.toFixed(2)}`)),
-    h("p", { class: "passage" }, text));
+function passage({ source, heading: under, page, text, score }) {
+  const headings = under.split(" > ");
+  const paragraphs = text.split("\n\n");
+  while (paragraphs.length > 1 && headings.includes(paragraphs[0])) paragraphs.shift();
+  return h("article", { class: "card stack" },
+    h("div", { class: "row spread" }, h("h2", { class: "source" }, [source, ...headings, page && `page ${page}`].filter(Boolean).join(" › ")), h("small", { class: "muted" }, `score ${score.toFixed(2)}`)),
+    h("p", { class: "passage" }, paragraphs.join("\n\n")));
+}
 
 /** @type {import("../main.js").Page} */
 export async function knowledge(main, name) {

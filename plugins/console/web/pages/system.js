@@ -1,5 +1,5 @@
 import { items } from "../api.js";
-import { badge, empty, fill, h, heading, table } from "../dom.js";
+import { badge, empty, fill, h, heading, sentence, table } from "../dom.js";
 
 /** @type {Record<string, string>} */
 const STATES = { executable: "runs", callable: "asks first", visible: "refused", registered: "hidden" };
@@ -13,7 +13,7 @@ export async function system(main) {
   function draw() {
     const has = (/** @type {string[]} */ ...words) => words.join(" ").toLowerCase().includes(filter.value.trim().toLowerCase());
     const toolRows = tools.filter((it) => has(it.name, it.row, STATES[it.state])).map((it) => [
-      h("code", {}, it.name), h("span", { class: "row" }, badge(it.state, STATES[it.state]), it.deferred && badge("deferred")), it.row, h("span", { class: "muted" }, it.reason),
+      h("code", {}, it.name), h("span", { class: "row" }, badge(it.state, STATES[it.state]), it.deferred && badge("deferred")), it.row, h("span", { class: "muted" }, ...sentence(it.reason)),
     ]);
     const pluginRows = plugins.filter((it) => has(it.id, it.name, it.state)).map((it) => [
       h("code", {}, it.id), badge(it.state), h("span", { title: it.source }, it.name), it.version,

@@ -17,13 +17,13 @@ function rows(span, turn, depth) {
   const share = (/** @type {number} */ ms) => `${(100 * ms) / Math.max(turn.duration_ms, 1)}%`;
   const bar = h("span", { class: `span ${span.kind}` });
   Object.assign(bar.style, { left: share(span.start_ms - turn.start_ms), width: share(span.duration_ms) });
-  const isUsual = ["ok", "completed", "approved", "end"].includes(span.status);
+  const isUsual = ["ok", "completed", "approved", "end", "tool_calls"].includes(span.status);
   const name = h("span", { class: "name" }, h("span", { class: "muted" }, `${span.kind === "request" ? "model" : span.kind} `), span.name, " ", !isUsual && badge(span.status));
   name.style.paddingLeft = `${depth}rem`;
   const part = (/** @type {string} */ label, /** @type {string} */ text) => text && h("div", {}, h("h3", {}, label), h("pre", { tabindex: 0 }, text));
   const own = h("details", {},
     h("summary", {}, name, h("span", { class: "track" }, bar), h("span", { class: "number muted" }, duration(span.duration_ms))),
-    h("div", { class: "stack" }, h("p", { class: "muted" }, span.requests > 0 ? totals(span) : span.status), part("Input", span.input), part("Output", span.output)));
+    h("div", { class: "stack" }, span.requests > 0 && h("p", { class: "muted" }, totals(span)), part("Input", span.input), part("Output", span.output)));
   return [own, ...span.children.flatMap((/** @type {Span} */ child) => rows(child, turn, depth + 1))];
 }
 
@@ -32,8 +32,8 @@ export async function trace(main, id) {
   const tree = await call("GET", at`sessions/${id}/trace`, { query: { content: true } });
   const turns = tree.children.map((/** @type {Span} */ turn) => h("section", { class: "card waterfall" },
     h("div", { class: "row spread" },
-      h("h2", {}, `Turn ${turn.name} `, badge(turn.status)), h("span", { class: "muted" }, totals(turn))),
-    turn.input && h("p", { class: "muted" }, shortened(turn.input, 160)),
+      h("h2", {}, `Turn ${turn.name} `, badge(turn.status)), h("small", { class: "muted" }, totals(turn))),
+    turn.input && h("p", { class: "muted" }, shortened(turn.input.split("\n\n<file name=")[0], 160)),
     ...turn.children.flatMap((/** @type {Span} */ span) => rows(span, turn, 0))));
   fill(main, heading("Trace", totals(tree), h("a", { class: "button", href: link("chat", id) }, "Open chat")), ...turns, turns.length === 0 && empty("Nothing has run yet"));
 }

@@ -67,8 +67,10 @@ async fn run(call: Call, prompt: Prompt) -> Result<OrEvents<Report>> {
                 "`Last-Event-ID` needs the `sessionId`, or the `Idempotency-Key` of the first request",
             )
         };
-        let turned =
-            sessions::find(&call, &prompt.session.ok_or_else(unknown)?).await?.last_turn(&call)?;
+        let turned = sessions::find(&call, &prompt.session.ok_or_else(unknown)?)
+            .await?
+            .turn_at(&call, position.seq)
+            .await?;
         return answer(&call, Turned { schema: prompt.schema, ..turned }, position).await;
     }
     let call = Arc::new(call);

@@ -18,7 +18,7 @@ use crate::fault::{absent, if_there};
 use crate::keys::Key;
 use crate::route::Nothing;
 use crate::tenant::SETTINGS;
-use crate::turn::{IDEMPOTENCY, Live};
+use crate::turn::{IDEMPOTENCY, Shut};
 
 /// How many of each went.
 #[derive(Default, Serialize, JsonSchema)]
@@ -38,7 +38,10 @@ pub async fn session(call: Call, Named { session_id }: Named) -> Result<Erased> 
     }
     let server = call.server.clone();
     let erasing = async move {
-        stop(&server, |live| live.session == found.id).await;
+        if let Some(live) = server.turns.get(&found.id) {
+            live.cancel();
+            live.ended().await;
+        }
         let (cx, mut erased) =
             (server.within(found.owner.scope())?, Erased { sessions: 1, ..Erased::default() });
         // Memories go first: while the session is there, the request can be repeated.
@@ -47,7 +50,7 @@ pub async fn session(call: Call, Named { session_id }: Named) -> Result<Erased> 
         {
             erased.memories += forget(&cx, Selection::new().session(id)).await?;
         }
-        erase::session(&cx, &found.id).await?;
+        erase::session(&cx, &found.id).await.map_err(in_use)?;
         // A turn may have come and gone meanwhile.
         erased.memories += forget(&cx, Selection::new().session(found.id)).await?;
         Ok(erased)
@@ -59,6 +62,7 @@ pub async fn user(call: Call, _: Nothing) -> Result<Erased> {
     let (server, owner) = (call.server.clone(), call.owner.clone());
     let erasing = async move {
         let mut erased = Erased::default();
+        let _shut = Shut::new(&server, &owner.tenant, Some(&owner.user)).await;
         of_user(&server, &owner, &mut erased).await?;
         // Last, since one of them may be the key that would have to repeat this.
         let is_theirs = |key: &Key| {
@@ -82,7 +86,7 @@ async fn of_tenant(server: &Server, tenant: &str) -> Result<Erased> {
     let keys =
         Key::revoke_all(server, |key| key.rights.tenant_id.as_deref() == Some(tenant)).await?;
     let mut erased = Erased { keys, ..Erased::default() };
-    stop(server, |live| live.owner.tenant == tenant).await;
+    let _shut = Shut::new(server, tenant, None).await;
     for user in users(&cx).await? {
         of_user(server, &Owner { tenant: tenant.into(), user }, &mut erased).await?;
     }
@@ -122,11 +126,9 @@ pub async fn users(cx: &Context) -> Result<BTreeSet<String>> {
 }
 
 async fn of_user(server: &Server, owner: &Owner, erased: &mut Erased) -> Result<()> {
-    stop(server, |live| live.owner == *owner).await;
     let cx = server.within(owner.scope())?;
     erased.memories += forget(&cx, Selection::new()).await?;
     delete_sessions(&cx, erased).await?;
-    erased.memories += forget(&cx, Selection::new()).await?;
     server.records().remove(path([IDEMPOTENCY, &owner.tenant, &owner.user])).await.map(drop)
 }
 
@@ -134,7 +136,7 @@ async fn delete_sessions(cx: &Context, erased: &mut Erased) -> Result<()> {
     for summary in cx.service::<Session>().list(Query::new().kind("*")).await? {
         match erase::session(cx, &summary.id).await {
             Err(error) if error.is(code::NOT_FOUND) => {}
-            deleted => erased.sessions += deleted.map(|_| 1)?,
+            deleted => erased.sessions += deleted.map(|_| 1).map_err(in_use)?,
         }
     }
     Ok(())
@@ -144,11 +146,6 @@ async fn forget(cx: &Context, selection: Selection) -> Result<u64> {
     Ok(if_there(cx.service::<Memory>().forget(selection.all_workspaces(true)).await)?.len() as u64)
 }
 
-async fn stop(server: &Server, is_meant: impl Fn(&Live) -> bool) {
-    let mut running = server.turns.all();
-    running.retain(|live| is_meant(live));
-    running.iter().for_each(|live| live.cancel());
-    for live in running {
-        live.ended().await;
-    }
+fn in_use(error: Error) -> Error {
+    if error.is(code::CONFLICT) { error.remedy("try again").retryable() } else { error }
 }

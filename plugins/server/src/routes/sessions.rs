@@ -1,13 +1,13 @@
 //! Finding, listing and reading sessions.
 
 use harness_sdk::prelude::*;
-use harness_seams::session::events::SessionStart;
+use harness_seams::session::events::{SessionStart, TurnEnd, TurnStart};
 use harness_seams::session::{EventData, Query, Read, Session};
 use serde_json::Map;
 
 use super::chat::last_event;
 use crate::call::{Call, Owner, tenant_id};
-use crate::fault::absent;
+use crate::fault::{absent, is_the_operators};
 use crate::route::OrEvents;
 use crate::turn::{Line, Live, Status, Turned};
 
@@ -56,6 +56,23 @@ async fn start(call: &Call, id: &str) -> Result<Option<SessionStart>> {
 }
 
 impl Found {
+    /// The first turn to start after this sequence number.
+    pub fn turn_after(mut self, call: &Call, after: u64) -> Result<Turned> {
+        self.live.take_if(|live| live.after > after);
+        Ok(Turned { after: Some(after), ..self.last_turn(call)? })
+    }
+
+    /// The turn that a stream was in when it had come to this event.
+    pub async fn turn_at(self, call: &Call, seq: u64) -> Result<Turned> {
+        let read = Read::new()
+            .id(self.id.clone())
+            .types([TurnStart::TYPE, TurnEnd::TYPE].map(String::from));
+        let mut bounds = call.as_viewer()?.service::<Session>().events(read).await?;
+        bounds.retain(|event| event.seq < seq || event.seq == seq && event.kind == TurnStart::TYPE);
+        let start = bounds.last().filter(|last| last.kind == TurnStart::TYPE);
+        self.turn_after(call, start.map_or(seq, |start| start.seq - 1))
+    }
+
     pub fn last_turn(self, call: &Call) -> Result<Turned> {
         let schema = self.live.as_ref().map(|live| live.schema.clone()).unwrap_or_default();
         Ok(Turned {
@@ -192,6 +209,13 @@ pub struct Trace(Map<String, Value>);
 
 pub async fn trace(call: Call, Traced { session_id, content }: Traced) -> Result<Trace> {
     let read = Read::new().id(find(&call, &session_id).await?.id);
-    let tree = harness_trace::tree::read(&call.as_viewer()?.service(), read, content).await?;
+    let mut tree = harness_trace::tree::read(&call.as_viewer()?.service(), read, content).await?;
+    let mut nodes = Vec::from_iter((!call.is_admin()).then_some(&mut tree));
+    while let Some(node) = nodes.pop() {
+        if is_the_operators(&node.error) {
+            node.output.clear();
+        }
+        nodes.extend(&mut node.children);
+    }
     Ok(serde_json::from_value(json!(tree))?)
 }

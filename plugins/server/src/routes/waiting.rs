@@ -4,13 +4,17 @@ use harness_masks::lent::scrub;
 use harness_sdk::prelude::*;
 use harness_seams::approval::{Approval, Choice, Submission};
 use harness_seams::questions::Answer;
+use harness_seams::records::{Put, path};
 use harness_seams::scope::SESSION;
 
-use super::chat;
+use super::{chat, sessions};
 use crate::call::Call;
 use crate::fault::absent;
 use crate::route::{Items, Nothing, OrEvents};
 use crate::turn::{self, Asked, Live, Report, Turned};
+
+const REPLIES: &str = "replies";
+const KEPT_S: u64 = 86_400;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Decided {
@@ -66,58 +70,88 @@ pub async fn decide(
     call: Call,
     Decided { id, decision, reason }: Decided,
 ) -> Result<OrEvents<Report>> {
-    let live = find(&call, "approval", &id)?;
     let choice = match decision {
         Decision::Once => Choice::Once,
         Decision::Session => Choice::Session,
         Decision::Deny => Choice::Deny,
     };
-    let cx = call.as_viewer()?.narrow(&Scope::default().label(SESSION, &live.session))?;
-    let (own, submission) =
-        (live.clone(), Submission::new(&id, choice).reason(scrubbed(&live, &reason)));
-    let deciding = async move {
-        cx.service::<Approval>().decide(submission).await?;
-        own.note_decided(&id);
+    let (viewer, own) = (call.as_viewer()?, id.clone());
+    reply(&call, "approval", id, json!([choice, reason]), async move |live: Arc<Live>| {
+        let approval =
+            viewer.narrow(&Scope::default().label(SESSION, &live.session))?.service::<Approval>();
+        approval.decide(Submission::new(&own, choice).reason(scrubbed(&live, &reason))).await?;
+        live.note_decided(&own);
         Ok(())
-    };
-    call.server.surely(deciding).await?;
-    go_on(&call, live).await
+    })
+    .await
 }
 
 pub async fn answer(
     call: Call,
     Answered { id, chosen, text }: Answered,
 ) -> Result<OrEvents<Report>> {
-    let live = find(&call, "question", &id)?;
-    live.answer(&id, Answer::new().chosen(chosen).text(scrubbed(&live, &text)))?;
-    go_on(&call, live).await
+    let own = id.clone();
+    reply(&call, "question", id, json!([chosen, text]), async move |live: Arc<Live>| {
+        live.answer(&own, Answer::new().chosen(chosen).text(scrubbed(&live, &text)))
+    })
+    .await
 }
 
-/// The token that the turn began with may have expired while it waited, so the user's answer can bring another.
-fn find(call: &Call, what: &str, id: &str) -> Result<Arc<Live>> {
+/// A reply that was taken. A client that lost the answer can send the same again, and learns what came of it.
+#[derive(Serialize, Deserialize)]
+struct Taken {
+    session: String,
+    after: u64,
+    fingerprint: String,
+}
+
+async fn reply<R: Future<Output = Result<()>> + Send + 'static>(
+    call: &Call,
+    what: &str,
+    id: String,
+    said: Value,
+    submit: impl FnOnce(Arc<Live>) -> R,
+) -> Result<OrEvents<Report>> {
+    let position = chat::last_event(call)?.unwrap_or_default();
+    let (records, at) = (call.server.records(), path([REPLIES, what, &id]));
+    let fingerprint = blake3::hash(format!("{id}{said}").as_bytes()).to_string();
     let ended =
-        || absent(what, id).remedy("its turn may have ended, or the server may have restarted");
-    let live = seen(call).into_iter().find(|live| live.knows(id)).ok_or_else(ended)?;
-    chat::last_event(call)?;
+        || absent(what, &id).remedy("its turn may have ended, or the server may have restarted");
+    if let Some(taken) = records.get(at.clone()).await? {
+        let taken: Taken = serde_json::from_value(taken)?;
+        let found = sessions::find(call, &taken.session).await.map_err(|_| ended())?;
+        if taken.fingerprint != fingerprint {
+            return Err(Error::new(
+                code::CONFLICT,
+                format!("this changes nothing: the {what} has had another reply"),
+            ));
+        }
+        return chat::answer(call, found.turn_after(call, taken.after)?, position).await;
+    }
+    let live = seen(call).into_iter().find(|live| live.knows(&id)).ok_or_else(ended)?;
+    // The token that the turn began with may have expired while it waited.
     if live.owner == call.owner {
         live.credentials.lock().extend(call.context.credentials.clone());
     }
-    Ok(live)
-}
-
-fn scrubbed(live: &Live, text: &str) -> String {
-    scrub(text, &Vec::from_iter(live.credentials.lock().values().map(Secret::expose)))
-}
-
-async fn go_on(call: &Call, live: Arc<Live>) -> Result<OrEvents<Report>> {
-    let (session, schema) = (live.session.clone(), live.schema.clone());
+    let (session, after, schema) = (live.session.clone(), live.after, live.schema.clone());
+    let (submitting, taken) =
+        (submit(live.clone()), json!(Taken { session: session.clone(), after, fingerprint }));
+    let taking = async move {
+        submitting.await?;
+        records.put(Put::new(at, taken).lasts_s(KEPT_S)).await
+    };
+    call.server.surely(taking).await?;
     let turned = Turned {
         cx: call.as_viewer()?,
         is_admin: call.is_admin(),
         session,
-        after: Some(live.after),
+        after: Some(after),
         schema,
         live: Some(live),
     };
-    chat::answer(call, turned, chat::last_event(call)?.unwrap_or_default()).await
+    chat::answer(call, turned, position).await
+}
+
+fn scrubbed(live: &Live, text: &str) -> String {
+    scrub(text, &Vec::from_iter(live.credentials.lock().values().map(Secret::expose)))
 }

@@ -11,6 +11,7 @@ use harness_seams::session::{Open, Opened, Read, Session};
 use parking_lot::Mutex;
 use tokio::sync::Mutex as Queue;
 
+use super::report::tallied;
 use super::run::{FOLLOWED, Run};
 use super::{Admission, Live, Turned, message};
 use crate::call::Call;
@@ -136,7 +137,7 @@ async fn start(
     if let Some(id) = &prompt.session {
         make_way(call, id).await?;
     }
-    let admission = Admission::new(server, &owner.tenant, settings.turns())?;
+    let admission = Admission::new(server, owner, settings)?;
     let dollars = usage::dollars_left(server, &owner.tenant, settings).await?;
     let cx = call.as_agent().await?;
     let turn = Turn::new().input([message::of(&cx, call, &prompt.text).await?]);
@@ -153,7 +154,7 @@ async fn start(
         message::keep(&cx, &call.files).await?;
         let events = cx
             .service::<Session>()
-            .subscribe(Read::new().after(opened.seq).types(FOLLOWED.map(String::from)))
+            .subscribe(Read::new().after(opened.seq).types(tallied(&FOLLOWED)))
             .await?;
         // With no owner of approvals, the pipeline denies whatever would need one.
         let approvals = if_there(cx.service::<Approval>().attend(()).await.map(Some))?;
@@ -188,6 +189,9 @@ async fn start(
         partial,
     });
     server.turns.live.lock().insert(opened.id.clone(), live.clone());
+    if admission.is_shut_out() {
+        live.cancel();
+    }
     let run = Run {
         server: server.clone(),
         live: live.clone(),

@@ -6,6 +6,10 @@ use harness_seams::session::events::{
 };
 use harness_seams::session::{Event, EventData};
 
+use crate::fault::public;
+
+pub const OTHER_TRIES: [&str; 3] = ["llm/retry", "llm/failover", RequestError::TYPE];
+
 /// It is parsed whole only when that is needed.
 #[derive(Deserialize)]
 pub struct Line {
@@ -30,6 +34,11 @@ impl Line {
         self.kind == T::TYPE
     }
 
+    /// What the model wrote before it is void.
+    pub fn is_another_try(&self) -> bool {
+        OTHER_TRIES.contains(&self.kind.as_str())
+    }
+
     pub fn event(&self) -> Option<Event> {
         self.json.as_ref()?.parse().ok()
     }
@@ -40,26 +49,22 @@ impl Line {
 
     /// Only an admin sees the system prompt, the tools' schemas, and the server's own paths and URLs.
     pub fn shown(&self, is_admin: bool) -> Blob {
-        let hidden: &[(&str, &str)] = match self.kind.as_str() {
-            _ if is_admin => &[],
-            RequestHeader::TYPE => &[("/data", "system"), ("/data", "tools")],
-            SessionStart::TYPE | WorkspaceChanged::TYPE | "rules/allowed" => {
-                &[("/data", "workspace")]
-            }
-            UserAttachment::TYPE => &[("/data", "location")],
-            RequestError::TYPE | TurnEnd::TYPE => &[("/data/error", "place")],
-            _ => &[],
-        };
         let json = self.json.clone().unwrap_or_else(|| Blob::new("{}"));
-        if hidden.is_empty() {
-            return json;
-        }
+        let hidden: &[&str] = match self.kind.as_str() {
+            _ if is_admin => return json,
+            RequestHeader::TYPE => &["system", "tools"],
+            SessionStart::TYPE | WorkspaceChanged::TYPE | "rules/allowed" => &["workspace"],
+            UserAttachment::TYPE => &["location"],
+            TurnEnd::TYPE | "compaction/answer" | "rewording/answer" => &[],
+            _ if self.is_another_try() => &[],
+            _ => return json,
+        };
         let mut event: Value = json.parse().unwrap_or_default();
-        for (within, key) in hidden {
-            event
-                .pointer_mut(within)
-                .and_then(Value::as_object_mut)
-                .map(|fields| fields.shift_remove(*key));
+        if let Some(data) = event.get_mut("data").and_then(Value::as_object_mut) {
+            data.retain(|key, _| !hidden.contains(&key.as_str()));
+            if let Some(error) = data.get_mut("error") {
+                *error = json!(Error::deserialize(&*error).ok().as_ref().map(public));
+            }
         }
         event.to_string().into()
     }

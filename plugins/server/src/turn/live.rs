@@ -58,6 +58,8 @@ pub struct Approval {
     /// The id that the call has in the session's events.
     call_id: String,
     tool: String,
+    /// What that does, in a line or two.
+    about: String,
     /// Exactly what would run.
     arguments: Value,
     /// Why it needs approval.
@@ -107,11 +109,12 @@ impl Live {
     pub fn waiting(&self) -> Waiting {
         let state = self.state.borrow();
         let approvals = state.approvals.iter().cloned().map(
-            |Pending { id, call, reason, rules, diff, .. }| Approval {
+            |Pending { id, call, reason, rules, diff, about, .. }| Approval {
                 id,
                 session_id: self.session.clone(),
                 call_id: call.id,
                 tool: call.name,
+                about,
                 arguments: call.arguments,
                 reason,
                 rules,

@@ -2,32 +2,44 @@
 
 use harness_sdk::prelude::*;
 use harness_seams::agent::TurnStatus;
-use harness_seams::session::events::{AssistantMessage, Spent, TurnEnd, TurnStart, UsageRecorded};
+use harness_seams::session::events::{
+    AssistantMessage, RequestHeader, Spent, TurnEnd, TurnStart, UsageRecorded,
+};
 use harness_seams::session::{EventData, Read, Session};
 use harness_seams::structured::{Draft, Structured};
 
+use super::event::OTHER_TRIES;
 use super::{Line, Live, Waiting};
 use crate::fault::Fault;
 
-pub const TALLIED: [&str; 4] =
-    [TurnStart::TYPE, AssistantMessage::TYPE, UsageRecorded::TYPE, TurnEnd::TYPE];
+/// The types of event that a [`Tally`] needs, and `more`.
+pub fn tallied(more: &[&str]) -> Vec<String> {
+    let own = [TurnStart::TYPE, AssistantMessage::TYPE, UsageRecorded::TYPE, TurnEnd::TYPE];
+    own.iter().chain(&OTHER_TRIES).chain(more).map(|kind| String::from(*kind)).collect()
+}
 
 /// The newest turn among the events that it was given.
 #[derive(Clone, Default)]
 pub struct Tally {
-    /// The sequence number of its start or of the model's last message in it; 0 before it starts.
+    /// The sequence number of its start, or of the model's last message or try in it; 0 before it starts.
     pub mark: u64,
     text: String,
     spent: Spent,
+    /// What the last header that it was given holds the answer to. That may be an earlier turn's.
+    schema: Value,
     pub ending: Option<(TurnStatus, Option<Error>)>,
 }
 
 impl Tally {
     pub fn add(&mut self, line: &Line) {
         if line.is::<TurnStart>() {
-            *self = Self { mark: line.seq, ..Self::default() };
+            *self = Self { mark: line.seq, schema: self.schema.take(), ..Self::default() };
+        } else if let Some(header) = line.get::<RequestHeader>() {
+            self.schema = header.output_schema;
         } else if self.mark == 0 {
             // What comes first may close a turn that a crash left open.
+        } else if line.is_another_try() {
+            self.mark = line.seq;
         } else if line.is::<AssistantMessage>() {
             let message = line.event().and_then(|event| event.message);
             self.text = message
@@ -123,14 +135,13 @@ impl Turned {
         if let Some(live) = &self.live {
             return Ok(live.tally.lock().clone());
         }
-        let read = Read::new()
-            .id(self.session.clone())
-            .after(self.after.unwrap_or(0))
-            .types(TALLIED.map(String::from));
+        let read = Read::new().id(self.session.clone()).types(tallied(&[RequestHeader::TYPE]));
         let (mut batches, mut tally) =
             (self.cx.service::<Session>().read(read).await?, Tally::default());
         while let Some(batch) = batches.try_next().await? {
-            for line in Line::all(&batch) {
+            for line in
+                Line::all(&batch).filter(|it| it.is::<RequestHeader>() || Some(it.seq) > self.after)
+            {
                 tally.add(&line);
                 if self.after.is_some() && tally.ending.is_some() {
                     return Ok(tally);
@@ -140,7 +151,7 @@ impl Turned {
         Ok(tally)
     }
 
-    pub async fn report_of(&self, Tally { text, spent, ending, .. }: Tally) -> Report {
+    pub async fn report_of(&self, Tally { text, spent, ending, schema, .. }: Tally) -> Report {
         let waiting = self.live.as_ref().map(|live| live.waiting()).unwrap_or_default();
         let (status, cause) = ending.unzip();
         let status = match status {
@@ -154,13 +165,9 @@ impl Turned {
             None => waiting.status(),
         };
         let mut output = None;
-        if status == Status::Completed && !self.schema.is_null() {
-            output = self
-                .cx
-                .service::<Structured>()
-                .read(Draft::new(self.schema.clone(), &text))
-                .await
-                .ok();
+        let schema = if self.schema.is_null() { schema } else { self.schema.clone() };
+        if status == Status::Completed && !schema.is_null() {
+            output = self.cx.service::<Structured>().read(Draft::new(schema, &text)).await.ok();
         }
         let (Spent { usage, cost, .. }, cause) = (spent, cause.flatten());
         let usage = Usage {

@@ -10,13 +10,11 @@ use harness_seams::records::{Put, path};
 use harness_seams::session::events::{AssistantDelta, ToolFinished};
 use harness_seams::session::{EventData, Open, Session};
 
-use super::report::TALLIED;
 use super::{Admission, Line, Live, word};
 use crate::call::Owner;
 use crate::{Server, usage};
 
-pub const FOLLOWED: [&str; 6] =
-    [TALLIED[0], TALLIED[1], TALLIED[2], TALLIED[3], AssistantDelta::TYPE, ToolFinished::TYPE];
+pub const FOLLOWED: [&str; 2] = [AssistantDelta::TYPE, ToolFinished::TYPE];
 /// The sessions whose turn has raised an approval, so that a start after a crash finds them.
 const WAITING: &str = "waiting";
 

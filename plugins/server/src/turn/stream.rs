@@ -12,7 +12,7 @@ use axum::response::Response;
 use futures::future::OptionFuture;
 use harness_sdk::prelude::*;
 use harness_seams::session::events::{
-    AssistantDelta, AssistantMessage, RequestError, StepEnd, ToolOutput, TurnStart,
+    AssistantDelta, AssistantMessage, StepEnd, ToolOutput, TurnStart,
 };
 use harness_seams::session::{EventData, Read, Session};
 use tokio::sync::watch;
@@ -181,7 +181,7 @@ impl Feed {
         }
         if line.seq > self.position.seq {
             let ends_text = line.is::<AssistantMessage>()
-                || line.is::<RequestError>()
+                || line.is_another_try()
                 || line.is::<StepEnd>()
                 || line.is::<TurnStart>();
             self.position =

@@ -26,7 +26,10 @@ paths:
     post: {operationId: searchOrders, summary: "Search <b>orders</b>"}
   /orders/{id}:
     get: {operationId: getOrder, summary: Get one order}
-    delete: {operationId: cancelOrder, summary: Cancel an order and refund it}
+    delete:
+      operationId: cancelOrder
+      summary: Cancel an order and refund it
+      parameters: [{name: id, in: path, schema: {type: integer}}]
 """
 GRAPH = """from,type,to
 Billing,depends_on,Ledger
@@ -134,10 +137,12 @@ def chat():
     page.keyboard.type("Cancel order 7, please")
     page.keyboard.press("Enter")
     shows("Allow cancelOrder?")
+    expect(page.locator(".asking")).to_contain_text("DELETE /orders/{id}id9007199254740993")
     look("approval")
     press("Allow once")
     expect(page.get_by_role("cell", name="Desk lamp")).to_be_visible()
     shows("<script>alert(1)</script>")
+    expect(page.locator(".prose strong em, .prose s")).to_have_text(["not", "five"])
     shows("complaint.txt")
     assert page.get_by_alt_text("dot.png").evaluate("it => it.naturalWidth") == 1
     assert page.locator("main img").count() == 1 and page.locator("[href^=javascript]").count() == 0

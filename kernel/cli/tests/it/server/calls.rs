@@ -154,6 +154,39 @@ fn bodies_forms_and_uploads_are_sent_with_attachments_as_they_came() {
 }
 
 #[test]
+fn what_frameworks_generate_is_sent_as_they_mean_it() {
+    let (address, file) = (
+        json!({ "$ref": "#/components/schemas/Address" }),
+        json!({ "type": "string", "format": "binary" }),
+    );
+    let order = json!({ "allOf": [{ "$ref": "#/components/schemas/Stored" }, { "required": ["id"], "properties": { "to": { "nullable": true, "allOf": [address] } } }] });
+    let form = json!({ "properties": { "to": { "allOf": [address] }, "scan": { "anyOf": [file, { "type": "null" }] } } });
+    let mut spec = spec(json!({
+        "/orders/:id": { "patch": { "operationId": "patch", "requestBody": { "content": { "application/json": { "schema": order } } } } },
+        "/scans": { "post": { "operationId": "scan", "requestBody": { "content": { "multipart/form-data": { "schema": form } } } } },
+        "/files/{filepath:.*}": { "post": { "operationId": "touch", "parameters": [{ "name": "authorization", "in": "header", "required": true }] } },
+    }));
+    spec["components"]["schemas"] = json!({ "Address": { "type": "object" }, "Stored": { "properties": { "id": { "readOnly": true } } } });
+    let scene = Scene::new(&spec, "", ok);
+    let patch = scene.sent("patch", json!({ "id": "7", "body": { "to": null } }));
+    assert_eq!(
+        (patch.path.as_str(), patch.body.clone(), patch.header("authorization")),
+        ("/v1/orders/7", json!({ "to": null }), Some("Bearer lent/by+ada"))
+    );
+    let scan = scene.sent("scan", json!({ "to": { "city": "Oslo" }, "scan": { "text": "hi" } }));
+    assert_has(
+        &String::from_utf8_lossy(&scan.raw),
+        &["name=\"to\"\r\nContent-Type: application/json", "name=\"scan\"; filename="],
+    );
+    let touch = scene.sent("touch", json!({ "filepath": "a/b" }));
+    assert_eq!(
+        (touch.path.as_str(), touch.header("content-length")),
+        ("/v1/files/a%2Fb", Some("0"))
+    );
+    assert!(touch.header("authorization").is_some());
+}
+
+#[test]
 fn the_callers_token_goes_where_the_spec_says_and_nowhere_else() {
     let schemes = json!({
         "bearer": { "type": "http", "scheme": "bearer" },
@@ -171,6 +204,10 @@ fn the_callers_token_goes_where_the_spec_says_and_nowhere_else() {
     let echo = |request: &Request| {
         Reply::status(200, &json!([request.path, request.headers]).to_string().replace('/', "\\/"))
             .header("set-cookie", "sid=new-session")
+            .header(
+                "link",
+                &format!("{}{}", "x".repeat(992), request.header("x-key").unwrap_or_default()),
+            )
     };
     let scene = Scene::new(&spec, "[plugins.policy-secrets]\nenabled = false", echo);
     assert_eq!(scene.sent("bearer", json!({})).header("authorization"), Some("Bearer lent/by+ada"));
@@ -190,7 +227,8 @@ fn the_callers_token_goes_where_the_spec_says_and_nowhere_else() {
         json!({ "key": "mine" }),
         json!({ "Authorization": "Bearer mine" }),
         json!({ "filter": { "Key": "mine" } }),
-        json!({ "filter": { "_method": "DELETE" } }),
+        json!({ "filter": { ".method": "DELETE" } }),
+        json!({ "filter": { "access_token": "mine" } }),
     ] {
         assert_has(&scene.call("query", arguments), &["Nothing"]);
     }
@@ -205,7 +243,7 @@ fn the_callers_token_goes_where_the_spec_says_and_nowhere_else() {
             .iter()
             .all(|it| !format!("{:?}{}", it.headers, it.path).contains("not-for"))
     );
-    for part in ["by+ada", "by%2Bada", "YWRhOmJ5", "by-password", "new-session"] {
+    for part in ["lent/by", "by+ada", "by%2Bada", "YWRhOmJ5", "by-password", "new-session"] {
         assert!(
             scene
                 .model
@@ -228,7 +266,7 @@ fn no_argument_or_redirect_leads_elsewhere() {
                 Reply::status(status.parse().unwrap(), "").header("location", &away)
             }
             "moved" => Reply::status(301, "").header("location", "/v1/orders/new"),
-            "above" => Reply::status(301, "").header("location", "/admin"),
+            "above" => Reply::status(307, "").header("location", "/admin"),
             _ => ok(request),
         }
     });
@@ -243,13 +281,15 @@ fn no_argument_or_redirect_leads_elsewhere() {
         "%252e%252e/x",
         "..;/x",
         "/",
+        "7/secrets",
+        "7%2Fsecrets",
     ] {
         assert_has(&scene.call("getOrder", json!({ "id": id })), &["Nothing was sent"]);
     }
     assert!(scene.api.requests().is_empty());
     assert_eq!(
-        scene.sent("getOrder", json!({ "id": "@b.example/a?x=1#{id}" })).path,
-        "/v1/orders/%40b.example%2Fa%3Fx%3D1%23%7Bid%7D"
+        scene.sent("getOrder", json!({ "id": "@b.example?x=1#{id}" })).path,
+        "/v1/orders/%40b.example%3Fx%3D1%23%7Bid%7D"
     );
     assert_eq!(scene.sent("getOrder", json!({ "id": "moved" })).path, "/v1/orders/new");
     for id in ["302", "307", "above"] {
@@ -291,7 +331,7 @@ fn a_running_turn_keeps_its_apis_while_another_review_is_swapped_in() {
     let review = |operations: Value, target: &str| {
         server.send(
             "POST /api/project-discovery/confirm",
-            json!({ "draftId": draft["draftId"], "operations": operations, "target": target }),
+            json!({ "draftId": draft["draftId"], "operations": operations, "target": target, "name": "shop" }),
         )
     };
     review(json!(["getOrders"]), &old.origin()).fails(400, "did you mean `getOrder`");

@@ -106,7 +106,7 @@ fn an_axum_project_is_drafted_from_the_command_line() {
     command.args(["--profile", "server", "-C"]).arg(projects().join("axum"));
     let ran =
         command.args(["apis", "scan", "--target", "http://notes.example", "--yes"]).ran().expect(0);
-    assert_has(&ran.stdout, &["notes: 2 operations", "1 ask for approval"]);
+    assert_has(&ran.stdout, &["notes: 2 operations", "1 with approval"]);
     let [files, source, fields] = model.requests()[1].results().try_into().unwrap();
     assert_has(
         &(files + &source + &fields),

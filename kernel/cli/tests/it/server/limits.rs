@@ -31,6 +31,7 @@ fn a_bad_request_is_refused_in_the_one_form_with_its_cause() {
     server
         .send("POST /api/chat?userId=a", json!({ "text": "a", "context": { "userId": "b" } }))
         .fails(400, "two values");
+    server.raw("DELETE /api/users/ada?tenantId=", b"").fails(400, "1 to 256");
     server.raw("GET /api/sessions?userid=a", b"").fails(400, "userid");
     server.raw("GET /api/sessions?limit=0", b"").fails(400, "limit");
     server.raw("GET /api/nothing", b"").fails(404, "openapi.json");
@@ -66,7 +67,7 @@ fn a_bad_request_is_refused_in_the_one_form_with_its_cause() {
 #[test]
 fn each_tenant_has_its_own_rate_turns_and_spending() {
     let (project, model) = plain(
-        "max_turns = 2\ntenants.slow.requests_per_minute = 1\ntenants.one.concurrent_turns = 1\n\
+        "max_turns = 2\ntenants.slow.requests_per_minute = 1\ntenants.one.concurrent_turns = 1\ntenants.other.concurrent_turns_per_user = 1\n\
          tenants.poor.cost_per_day = 0.15\n[plugins.llm-meter.config.prices]\nscripted = { input = 1000, output = 0 }",
     );
     let server = Served::start(&project, &model);
@@ -74,6 +75,7 @@ fn each_tenant_has_its_own_rate_turns_and_spending() {
         server.send("POST /api/chat", json!({ "text": text, "context": { "tenantId": tenant } }))
     };
     server.get("/api/me?tenantId=slow");
+    server.raw("DELETE /api/chat/none?tenantId=slow", b"").fails(404, "no session");
     let refused = chat("hi", "slow");
     assert_has(&refused.head, &["retry-after: "]);
     assert_eq!(refused.fails(429, "1 requests in a minute")["retryable"], true);
@@ -91,6 +93,7 @@ fn each_tenant_has_its_own_rate_turns_and_spending() {
     let first = start("one");
     chat("hi", "one").fails(429, "this tenant may run 1");
     let second = start("other");
+    chat("hi", "other").fails(429, "this user may run 1");
     chat("hi", "third").fails(429, "the server runs at most 2");
     for turn in [first, second] {
         server.delete(&format!("/api/chat/{}", turn["sessionId"].as_str().unwrap()));

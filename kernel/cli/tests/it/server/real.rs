@@ -7,7 +7,7 @@ use harness_testkit::{ModelServer, Reply};
 use serde_json::{Value, json};
 
 use super::client::Client;
-use super::{ADMIN, Served, assert_stored_nowhere, import, obey, plain, steps};
+use super::{ADMIN, Served, assert_stored_nowhere, import, obey, plain, shop, steps};
 use crate::peers;
 use crate::support::{CommandExt, Project, assert_has, checkout, wait_until};
 
@@ -148,6 +148,25 @@ fn schemathesis_finds_no_server_error_and_no_answer_that_breaks_the_document() {
     peers::apart(|| {
         let (project, model) = plain("");
         let server = Served::start(&project, &model);
+        // With ids that exist, its requests get past the 404.
+        let session =
+            server.chat("hi", json!({ "userId": "u", "tenantId": "t" }))["sessionId"].take();
+        server
+            .upload(
+                "/api/knowledge/upload?tenantId=t",
+                &[("collection", b"docs"), ("a.md", b"A walnut.")],
+            )
+            .json(200);
+        server
+            .upload("/api/graph/org/import?tenantId=t", &[("a.csv", b"from,type,to\na,is,b")])
+            .json(200);
+        let draft =
+            server.post("/api/project-discovery/scan", json!({ "spec": shop() }))["draftId"].take();
+        let known = format!(
+            "[[operations]]\ninclude-method = 'GET'\nparameters = {{ sessionId = {session}, collection = 'docs', space = 'org', 'query.userId' = 'u', 'query.tenantId' = 't' }}\n\
+             [[operations]]\ninclude-operation-id = 'confirmDraft'\nparameters = {{ 'body.draftId' = {draft} }}"
+        );
+        project.write(project.root.join("schemathesis.toml"), known);
         let url = format!("http://{}/api/openapi.json", server.address);
         let mut command = Command::new(&python);
         command.current_dir(&project.root).args([
@@ -203,10 +222,10 @@ fn chromium_works_every_page_of_the_console() {
         });
         let edit = json!({ "path": "policy.md", "old_text": "14 days", "new_text": "30 days" });
         let answer = "Order **7** is cancelled, and the refund is on its way.\n\n| Item | Refund |\n|---|---|\n| Desk lamp | 39.00 |\n| Bulbs | 8.50 |\n\n\
-            1. It takes `3` days.\n2. See [the policy](https://example.com/returns).\n\n<script>alert(1)</script> [x](javascript:alert(1)) ![](https://example.com/leak)";
+            1. It takes `3` days, ***not*** ~~five~~.\n2. See [the policy](https://example.com/returns).\n\n<script>alert(1)</script> [x](javascript:alert(1)) ![](https://example.com/leak)";
         let mut script = [
             Reply::call("getOrder", json!({ "id": "7" })),
-            Reply::call("cancelOrder", json!({ "id": "7" })),
+            Reply::call("cancelOrder", json!({ "id": 9_007_199_254_740_993_u64 })),
             Reply::text(answer),
             Reply::call("read_file", json!({ "path": "policy.md" })),
             Reply::call(
@@ -226,7 +245,10 @@ fn chromium_works_every_page_of_the_console() {
         }));
         assert_eq!(
             sent,
-            ["GET /orders/7 Bearer token-of-ada", "DELETE /orders/7 Bearer token-of-ada"]
+            [
+                "GET /orders/7 Bearer token-of-ada",
+                "DELETE /orders/9007199254740993 Bearer token-of-ada"
+            ]
         );
         assert_has(&String::from_utf8_lossy(&project.read("policy.md")), &["30 days"]);
     });

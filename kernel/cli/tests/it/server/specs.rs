@@ -44,7 +44,7 @@ paths:
 parameters:
   loop: {$ref: "#/parameters/loop"}
 "##;
-const PET: &str = "type: object\nproperties:\n  mother: {$ref: pet.yaml}\n  tag: {$ref: '#/x/Tag'}\nx: {Tag: {type: string, enum: [1, no]}}\n";
+const PET: &str = "type: object\nproperties:\n  mother: {$ref: pet.yaml}\n  tag: {$ref: '#/x/Tag'}\nx: {Tag: {type: string, enum: [1, no, 1.10]}}\n";
 
 fn import(project: &Project, spec: impl AsRef<[u8]>, flags: &[&str]) -> Ran {
     project.write("spec.yaml", spec);
@@ -91,7 +91,7 @@ fn swagger_is_mapped_in_any_encoding_and_what_cannot_be_is_named() {
             &json!("id_path")
         ]
     );
-    assert_eq!(api["schemas"]["Tag"]["enum"], json!(["1", "no"]));
+    assert_eq!(api["schemas"]["Tag"]["enum"], json!(["1", "no", "1.10"]));
     assert_eq!(api["schemas"]["1"]["properties"]["mother"], json!({ "$ref": "#/$defs/1" }));
 
     let crlf = format!("\u{feff}{}", SWAGGER.replace('\n', "\r\n"));
@@ -101,6 +101,22 @@ fn swagger_is_mapped_in_any_encoding_and_what_cannot_be_is_named() {
         import(&project, bytes, &["--yes"]).expect(0);
         assert_eq!(listed(&project), first);
     }
+}
+
+#[test]
+fn a_whole_map_may_be_in_another_file() {
+    let project = Project::new();
+    project.write(
+        "paths.yaml",
+        "/a: {get: {parameters: [{$ref: 'spec.yaml#/components/parameters/size'}]}}",
+    );
+    project.write("parts.yaml", "securitySchemes: {k: {type: apiKey, in: query, name: key}}\nparameters: {size: {name: size, in: query, schema: {type: number, maximum: 0.50}}}");
+    import(&project, "openapi: 3.0.0\nsecurity: [{k: []}]\npaths: {$ref: paths.yaml}\ncomponents: {$ref: parts.yaml}", &["--yes", "--target", "http://a.example"]).expect(0);
+    let operation = listed(&project)[0]["operations"][0].take();
+    assert_eq!(
+        (&operation["auth"]["token"]["name"], &operation["parameters"][0]["schema"]["maximum"]),
+        (&json!("key"), &json!(0.5))
+    );
 }
 
 #[test]
@@ -117,6 +133,9 @@ fn nothing_is_written_until_operations_are_picked() {
     assert!(!project.home.join("project-apis.json").exists());
 
     import(&project, &spec, &["--target", "http://shop.example", "--pick", "reads"]).expect(0);
+    import(&project, &spec, &["--target", "http://other.example", "--yes"])
+        .expect(2)
+        .says(&["imported already"]);
     let moved = ModelServer::start([
         Reply::status(302, "").header("location", "/spec"),
         Reply::status(200, &spec),

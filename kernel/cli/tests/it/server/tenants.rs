@@ -174,6 +174,7 @@ fn only_a_whole_id_finds_a_session_and_never_one_of_the_machines_own() {
     }
     assert_eq!(each(&server.get("/api/sessions")["items"], "userId"), ["7"]);
     assert_eq!(server.keyed(json!({})).get("/api/sessions")["items"], json!([]));
+    assert_eq!(server.get("/api/sessions?userId=")["items"], json!([]));
     let seen = |client: &Client| {
         client.get(&format!("/api/sessions/{theirs}/events?userId=7")).to_string()
     };
@@ -199,6 +200,9 @@ fn a_tenant_has_its_own_prompt_tools_and_target_and_a_context_only_narrows() {
     server
         .send("PUT /api/tenants/acme/settings", json!({ "apiTargets": { "shop": "ftp://a" } }))
         .fails(400, "`shop`");
+    server
+        .send("PUT /api/tenants/acme/settings", json!({ "apiTargets": { "shopp": "http://a" } }))
+        .fails(400, "not imported");
     server.send("PUT /api/tenants/acme/settings", settings.clone()).json(200);
     assert_eq!(server.get("/api/tenants/acme/settings"), settings);
     for name in ["open", "closed"] {
@@ -293,7 +297,7 @@ fn an_export_has_all_and_an_erasure_leaves_nothing_not_even_what_was_being_extra
     furnish(&bo, &server.keyed(json!({ "tenantId": "acme" })), "walnut");
     furnish(&cy, &server.keyed(json!({ "tenantId": "other" })), "almond");
     server.post(
-        "/api/memory?tenantId=acme&userId=idle",
+        "/api/memory?tenantId=acme&userId=idle-person",
         json!({ "text": "Has no session, and a macadamia" }),
     );
     server.upload("/api/graph/shared/import", &[("a.csv", b"id\nacorn")]).json(200);
@@ -302,11 +306,13 @@ fn an_export_has_all_and_an_erasure_leaves_nothing_not_even_what_was_being_extra
     let export = server.get("/api/tenants/acme/export");
     assert_eq!(
         (each(&export["users"], "userId"), &export["collections"][0]["passages"][0]["text"]),
-        (vec!["ada", "bo", "idle"], &json!("The thing is walnut."))
+        (vec!["ada", "bo", "idle-person"], &json!("The thing is walnut."))
     );
     assert_eq!(bo.get("/api/users/bo/export")["users"][0]["sessions"].as_array().unwrap().len(), 3);
     assert_eq!(
-        server.delete("/api/users/ada?tenantId=acme"),
+        server
+            .send("DELETE /api/users/ada", json!({ "context": { "tenantId": "acme" } }))
+            .json(200),
         json!({ "sessions": 0, "memories": 1, "collections": 0, "spaces": 0, "keys": 1 })
     );
     assert_stored_nowhere(&project, "cashew");
@@ -314,7 +320,7 @@ fn an_export_has_all_and_an_erasure_leaves_nothing_not_even_what_was_being_extra
         server.delete("/api/tenants/acme"),
         json!({ "sessions": 3, "memories": 2, "collections": 1, "spaces": 1, "keys": 2 })
     );
-    for word in ["walnut", "macadamia"] {
+    for word in ["walnut", "macadamia", "idle-person"] {
         assert_stored_nowhere(&project, word);
     }
     bo.raw("GET /api/me", b"").fails(401, "revoked");
@@ -326,4 +332,23 @@ fn an_export_has_all_and_an_erasure_leaves_nothing_not_even_what_was_being_extra
         ),
         (3, vec!["shared"])
     );
+}
+
+#[test]
+fn a_user_who_keeps_chatting_can_be_erased() {
+    let (project, model) = plain("");
+    let server = Served::start(&project, &model);
+    let (admin, ada) = (Client::clone(&server), server.keyed(json!({ "userId": "ada" })));
+    std::thread::scope(|threads| {
+        for _ in 0..4 {
+            threads.spawn(|| {
+                while ada.send("POST /api/chat", json!({ "text": "walnut" })).status != 401 {}
+            });
+        }
+        model.wait_for(6);
+        assert_eq!(admin.delete("/api/users/ada")["keys"], 1);
+    });
+    // One that was let in by its key just before may begin just after.
+    assert!(admin.delete("/api/users/ada")["sessions"].as_u64().unwrap() <= 4);
+    assert_stored_nowhere(&project, "walnut");
 }

@@ -168,7 +168,57 @@ fn a_stream_resumes_within_a_message_and_its_turn_outlives_the_client() {
             server.with("last-event-id", event.id.as_ref().unwrap()).follow(&session).until("done");
         assert_eq!(written(&whole[..=at]) + &written(&rest), "漢字 and more", "after {event:?}");
     }
+    server.post("/api/chat", json!({ "text": "later", "sessionId": session }));
+    let again = server
+        .with("last-event-id", whole[2].id.as_ref().unwrap())
+        .stream(json!({ "text": "", "sessionId": session }))
+        .until("done");
+    assert_eq!(
+        (written(&again), &again.last().unwrap().data),
+        (written(&whole), &whole.last().unwrap().data)
+    );
     server.with("last-event-id", "x").follow(&session).fails(400, "not the id of an event");
+}
+
+#[test]
+fn a_stream_that_resumes_across_another_try_gets_the_text_from_its_start() {
+    let (project, _) = plain("");
+    let cut = Reply::chunks([Reply::delta(json!({ "content": "Void" }))]).then_break();
+    let model = ModelServer::start([cut, Reply::text("The real answer")]);
+    let server = Served::run(
+        project
+            .harness(&model)
+            .env("HARNESS_SERVER_API_KEY", super::ADMIN)
+            .env("HARNESS_LLM_RETRY_MAX_TRIES", "2"),
+    );
+    let session = server.chat("go", json!({}))["sessionId"].take();
+    let session = session.as_str().unwrap();
+    let header = server.follow(session).until("request/header").pop().unwrap().id.unwrap();
+    let rest = server.with("last-event-id", &format!("{header}.4")).follow(session).until("done");
+    let delta = rest.iter().find(|it| it.name == "assistant/delta").unwrap();
+    assert_eq!(delta.data["data"], json!({ "text": "The real answer", "offset": 0 }));
+}
+
+#[test]
+fn only_an_admin_is_told_what_a_provider_says_of_its_key() {
+    let ((project, _), model) =
+        (plain(""), ModelServer::with(|_| Reply::error(401, "bad key of org-operator")));
+    let server = Served::start(&project, &model);
+    let user = server.keyed(json!({ "userId": "ada" }));
+    let failed = user.chat("hi", json!({}));
+    assert_eq!(failed["error"]["code"], "auth");
+    let session = failed["sessionId"].as_str().unwrap();
+    for path in
+        ["chat/{}", "sessions/{}/events", "sessions/{}/trace?content=true", "sessions/{}/export"]
+    {
+        let tells = |client: &Client| {
+            client
+                .get(&format!("/api/{}", path.replace("{}", session)))
+                .to_string()
+                .contains("org-operator")
+        };
+        assert_eq!((tells(&server), tells(&user)), (true, false), "{path}");
+    }
 }
 
 #[test]
@@ -242,7 +292,12 @@ fn an_approval_is_seen_alike_by_all_and_a_blocking_call_returns_with_it() {
     }
     server
         .send(&format!("POST {}", path(&asked)), json!({ "decision": "once" }))
-        .fails(404, "may have ended");
+        .fails(409, "another reply");
+    assert_eq!(
+        server.post(&path(&asked), json!({ "decision": "deny", "reason": "wrong order" })),
+        denied
+    );
+    assert_eq!(approval["about"], "DELETE /orders/{id}");
 
     let again = json!({ "text": CANCEL, "sessionId": session, "context": lent() });
     let fresh =
@@ -349,7 +404,12 @@ fn structured_output_is_mended_or_refused() {
     let server = Served::start(&project, &model);
     let schema = json!({ "type": "object", "properties": { "n": { "type": "integer" } }, "required": ["n"] });
     let asked = json!({ "text": "2 + 2", "schema": schema });
-    assert_eq!(server.post("/api/structured-output", asked.clone())["output"], json!({ "n": 4 }));
+    let answered = server.post("/api/structured-output", asked.clone());
+    assert_eq!(answered["output"], json!({ "n": 4 }));
+    assert_eq!(
+        server.get(&format!("/api/chat/{}", answered["sessionId"].as_str().unwrap())),
+        answered
+    );
     assert_has(&model.requests()[0].system(), &[&schema.to_string()]);
     let error = server.send("POST /api/structured-output", asked).fails(422, "does not fit");
     assert_eq!(
