@@ -217,6 +217,16 @@ fn renamed(name: &str, own: &Serde, outer: &Serde) -> Result<String> {
         (_, None) => Ok(name.into()),
         (_, Some("snake_case")) => Ok(spaced("_")),
         (_, Some("kebab-case")) => Ok(spaced("-")),
+        (_, Some("camelCase")) => {
+            let capital = |word: &str| {
+                word.get(..1).unwrap_or_default().to_uppercase() + word.get(1..).unwrap_or_default()
+            };
+            Ok(spaced("_")
+                .split('_')
+                .enumerate()
+                .map(|(at, word)| if at == 0 { word.into() } else { capital(word) })
+                .collect())
+        }
         (_, Some("lowercase")) => Ok(name.to_lowercase()),
         (_, Some(rule)) => Err(format!("xtask/reference can't describe `rename_all = {rule:?}`")),
     }
