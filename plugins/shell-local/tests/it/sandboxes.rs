@@ -83,8 +83,9 @@ async fn commands_share_a_sandbox_side_by_side_and_a_cancel_ends_only_one() {
         let cx = session(&bench, "one");
         let (doomed, canceller) = cx.cancellable().unwrap();
         let events = crate::start(&doomed, Run::new("touch $TMPDIR/0; sleep 600")).await.unwrap();
-        let meet =
-            |n| format!("cd $TMPDIR; touch {n}; until set -- *; [ $# = 8 ]; do sleep 0.02; done");
+        let meet = |n| {
+            format!("cd $TMPDIR; touch {n}; until set -- [0-7]; [ $# = 8 ]; do sleep 0.02; done")
+        };
         let all = (1..8).map(|n| run(&cx, Run::new(meet(n))));
         futures::future::try_join_all(all).await.unwrap();
         canceller.cancel();
