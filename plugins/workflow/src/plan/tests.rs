@@ -14,10 +14,7 @@ fn each_fault_has_its_cause_line_column_and_remedy() {
         (String::new(), ["is empty", ":1:1", "steps:"]),
         ("steps:\n\ta: 1".into(), ["not YAML", ":2:", "spaces"]),
         ("steps: {}".into(), ["has 0", ":1:8", "NAME:"]),
-        (
-            "steps: {a: {shell: ls}}\n---\nsteps: {}".into(),
-            ["second document", ":3:1", "one workflow"],
-        ),
+        ("steps: {a: {shell: ls}}\n---\nsteps: {}".into(), ["second document", ":3:1", "keep one"]),
         ("stages: 1\nsteps: {a: {shell: ls}}".into(), ["no key `stages`", ":1:1", "steps"]),
         ("steps: {a-b: {shell: ls}, a_b: {shell: ls}}".into(), ["two steps", ":1:27", "rename"]),
         ("steps: {'a b': {shell: ls}}".into(), ["can't be a name", ":1:9", "letters"]),
