@@ -9,8 +9,8 @@ use harness_seams::session::events::UserAttachment;
 use harness_seams::session::{Event, EventData, Read, Session};
 
 use crate::invalid;
-use crate::request::{given, named};
-use crate::style::{encoded, plain};
+use crate::request::{assignments, given, named};
+use crate::style::plain;
 
 pub const FORM: &str = "application/x-www-form-urlencoded";
 pub const MULTIPART: &str = "multipart/form-data";
@@ -58,14 +58,7 @@ pub async fn of(
         Some((_, value)) => Some((media_type, plain(value).into())),
         None if media_type == MULTIPART => Some(multipart(cx, operation, arguments).await?),
         None if media_type == FORM => {
-            let mut all = Vec::new();
-            for (parameter, value) in given(operation, arguments, Location::Form) {
-                let pairs = named(operation, parameter, value, encoded)?;
-                all.extend(
-                    pairs.into_iter().map(|(name, value)| format!("{}={value}", encoded(&name))),
-                );
-            }
-            Some((media_type, all.join("&").into()))
+            Some((media_type, assignments(operation, arguments, Location::Form)?.join("&").into()))
         }
         // Servers that call a body optional often still parse it.
         None if operation.changes_data

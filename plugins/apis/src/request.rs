@@ -88,6 +88,20 @@ pub fn named(
     }
 }
 
+/// Each `name=value` of a query, the cookies or a form.
+pub fn assignments(
+    operation: &Operation,
+    arguments: &Value,
+    location: Location,
+) -> Result<Vec<String>> {
+    let mut all = Vec::new();
+    for (parameter, value) in given(operation, arguments, location) {
+        let pairs = named(operation, parameter, value, encoded)?;
+        all.extend(pairs.into_iter().map(|(name, value)| format!("{}={value}", encoded(&name))));
+    }
+    Ok(all)
+}
+
 /// The request without its body, and its path for messages.
 pub fn head(
     base: &str,
@@ -96,17 +110,8 @@ pub fn head(
     token: Option<&str>,
 ) -> Result<(Request, String)> {
     let path = path(operation, arguments)?;
-    let joined = |location| -> Result<Vec<String>> {
-        let mut all = Vec::new();
-        for (parameter, value) in given(operation, arguments, location) {
-            let pairs = named(operation, parameter, value, encoded)?;
-            all.extend(
-                pairs.into_iter().map(|(name, value)| format!("{}={value}", encoded(&name))),
-            );
-        }
-        Ok(all)
-    };
-    let (mut query, mut cookies) = (joined(Location::Query)?, joined(Location::Cookie)?);
+    let mut query = assignments(operation, arguments, Location::Query)?;
+    let mut cookies = assignments(operation, arguments, Location::Cookie)?;
     let headers = given(operation, arguments, Location::Header)
         .map(|(it, value)| (it.name.clone(), single(it, value, str::to_owned)));
     let mut headers = Vec::from_iter(headers);

@@ -73,11 +73,9 @@ async fn run(call: Call, prompt: Prompt) -> Result<OrEvents<Report>> {
             .await?;
         return answer(&call, Turned { schema: prompt.schema, ..turned }, position).await;
     }
-    let call = Arc::new(call);
-    let own = call.clone();
-    let turned =
-        call.server.surely(async move { begin(&own, prompt, resumed.is_some()).await }).await?;
-    let mut call = Arc::into_inner(call).ok_or_else(Error::cancelled)?;
+    let server = call.server.clone();
+    let beginning = async move { Ok((begin(&call, prompt, resumed.is_some()).await?, call)) };
+    let (turned, mut call) = server.surely(beginning).await?;
     // The wait may be long.
     call.files.clear();
     answer(&call, turned, resumed.unwrap_or_default()).await

@@ -64,15 +64,17 @@ impl Run {
                 (false, None) => {}
             }
             if has_asked {
-                records
-                    .remove(path([WAITING, &self.live.session, &self.live.after.to_string()]))
-                    .await?;
+                records.remove(self.waiting_record()).await?;
             }
             Ok(())
         };
         let noted = noted.await;
         self.live.tally.lock().ending = Some(ending);
         closed.and(followed).and(noted)
+    }
+
+    fn waiting_record(&self) -> Vec<String> {
+        path([WAITING, &self.live.session, &self.live.after.to_string()])
     }
 
     async fn follow(&self, mut events: Stream<Blobs>) -> Result<()> {
@@ -101,7 +103,7 @@ impl Run {
         let Some(mut approvals) = approvals else { return };
         while let Ok(Some(pending)) = approvals.try_next().await {
             if !pending.is_empty() && !std::mem::replace(has_asked, true) {
-                let at = path([WAITING, &self.live.session, &self.live.after.to_string()]);
+                let at = self.waiting_record();
                 // Without it, the session's next turn closes the approval instead.
                 let _ = self.server.records().put(Put::new(at, json!(self.live.owner))).await;
             }
