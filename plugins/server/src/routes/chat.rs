@@ -6,7 +6,7 @@ use serde_json::Map;
 
 use super::sessions::{self, Named};
 use crate::call::{Call, OutputMode};
-use crate::fault::{NO_OUTPUT, invalid};
+use crate::fault::{NO_OUTPUT, invalid, public};
 use crate::route::OrEvents;
 use crate::turn::{Position, Prompt, Report, Status, Turned, begin, word};
 
@@ -104,7 +104,7 @@ pub async fn answer(call: &Call, turned: Turned, position: Position) -> Result<O
         cause if !turned.schema.is_null() && report.output.is_none() && !is_under_way => {
             let why = cause.map_or_else(
                 || format!("the turn was {}", word(report.status)),
-                |it| it.message.clone(),
+                |it| if call.is_admin() { it } else { public(&it) }.message.clone(),
             );
             Err(Error::new(NO_OUTPUT, why).details(json!({ "session_id": report.session_id })))
         }

@@ -4,6 +4,7 @@ use harness_testkit::{ModelServer, Reply};
 use serde_json::{Value, json};
 
 use super::{each, shop};
+use crate::pty::Terminal;
 use crate::support::{Project, Ran, assert_has};
 
 const SWAGGER: &str = r##"
@@ -155,6 +156,22 @@ fn nothing_is_written_until_operations_are_picked() {
     );
     project.run_alone(&["apis", "remove", "shop"]).expect(0);
     assert_eq!(each(&listed(&project), "name"), ["second"]);
+}
+
+#[test]
+fn on_a_terminal_it_asks_which_to_keep_until_the_answer_fits() {
+    let project = Project::new();
+    project.write("spec.json", shop().to_string());
+    let mut command = project.command();
+    command.args(["apis", "import", "spec.json", "--target", "http://shop.example"]);
+    let mut terminal = Terminal::start(command, |_| {});
+    terminal.wait_for("Keep which?");
+    terminal.press("9\r");
+    terminal.wait_for("`9` fits no operation");
+    assert!(!project.home.join("project-apis.json").exists());
+    terminal.press("2\r");
+    assert_has(&terminal.finish(0), &["shop: 1 operation at"]);
+    assert_eq!(each(&listed(&project)[0]["operations"], "name"), ["cancelOrder"]);
 }
 
 #[test]

@@ -207,6 +207,11 @@ fn only_an_admin_is_told_what_a_provider_says_of_its_key() {
     let user = server.keyed(json!({ "userId": "ada" }));
     let failed = user.chat("hi", json!({}));
     assert_eq!(failed["error"]["code"], "auth");
+    let shaped = |client: &Client| {
+        client.send("POST /api/structured-output", json!({ "text": "hi", "schema": {} }))
+    };
+    shaped(&server).fails(422, "org-operator");
+    assert!(!shaped(&user).fails(422, "can't use its model").to_string().contains("org-operator"));
     let session = failed["sessionId"].as_str().unwrap();
     for path in
         ["chat/{}", "sessions/{}/events", "sessions/{}/trace?content=true", "sessions/{}/export"]
