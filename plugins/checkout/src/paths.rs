@@ -12,6 +12,7 @@ use rustix::fs::{Mode, OFlags, openat};
 const MOST_LINKS: usize = 40;
 
 /// Where a path leads, whether or not anything is there.
+#[derive(Clone)]
 pub struct Resolved {
     /// Free of links and `..`.
     pub real: PathBuf,
@@ -25,6 +26,13 @@ impl Resolved {
     /// Follows an absolute path.
     pub fn new(path: &Path) -> Self {
         let mut resolved = Self { real: "/".into(), links: Vec::new(), is_endless: false };
+        resolved.follow(path);
+        resolved
+    }
+
+    /// Goes on from here, without following the way so far again.
+    pub fn join(&self, path: &Path) -> Self {
+        let mut resolved = self.clone();
         resolved.follow(path);
         resolved
     }

@@ -7,6 +7,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use harness_sdk::prelude::*;
 use harness_seams::claim::Kind;
 use harness_seams::scope::ScopeExt;
+use harness_seams::shell::is_powershell;
 use harness_seams::tools::{FOREIGN_PREFIX, ToolUse};
 
 use crate::config::{Command, Config, Entry};
@@ -162,8 +163,7 @@ impl Hook {
             Command::Line(line) => return line.clone(),
             Command::List(words) => words,
         };
-        let name = shell.rsplit('/').next().unwrap_or(shell);
-        let is_powershell = name.starts_with("pwsh") || name.starts_with("powershell");
+        let is_powershell = is_powershell(shell);
         let quoted = words.iter().map(|word| match (word == FILE_WORD, is_powershell) {
             (true, true) => format!("$env:{FILE_VARIABLE}"),
             (true, false) => format!("\"${FILE_VARIABLE}\""),

@@ -3,6 +3,7 @@
 mod after;
 mod before;
 mod config;
+mod doctor;
 mod hook;
 mod input;
 mod named;
@@ -16,6 +17,7 @@ use harness_sdk::prelude::*;
 use harness_seams::agent::TurnStopping;
 use harness_seams::fs::Fs;
 use harness_seams::llm::LlmStream;
+use harness_seams::scope::Workspace;
 use harness_seams::secrets::Secrets;
 use harness_seams::session::Session;
 use harness_seams::shell::Shell;
@@ -38,7 +40,7 @@ const STOPPING: i32 = 1000;
 plugin! {
     name: "hooks",
     config: Config,
-    uses: [Fs, Secrets, Session, Shell],
+    uses: [Fs, Secrets, Session, Shell, Workspace],
     declarative: true,
     start: start,
 }
@@ -89,6 +91,8 @@ async fn start(cx: Context, config: Arc<Config>) -> Result<()> {
     })?;
     let own = hooks.clone();
     cx.answer::<TurnStopping, _>(STOPPING, move |cx, end| turn::check(own.clone(), cx, end))?;
+    let own = hooks.clone();
+    cx.diagnose(move |cx| doctor::check(own.clone(), cx))?;
     let explain = cx.handler(move |_, tool: Offered| std::future::ready(Ok(hooks.explain(&tool))));
     cx.contribute::<Explainers>(&Explainer::new(explain)).map(drop)
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use harness_sdk::prelude::*;
 use harness_seams::fs::{Fs, Glob};
 use harness_seams::scope::ScopeExt;
-use harness_seams::shell::{Event, Run, Shell};
+use harness_seams::shell::{Event, Run, Shell, is_powershell};
 
 use crate::config::Kind;
 
@@ -14,8 +14,7 @@ const MAX_OUTPUT: usize = 16 << 20;
 
 /// The names of the kinds whose program the shell finds. None of them is run.
 pub async fn installed(cx: &Context, kinds: &[Arc<Kind>]) -> Result<BTreeSet<String>> {
-    let shell = cx.service::<Shell>().info(()).await?.shell;
-    let is_powershell = shell.contains("pwsh") || shell.contains("powershell");
+    let is_powershell = is_powershell(&cx.service::<Shell>().info(()).await?.shell);
     let tests =
         kinds.iter().map(|kind| &kind.program).enumerate().map(
             |(at, program)| match is_powershell {

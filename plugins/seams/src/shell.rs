@@ -161,3 +161,9 @@ impl Exit {
         self.code == Some(0) && self.stopped.is_none()
     }
 }
+
+/// Whether a shell of this name or path takes PowerShell's language, and not that of `sh`.
+pub fn is_powershell(shell: &str) -> bool {
+    let name = shell.rsplit('/').next().unwrap_or(shell);
+    name.starts_with("pwsh") || name.starts_with("powershell")
+}

@@ -56,7 +56,7 @@ pub enum OutputMode {
     Blocking,
     /// Server-sent events.
     Streaming,
-    /// That object, at once.
+    /// That object, as soon as the turn has begun.
     Background,
 }
 

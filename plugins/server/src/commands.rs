@@ -40,12 +40,7 @@ async fn serve(cx: Context, server: Arc<Server>, _: Invocation) -> Result<u8> {
     if let Err(error) = cx.service::<Llm>().route(()).await {
         tracing::warn!("no turn can run: {error}");
     }
-    let tenants = server.config.tenants.iter().map(|(name, it)| (format!("tenants.{name}"), it));
-    for (key, configured) in tenants.chain([("defaults".into(), &server.config.defaults)]) {
-        if let Err(error) = Settings::from(configured.clone()).check_apis(&server).await {
-            tracing::warn!("{}", error.context(format!("no turn can run under `{key}`")));
-        }
-    }
+    warn_of_unknown_names(&server).await;
     server.within(Scope::default())?.service::<Turns>().recover(()).await?;
     announce(&server, listener.local_addr()?).await?;
     let served = cx.unless_cancelled(listen::serve(&server, listener, router)).await;
@@ -54,6 +49,21 @@ async fn serve(cx: Context, server: Arc<Server>, _: Invocation) -> Result<u8> {
         server.turns.until_none_is_here().await;
     }
     served.map(|()| 0)
+}
+
+/// What they name may be imported later, so the server starts all the same.
+async fn warn_of_unknown_names(server: &Server) {
+    let tenants = server.config.tenants.iter().map(|(name, it)| (name.as_str(), it));
+    for (tenant, configured) in tenants.chain([("", &server.config.defaults)]) {
+        let key = if tenant.is_empty() { "defaults".into() } else { format!("tenants.{tenant}") };
+        let settings = Settings::from(configured.clone());
+        if let Err(error) = settings.check_apis(server).await {
+            tracing::warn!("{}", error.context(format!("no turn can run under `{key}`")));
+        }
+        if let Err(error) = settings.check_tools(server, tenant).await {
+            tracing::warn!("{}", error.context(format!("under `{key}`")));
+        }
+    }
 }
 
 async fn announce(server: &Server, address: SocketAddr) -> Result<()> {

@@ -1,13 +1,16 @@
 //! What can be set for each tenant.
 
 use std::collections::BTreeMap;
+use std::slice;
 
 use harness_sdk::prelude::*;
 use harness_seams::apis::Apis;
 use harness_seams::records::path;
+use harness_seams::tools::{Offered, Tools};
 use harness_seams::turns::{COST_PER_DAY, Room, TOKENS_PER_DAY};
 
 use crate::Server;
+use crate::call::{ANONYMOUS, Owner};
 use crate::fault::{if_there, invalid};
 
 pub const SETTINGS: &str = "settings";
@@ -48,6 +51,7 @@ settings! {
     #[schemars(length(max = 100_000))]
     prompt: String,
     /// The only tools that the model may have: names, or their start and a `*`. Default: all.
+    #[schemars(length(max = 1000))]
     tools: Vec<String>,
     /// Where each imported API is for this tenant, by the API's name.
     api_targets: BTreeMap<String, String>,
@@ -115,6 +119,23 @@ impl Settings {
             )),
             None => Ok(()),
         }
+    }
+
+    /// A misspelt name would withhold its tool, and nobody would be told.
+    pub async fn check_tools(&self, server: &Server, tenant: &str) -> Result<()> {
+        let Some(keys) = &self.tools else { return Ok(()) };
+        let owner = Owner { tenant: tenant.into(), user: ANONYMOUS.into() };
+        let all = server.within(owner.scope())?.service::<Tools>().survey(()).await?;
+        let all = all.into_iter().map(|it| Offered::new(it.name).full_name(it.full_name));
+        let all = Vec::from_iter(all);
+        let is_idle = |key: &&String| !all.iter().any(|it| it.is_among(slice::from_ref(key)));
+        let Some(key) = keys.iter().find(is_idle) else { return Ok(()) };
+        let names = all.iter().flat_map(|tool| [tool.name.as_str(), &tool.full_name]);
+        let remedy = match harness_schema::nearest(key, names) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None => "`GET /api/tools` lists them; import an API before naming its tools".into(),
+        };
+        Err(invalid(format!("`tools` has `{key:.80}`, which fits no tool")).remedy(remedy))
     }
 
     pub fn check(&self) -> Result<()> {

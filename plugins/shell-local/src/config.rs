@@ -162,7 +162,7 @@ impl Config {
             Error::config(format!("the shell `{shell}` was not found, or can't be run"))
                 .remedy("set `shell` to a program on PATH or to its path; arguments go in `args`")
         })?;
-        let is_powershell = powershell::is(&program);
+        let is_powershell = harness_seams::shell::is_powershell(&program.to_string_lossy());
         let usual: &[&str] = if is_powershell { &powershell::ARGS } else { &["-c"] };
         let args = self.args.clone().unwrap_or_else(|| usual.iter().map(|&it| it.into()).collect());
         Ok(Interpreter { program, args, is_powershell })

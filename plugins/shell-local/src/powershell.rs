@@ -1,7 +1,6 @@
 //! What PowerShell needs in order to behave as a shell for unattended commands.
 
 use std::ffi::OsString;
-use std::path::Path;
 
 use crate::config::Environment;
 
@@ -16,11 +15,6 @@ const SCRIPT: &str = "HARNESS_SCRIPT";
 /// What the variable's name takes from the longest script.
 pub const OVERHEAD: usize = SCRIPT.len();
 const RUNNER: &str = include_str!("powershell.ps1");
-
-pub fn is(program: &Path) -> bool {
-    let name = program.file_name().unwrap_or_default().to_string_lossy();
-    name.starts_with("pwsh") || name.starts_with("powershell")
-}
 
 /// The last argument, and the variable that goes with it.
 pub fn wrap(script: &str) -> (String, (OsString, OsString)) {

@@ -43,7 +43,7 @@ fn note(shell: &str) -> Option<String> {
     let language = match shell {
         "bash" | "rbash" => return None,
         "sh" | "dash" | "ash" => "POSIX sh",
-        _ if shell.starts_with("pwsh") || shell.starts_with("powershell") => "PowerShell",
+        _ if harness_seams::shell::is_powershell(shell) => "PowerShell",
         other => other,
     };
     Some(format!("Despite its name, this tool takes {language}, not bash."))

@@ -97,8 +97,16 @@ impl Exposed {
 async fn files(cx: &Context, is_reachable: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
     let about = if_provided::<Host, _>(cx.service::<Host>().about(()).await)?;
     let mut files = about.map(|about| about.files).unwrap_or_default();
+    // Most are libraries, in one folder.
+    let mut folders = BTreeMap::new();
     files.retain(|file| {
-        let Resolved { real, links, .. } = Resolved::new(file);
+        let Resolved { real, links, .. } = match file.parent().zip(file.file_name()) {
+            Some((folder, name)) => folders
+                .entry(folder.to_owned())
+                .or_insert_with(|| Resolved::new(folder))
+                .join(name.as_ref()),
+            None => Resolved::new(file),
+        };
         links.iter().map(|(link, _)| link).chain([&real]).any(|path| is_reachable(path))
     });
     Ok(files)

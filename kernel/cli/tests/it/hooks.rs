@@ -53,6 +53,33 @@ fn each_hook_gets_its_json_and_nothing_of_a_call_runs_as_code() {
 }
 
 #[test]
+fn doctor_names_each_hook_that_cannot_start_and_runs_none() {
+    let project = hooked(
+        r#"before_tool = [
+            { command = ["no-such-program", "{file}"] },
+            { command = "./plain.sh" },
+            { command = "sh hooks/absent.sh", unsandboxed = true },
+        ]
+        turn_end = [
+            { command = "touch ran" },
+            { command = ["./it's fine.sh"] },
+            { command = "cd sub && ./made-later" },
+            { command = "PATH=bin:$PATH own" },
+        ]"#,
+    );
+    project.write("plain.sh", "true");
+    executable(&project, "it's fine.sh", "touch ran");
+    let ran = project.run_alone(&["doctor", "--json"]).expect(1);
+    let findings: Vec<Value> = serde_json::from_str(&ran.stdout).unwrap();
+    let texts = findings.iter().filter(|it| it["topic"] == "hooks").map(|it| &it["text"]);
+    let texts = Vec::from_iter(texts.map(|it| it.as_str().unwrap()));
+    let expected = ["7 set", "not on the PATH", "chmod +x", "there is no hooks/absent.sh"];
+    assert_eq!(texts.len(), expected.len(), "{texts:?}");
+    texts.iter().zip(expected).for_each(|(text, part)| assert_has(text, &[part]));
+    assert!(!project.path("ran").exists());
+}
+
+#[test]
 fn whatever_goes_wrong_before_a_tool_denies_it() {
     let project = hooked(
         r#"before_tool = [

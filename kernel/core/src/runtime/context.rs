@@ -1,34 +1,31 @@
 //! The host's side of a call context.
 
-use std::sync::Arc;
-
 use harness_abi::{Blob, CallContext, CallState, Failure, FfiFuture};
 use harness_sdk::{Result, Scope};
 use tokio_util::sync::CancellationToken;
 
 /// A context with an empty scope, which nothing else can cancel.
 pub fn root_context() -> CallContext {
-    let (scope, cancel) = (Arc::default(), CancellationToken::new());
-    CallContext::new(State { scope, json: Blob::new("{}"), cancel })
+    CallContext::new(State { scope: Blob::new("{}"), cancel: CancellationToken::new() })
 }
 
 struct State {
-    scope: Arc<Scope>,
-    json: Blob,
+    /// As JSON alone: a turn holds several, and one that is parsed takes thrice the room.
+    scope: Blob,
     cancel: CancellationToken,
 }
 
 impl State {
-    fn narrowed(&self, change: &str) -> Result<(Arc<Scope>, Blob)> {
-        let scope = self.scope.narrowed(serde_json::from_str(change)?)?;
-        let json = Blob::new(serde_json::to_vec(&scope)?);
-        Ok((Arc::new(scope), json))
+    fn narrowed(&self, change: &str) -> Result<Blob> {
+        let held: Scope = serde_json::from_slice(self.scope.bytes())?;
+        let scope = held.narrowed(serde_json::from_str(change)?)?;
+        Ok(Blob::new(serde_json::to_vec(&scope)?.into_boxed_slice()))
     }
 }
 
 impl CallState for State {
     fn scope(&self) -> Blob {
-        self.json.clone()
+        self.scope.clone()
     }
 
     fn is_cancelled(&self) -> bool {
@@ -44,10 +41,10 @@ impl CallState for State {
     }
 
     fn child(&self, change: Option<&str>) -> Result<Self, Failure> {
-        let (scope, json) = match change {
+        let scope = match change {
             Some(change) => self.narrowed(change).map_err(|error| error.to_failure())?,
-            None => (self.scope.clone(), self.json.clone()),
+            None => self.scope.clone(),
         };
-        Ok(Self { scope, json, cancel: self.cancel.child_token() })
+        Ok(Self { scope, cancel: self.cancel.child_token() })
     }
 }

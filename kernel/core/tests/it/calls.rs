@@ -157,6 +157,15 @@ async fn the_scope_reaches_nested_calls_and_can_only_narrow() {
 }
 
 #[tokio::test]
+async fn a_limit_keeps_its_last_digit_and_can_be_stated_again() {
+    let kernel = booted([("a", providing::<Alpha>("a", answering(async |_, it| Ok(it))))]).await;
+    for amount in [94.52706955539223, 23.308445025757262, 99.25434121760651] {
+        let cx = kernel.context().narrow(&Scope::default().limit("money", amount)).unwrap();
+        assert_eq!(cx.narrow(&cx.scope()).unwrap().scope().limits["money"], amount);
+    }
+}
+
+#[tokio::test]
 async fn cancel_signals_first_so_that_a_callee_can_clean_up() {
     let provider = answering(async |cx: Context, _| {
         cx.cancelled().await;

@@ -67,6 +67,14 @@ async fn done_without_a_finish_reason_is_truncated() {
 }
 
 #[tokio::test]
+async fn pings_without_end_are_refused() {
+    let mut played = Played { stays_open: true, ..Played::reads([": ping\n\n"]) };
+    played.reads.extend(vec![Ok(Blob::from(format!(": {}\n\n", "x".repeat(1 << 20)))); 1024]);
+    let failure = start().await.answer(played).await.unwrap_err();
+    assert!(failure.message.contains("1024 MiB"), "{failure:?}");
+}
+
+#[tokio::test]
 async fn endless_input_is_refused() {
     let chat = start().await;
     let mebibyte = "x".repeat(1 << 20);

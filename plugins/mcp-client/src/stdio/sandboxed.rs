@@ -4,7 +4,7 @@ use futures::FutureExt;
 use futures::stream::BoxStream;
 use harness_mcp_contract::client::Program;
 use harness_sdk::prelude::*;
-use harness_seams::shell::{Run, Shell};
+use harness_seams::shell::{Run, Shell, is_powershell};
 
 use super::Process;
 
@@ -17,7 +17,7 @@ pub async fn start(
     let explain = |error: Error| error.context("the server can't start in the sandbox");
     let interpreter = shell.info(()).await.map_err(explain)?.shell;
     let words = [&program.command].into_iter().chain(&program.args).map(String::as_str);
-    let command = if interpreter.contains("pwsh") || interpreter.contains("powershell") {
+    let command = if is_powershell(&interpreter) {
         words.fold("&".into(), |command, word| format!("{command} {}", for_powershell(word)))
     } else {
         format!("exec {}", shlex::try_join(words)?)

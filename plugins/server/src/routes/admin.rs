@@ -72,6 +72,7 @@ pub async fn settings(call: Call, _: Nothing) -> Result<Settings> {
 pub async fn put_settings(call: Call, settings: Settings) -> Result<Settings> {
     settings.check()?;
     settings.check_apis(&call.server).await?;
+    settings.check_tools(&call.server, &call.owner.tenant).await?;
     call.server
         .records()
         .put(Put::new(path([SETTINGS, &call.owner.tenant]), crate::stored::stamped(&settings)))

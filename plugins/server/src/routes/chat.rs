@@ -90,7 +90,7 @@ pub async fn answer(call: &Call, turned: Turned, position: Position) -> Result<O
     match call.context.output_mode {
         OutputMode::Streaming => return turned.stream(call, position).await.map(OrEvents::Events),
         OutputMode::Blocking => turned.wait().await,
-        OutputMode::Background => {}
+        OutputMode::Background => turned.wait_for_its_start().await,
     }
     let tally = turned.tally().await?;
     let has_begun = tally.mark > 0;

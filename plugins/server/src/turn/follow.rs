@@ -7,7 +7,7 @@ use futures::future::OptionFuture;
 use harness_sdk::prelude::*;
 use harness_seams::agent::{Outcome, TurnStatus};
 use harness_seams::scope::SESSION;
-use harness_seams::session::events::{AssistantDelta, ToolFinished, UsageRecorded};
+use harness_seams::session::events::{AssistantDelta, ToolFinished, TurnStart, UsageRecorded};
 use harness_seams::session::{EventData, Read, Session};
 use harness_seams::turns::{Running, Turns};
 use tokio::sync::watch;
@@ -156,6 +156,9 @@ impl Follower {
             }
             self.seen = self.seen.max(line.seq);
             tally.add(&line);
+            if line.is::<TurnStart>() {
+                self.live.state.send_modify(|state| state.has_begun = true);
+            }
             if let Some((metrics, finished)) = metrics.zip(line.get::<ToolFinished>()) {
                 metrics.tool_call(&word(finished.status));
             } else if let Some((metrics, recorded)) =

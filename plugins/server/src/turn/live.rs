@@ -31,6 +31,8 @@ pub struct Live {
 pub struct State {
     revision: u64,
     pub waiting: turns::Waiting,
+    /// Its start is in the log.
+    pub has_begun: bool,
     /// Its session is closed, and its tally is whole.
     pub has_ended: bool,
 }
@@ -86,7 +88,7 @@ impl Live {
             id, session, after, output_schema: schema, remote, revision, waiting, ..
         } = running.clone();
         let (state, (tally, partial)) =
-            (State { revision, waiting, has_ended: false }, Default::default());
+            (State { revision, waiting, ..State::default() }, Default::default());
         let (owner, state) = (Owner::of(running), watch::Sender::new(state));
         Arc::new(Self {
             id,

@@ -129,6 +129,14 @@ impl Turned {
         }
     }
 
+    /// Until then a new session has no log, and a refusal would be lost. A worker's turn is stored already.
+    pub async fn wait_for_its_start(&self) {
+        if let Some(live) = self.live.as_ref().filter(|live| !live.is_remote) {
+            live.until(|state| state.has_begun || state.has_ended || !state.waiting.is_empty())
+                .await;
+        }
+    }
+
     pub async fn report(&self) -> Result<Report> {
         Ok(self.report_of(self.tally().await?).await)
     }

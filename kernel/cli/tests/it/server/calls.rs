@@ -54,6 +54,17 @@ fn spec(paths: Value) -> Value {
 }
 
 #[test]
+fn a_number_arrives_with_all_its_digits() {
+    let body = json!({ "content": { "application/json": { "schema": { "type": "array" } } } });
+    let paths = json!({ "/points": { "post": { "operationId": "plot", "requestBody": body } } });
+    let (scene, mut random) = (Scene::new(&spec(paths), "", ok), fastrand::Rng::with_seed(1));
+    let mut numbers = Vec::from_iter((0..200).map(|_| json!(random.f64() * 100.0)));
+    numbers.extend([json!(94.52706955539223), json!(u64::MAX), json!(i64::MIN)]);
+    let sent = scene.sent("plot", json!({ "body": numbers }));
+    assert_eq!(String::from_utf8_lossy(&sent.raw), json!(numbers).to_string());
+}
+
+#[test]
 fn each_style_is_written_as_openapi_shows_it() {
     let (list, map) = (json!(["a b", "c,d"]), json!({ "R": 1, "G": "x&y" }));
     let cases = [

@@ -159,6 +159,37 @@ fn nothing_is_written_until_operations_are_picked() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_spec_is_not_followed_from_https_to_http() {
+    use std::io::{BufRead, BufReader, Write};
+
+    use crate::support::CommandExt;
+
+    let (project, open) = (Project::new(), ModelServer::start([Reply::status(200, SWAGGER)]));
+    let own = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+    let store = project.write("roots.pem", own.cert.pem());
+    #[allow(deprecated, reason = "the client runs on ring too")]
+    let config = rustls::ServerConfig::builder_with_provider(
+        rustls::crypto::ring::default_provider().into(),
+    );
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let config = config.with_single_cert(vec![own.cert.into()], own.signing_key.into()).unwrap();
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("https://{}/spec", listener.local_addr().unwrap());
+    let moved = format!("HTTP/1.1 302 Found\r\nlocation: {}\r\n\r\n", open.base_url());
+    std::thread::spawn(move || {
+        let session = rustls::ServerConnection::new(config.into()).unwrap();
+        let mut stream = rustls::StreamOwned::new(session, listener.accept()?.0);
+        BufReader::new(&mut stream).lines().map_while(Result::ok).find(String::is_empty);
+        stream.write_all(moved.as_bytes()).and_then(|()| stream.flush())
+    });
+    let mut command = project.command();
+    let ran = command.env("SSL_CERT_FILE", store).args(["apis", "import", &url, "--yes"]).ran();
+    ran.expect(2).says(&["not encrypted"]);
+    assert!(open.requests().is_empty());
+}
+
+#[test]
 fn on_a_terminal_it_asks_which_to_keep_until_the_answer_fits() {
     let project = Project::new();
     project.write("spec.json", shop().to_string());

@@ -257,6 +257,21 @@ fn a_tenant_has_its_own_prompt_tools_and_target_and_a_context_only_narrows() {
 }
 
 #[test]
+fn a_name_that_fits_no_tool_is_refused_in_settings_and_warned_of_in_config() {
+    let (project, model) = plain("tenants.acme.tools = ['memory', 'knowlege*']");
+    import(&project, &shop(), "http://shop.example", &[]);
+    let mut server = Served::start(&project, &model);
+    let set = |tools| server.send("PUT /api/tenants/acme/settings", json!({ "tools": tools }));
+    set(json!(["memory", "getOrders"])).fails(400, "did you mean `getOrder`");
+    set(json!(["shopp__*"])).fails(400, "`shopp__*`, which fits no tool");
+    assert_eq!(server.get("/api/tenants/acme/settings"), json!({}));
+    // The second is hidden for now, since there is no collection.
+    set(json!(["shop__*", "knowledge_base_search", "getOrder"])).json(200);
+    server.running.signal(rustix::process::Signal::TERM);
+    server.running.wait().expect(0).says(&["tenants.acme", "`knowlege*`"]);
+}
+
+#[test]
 fn an_export_has_all_and_an_erasure_leaves_nothing_not_even_what_was_being_extracted() {
     let project = Project::new().uninspected();
     let is_stuck = |request: &harness_testkit::Request| {

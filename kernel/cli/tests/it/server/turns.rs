@@ -1,6 +1,6 @@
 //! Turns, streams, approvals and stopping.
 
-use std::io::{BufRead, Read};
+use std::io::{BufRead, Read, Write};
 
 use harness_testkit::{ModelServer, Reply};
 use rustix::process::Signal;
@@ -402,6 +402,46 @@ fn a_stop_lets_running_turns_end_and_cancels_those_that_outlast_it() {
 }
 
 #[test]
+fn a_background_turn_that_is_cancelled_at_once_leaves_a_session_to_go_on_with() {
+    let (project, model) = plain("");
+    let server = Served::start(&project, &model);
+    for _ in 0..10 {
+        let id = server.chat("hang", json!({ "outputMode": "background" }))["sessionId"].take();
+        let path = format!("/api/chat/{}", id.as_str().unwrap());
+        assert_eq!(server.delete(&path)["status"], "cancelled");
+        assert_eq!(server.get(&path)["status"], "cancelled");
+        let next = server.post("/api/chat", json!({ "text": "say on", "sessionId": id }));
+        assert_eq!(next["status"], "completed");
+    }
+}
+
+#[test]
+fn an_upload_that_a_stop_cuts_off_holds_up_nothing_and_stores_nothing() {
+    let (project, model) = plain("drain_s = 0");
+    let mut server = Served::start(&project, &model);
+    let mut socket = std::net::TcpStream::connect(&server.address).unwrap();
+    let head = format!(
+        "POST /api/knowledge/upload HTTP/1.1\r\nhost: a\r\nauthorization: Bearer {}\r\n\
+         content-type: multipart/form-data; boundary=cut\r\ncontent-length: 9999\r\n\
+         expect: 100-continue\r\n\r\n",
+        super::ADMIN
+    );
+    socket.write_all(head.as_bytes()).unwrap();
+    let mut asked = [0; 12];
+    socket.read_exact(&mut asked).unwrap();
+    assert_eq!(&asked, b"HTTP/1.1 100");
+    let part = |name| {
+        format!(
+            "--cut\r\ncontent-disposition: form-data; name=file; filename={name}\r\n\r\nText\r\n"
+        )
+    };
+    socket.write_all((part("whole.md") + &part("half.md")).as_bytes()).unwrap();
+    server.running.signal(Signal::TERM);
+    server.running.wait().expect(0);
+    assert_eq!(Served::start(&project, &model).get("/api/knowledge")["items"], json!([]));
+}
+
+#[test]
 fn an_upload_is_the_same_text_however_it_was_saved() {
     let (project, model) = plain("");
     let server = Served::start(&project, &model);
@@ -450,6 +490,8 @@ fn with_no_model_it_starts_and_a_turn_says_why_it_cannot() {
     let client = server.with("idempotency-key", "k");
     client.send("POST /api/chat", json!({ "text": "hi" })).fails(503, "provider");
     assert_eq!(client.stream(json!({ "text": "hi" })).next_of("done")["error"]["code"], "config");
+    let background = json!({ "text": "hi", "context": { "outputMode": "background" } });
+    server.send("POST /api/chat", background).fails(503, "provider");
     assert_eq!(server.get("/api/sessions")["items"], json!([]));
     let mut second = project.command();
     second
