@@ -43,6 +43,7 @@ mod array;
 mod choice;
 mod closed;
 mod describe;
+mod digits;
 mod explain;
 mod nearest;
 mod number;
@@ -59,6 +60,7 @@ mod words;
 use serde_json::Value;
 
 pub use describe::{Described, describe};
+pub use digits::{long_integer, parse_exactly};
 pub use nearest::nearest;
 pub use problem::{Kind, Problem, Step};
 pub use variables::expand;

@@ -191,7 +191,7 @@ fn readable(response: &Response, bytes: &[u8]) -> String {
             bytes.len()
         );
     }
-    match harness_encoding::decode(bytes) {
+    match harness_encoding::decode_labelled(bytes, media_type) {
         Some(text) if media_type.contains("json") => unindented(&text),
         Some(text) => text,
         None => format!("[{} bytes of {media_type:.80}, which is not text]", bytes.len()),

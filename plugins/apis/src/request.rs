@@ -80,6 +80,11 @@ pub fn named(
     escape: fn(&str) -> String,
 ) -> Result<Vec<(String, String)>> {
     let all = pairs(parameter, value, escape);
+    // To most servers no filter means all, so "delete none" would become "delete all".
+    if all.is_empty() && operation.changes_data {
+        let cause = format!("`{}` is empty, and would not be sent at all", parameter.key());
+        return Err(invalid(cause).remedy("Leave it out only if the call is right without it."));
+    }
     match all.iter().find(|(name, _)| is_reserved(parameter.location, name, &operation.auth)) {
         Some((name, _)) => {
             Err(invalid(format!("`{}` may not have the key `{name:.80}`", parameter.key())))

@@ -23,6 +23,24 @@ pub fn decode(bytes: &[u8]) -> Option<String> {
     (!is_binary(&text)).then(|| text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
+/// The same for a body with this `Content-Type`. Servers often mislabel UTF-8, so that wins.
+pub fn decode_labelled(bytes: &[u8], content_type: &str) -> Option<String> {
+    let stated = named(content_type, "charset")
+        .filter(|it| !it.is_ascii_compatible() || str::from_utf8(bytes).is_err());
+    match stated.map(|encoding| encoding.decode(bytes)) {
+        Some((text, _, false)) => decode(text.as_bytes()),
+        _ => decode(bytes),
+    }
+}
+
+/// The encoding that `key=` names in `text`.
+pub fn named(text: &str, key: &str) -> Option<&'static Encoding> {
+    let text = text.to_ascii_lowercase();
+    let value = text.split_once(key)?.1.trim_start().strip_prefix('=')?;
+    let label = value.split([' ', ';', ',', '"', '\'']).find(|label| !label.is_empty())?;
+    Encoding::for_label_no_replacement(label.as_bytes())
+}
+
 /// At most [`SAMPLE_BYTES`] from the start.
 pub fn sample(bytes: &[u8]) -> &[u8] {
     &bytes[..bytes.len().min(SAMPLE_BYTES)]
@@ -134,4 +152,23 @@ fn guess<'a>(parts: impl IntoIterator<Item = &'a [u8]>, is_all: bool) -> &'stati
     }
     detector.feed(&[], is_all);
     detector.guess(None, Utf8Detection::Deny)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stated_charset_counts_unless_the_bytes_belie_it() {
+        for (bytes, charset, text) in [
+            (&b"\x97\xd1"[..], "shift_jis", "林"),
+            (b"\xc1", "\"Windows-1251\"", "Б"),
+            (b"12 \xa4", "iso-8859-15", "12 €"),
+            ("café".as_bytes(), "iso-8859-1", "café"),
+            (b"caf\xe9 cr\xe8me", "utf-8", "café crème"),
+        ] {
+            let label = format!("application/json; charset={charset}");
+            assert_eq!(decode_labelled(bytes, &label).as_deref(), Some(text));
+        }
+    }
 }

@@ -1,5 +1,7 @@
 //! Which column has which role, judged from the columns' names alone.
 
+use std::collections::HashMap;
+
 use harness_sdk::prelude::*;
 use harness_seams::graph::{Entity, Relation};
 use serde_json::Map;
@@ -109,14 +111,17 @@ impl Columns {
         };
         let (Row::Entity(Entity { properties, .. })
         | Row::Relation(Relation { properties, .. }, _)) = &mut row;
-        properties.extend(
-            self.names
-                .iter()
-                .cloned()
-                .zip(cells)
-                .chain(more)
-                .filter(|(_, value)| !value.is_null() && value != ""),
-        );
+        let left = self.names.iter().cloned().zip(cells).chain(more);
+        let mut repeats = HashMap::<String, usize>::new();
+        for (name, value) in left.filter(|(_, value)| !value.is_null() && value != "") {
+            let mut key = name.clone();
+            while properties.contains_key(&key) {
+                let count = repeats.entry(name.clone()).or_insert(1);
+                *count += 1;
+                key = format!("{name} {count}");
+            }
+            properties.insert(key, value);
+        }
         if serde_json::to_vec(properties)?.len() > MAX_PROPERTY_BYTES {
             return Err(invalid(format!(
                 "its properties have more than {MAX_PROPERTY_BYTES} bytes"
@@ -128,6 +133,14 @@ impl Columns {
     fn take(&self, cells: &mut [Value], role: &str) -> Result<Option<String>> {
         let Some(at) = self.place(role) else { return Ok(None) };
         let (name, value) = (&self.names[at], cells[at].take());
+        if value.get(1).is_some() {
+            if !TYPE.split(' ').any(|form| form == self.forms[at]) || self.is_relation {
+                let cause = format!("its `{name}` has several values; give each a row");
+                return Err(invalid(cause));
+            }
+            // The first is an entity's type, and all stay as a property.
+            cells[at] = value.clone();
+        }
         let text = match value.get("id").or(value.get(0)).unwrap_or(&value) {
             Value::String(text) => Vec::from_iter(text.split_whitespace()).join(" "),
             Value::Number(number) => number.to_string(),

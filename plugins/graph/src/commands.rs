@@ -36,12 +36,18 @@ async fn import(cx: Context, _: Arc<NoConfig>, invocation: Invocation) -> Result
     let cx = in_workspace(&cx).await?;
     for path in paths {
         let imported = import_file(&cx, space, path).await;
-        let Imported { entities, relations, repeated, skipped, faults, .. } =
+        let Imported { entities, relations, repeated, renamed, skipped, faults, .. } =
             imported.map_err(|error| error.context(format!("cannot import {path}")))?;
         faults.iter().for_each(|fault| remark(&format!("skipped {path}, {fault}")));
         if repeated > 0 {
             remark(&format!(
                 "{path}: {repeated} rows replaced an earlier one with the same id, or the same ends and type"
+            ));
+        }
+        if renamed > 0 {
+            remark(&format!(
+                "{path}: {renamed} entities replaced one with the same id and another name; \
+                 if they are different things, give each file's ids a prefix, and import again"
             ));
         }
         print(&printable(&format!(

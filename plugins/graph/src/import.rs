@@ -1,6 +1,6 @@
 //! Stores a file in batches. Each is stored whole or not at all, and storing one again changes nothing.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 
 use harness_sdk::prelude::*;
@@ -21,12 +21,12 @@ pub async fn run(cx: &Context, Import { space, bytes, progress, .. }: Import) ->
         )
         .remedy("split it"));
     }
-    let (rows, imported) = cx.unless_cancelled(cx.blocking(move || parse(&bytes))).await??;
+    let (rows, mut imported) = cx.unless_cancelled(cx.blocking(move || parse(&bytes))).await??;
     for (at, rows_now) in rows.chunks(BATCH_ROWS).enumerate() {
         if cx.is_cancelled() {
             return Err(Error::cancelled());
         }
-        store(&cx.service(), batch(&space, rows_now)).await?;
+        imported.renamed += store(&cx.service(), batch(&space, rows_now)).await?;
         if let Some(progress) = &progress {
             let _ = progress
                 .call(cx, &((at * BATCH_ROWS + rows_now.len()) as f32 / rows.len() as f32))
@@ -75,20 +75,26 @@ fn is_bare(entity: &Entity) -> bool {
     *entity == Entity::new(&entity.id, &entity.id)
 }
 
-/// An end that has a name or a type takes the place of one of which only the id is known.
-async fn store(store: &GraphStore, mut batch: Batch) -> Result<()> {
-    let described = batch.entities.iter().filter(|it| it.stand_in && !is_bare(&it.entity));
+/// An end that has a name or a type takes the place of one of which only the id is known. Gives how
+/// many stored entities get another name, as when two tables both count their ids from 1.
+async fn store(store: &GraphStore, mut batch: Batch) -> Result<u64> {
+    let described = batch.entities.iter().filter(|it| !it.stand_in || !is_bare(&it.entity));
     let described = Vec::from_iter(described.map(|it| it.entity.id.clone()));
+    let mut renamed = 0;
     if !described.is_empty() {
         let known = match store.entities(Ids::new(&batch.space, described)).await {
             Err(error) if error.is(code::NOT_FOUND) => Vec::new(),
             known => known?,
         };
-        let bare =
-            HashSet::<String>::from_iter(known.into_iter().filter(is_bare).map(|entity| entity.id));
-        batch.entities.iter_mut().for_each(|it| it.stand_in &= !bare.contains(&it.entity.id));
+        let known = HashMap::<_, _>::from_iter(known.iter().map(|entity| (&entity.id, entity)));
+        for new in &mut batch.entities {
+            let Some(old) = known.get(&new.entity.id) else { continue };
+            new.stand_in &= !is_bare(old);
+            let had_another_name = old.name != old.id && old.name != new.entity.name;
+            renamed += u64::from(!new.stand_in && had_another_name);
+        }
     }
-    store.put(batch).await
+    store.put(batch).await.map(|()| renamed)
 }
 
 /// Of two rows for one thing, the later counts.

@@ -64,7 +64,7 @@ pub fn read(bytes: &[u8], mut take: impl FnMut(u32, Result<Row>)) -> Result<()> 
 }
 
 fn json_row(line: &str) -> Result<Row> {
-    let mut object: Map<String, Value> = serde_json::from_str(line).map_err(|error| {
+    let mut object: Map<String, Value> = harness_schema::parse_exactly(line).map_err(|error| {
         invalid(format!(
             "it is no JSON object: {}",
             error.to_string().split(" at line").next().unwrap_or_default()
@@ -156,6 +156,25 @@ mod tests {
         ] {
             assert_eq!(rows(text), json!([expected]), "{text}");
         }
+    }
+
+    #[test]
+    fn no_value_is_dropped_or_rounded() {
+        assert_eq!(
+            rows("id,phone,phone\n1,111,222")[0]["properties"],
+            json!({ "phone": "111", "phone 2": "222" })
+        );
+        assert_eq!(
+            rows(r#"{"id":123456789012345678901,"name":"Ada","labels":["Person","Admin"]}"#),
+            json!([{
+                "id": "123456789012345678901", "name": "Ada", "type": "Person",
+                "properties": { "labels": ["Person", "Admin"] },
+            }])
+        );
+        assert_eq!(
+            rows(r#"{"source":"a","target":["b","c"]}"#),
+            json!(["1: its `target` has several values; give each a row"])
+        );
     }
 
     #[test]

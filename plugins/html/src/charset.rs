@@ -1,7 +1,7 @@
 //! Bytes to text.
 
 use encoding_rs::Encoding;
-use harness_encoding::{ascii_compatible, bare_utf16, is_binary, sample};
+use harness_encoding::{ascii_compatible, bare_utf16, is_binary, named, sample};
 use html5gum::{Token, Tokenizer};
 
 use crate::is_html;
@@ -35,12 +35,4 @@ fn declared(head: &[u8], content_type: &str) -> Option<&'static Encoding> {
             _ => None,
         })
     })
-}
-
-/// The encoding that `key=` names in `text`.
-fn named(text: &str, key: &str) -> Option<&'static Encoding> {
-    let text = text.to_ascii_lowercase();
-    let value = text.split_once(key)?.1.trim_start().strip_prefix('=')?;
-    let label = value.split([' ', ';', ',', '"', '\'']).find(|label| !label.is_empty())?;
-    Encoding::for_label_no_replacement(label.as_bytes())
 }

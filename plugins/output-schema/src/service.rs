@@ -3,7 +3,7 @@
 use harness_sdk::prelude::*;
 use harness_seams::structured::{Draft, StructuredProvider};
 
-use crate::{answer, json, vet};
+use crate::{answer, vet};
 
 pub struct Checker;
 
@@ -25,7 +25,7 @@ impl StructuredProvider for Checker {
                 format!("it does not fit the schema:\n- {}", faults.join("\n- ")),
             )
         })?;
-        Ok(json::parse(found)?)
+        Ok(harness_schema::parse_exactly(found)?)
     }
 }
 

@@ -211,6 +211,9 @@ record! {
         skipped: u64,
         /// The first of those, each with its line and its fault.
         faults: Vec<String>,
+    } optional {
+        /// How many entities took the place of a stored one that had another name.
+        renamed: u64,
     }
 
     /// Asks for a part of the graph.

@@ -10,7 +10,7 @@ service! {
         /// is unsound, or has a keyword that would not be checked.
         fn instruct(Value) -> String;
         /// The JSON in a text, which may have a code fence or a lead-in. Fails with `invalid`, and
-        /// says what to mend.
+        /// says what to mend. An integer beyond 64 bits is given as a string.
         fn read(Draft) -> Value;
     }
 }

@@ -16,6 +16,13 @@ pub fn check(tool: &Tool, call: ToolCall) -> Result<ToolUse, String> {
             .map_err(|error| Defect::new("", error.to_string()).cut(error.is_eof())),
     };
     let mut arguments = Value::Object(parsed.map_err(|defect| explain(&defect))?);
+    if let Some(number) = harness_schema::long_integer(&call.arguments) {
+        return Err(format!(
+            "Nothing ran: {number:.80} does not fit in 64 bits, and would be rounded.\n\
+             Send it as a string, if `{}` takes one there. If not, tell the user.",
+            call.name
+        ));
+    }
     let options = Options { coerce: true, ..Options::default() };
     let mut problems = harness_schema::check(&schema(tool), &mut arguments, options);
     problems.retain(|problem| !(tool.is_sourced() && loose::is_surrender(problem)));

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use harness_schema::Options;
 use harness_sdk::prelude::*;
+use serde_json::Number;
 
 use crate::fault::choose;
 use crate::plan::Plan;
@@ -62,10 +63,20 @@ impl Input {
 
     pub fn convert(&self, given: Value) -> Result<Value> {
         let Some(kind) = self.kind() else { return Ok(given) };
-        let parsed = given
-            .as_str()
-            .filter(|_| kind != "string")
-            .and_then(|text| serde_json::from_str(text).ok());
+        let text = given.as_str().filter(|_| kind != "string").map(str::trim);
+        // A number by its default alone may be a version or an id, and stays as it is written.
+        let would_change =
+            |text: &str| text.parse::<Number>().is_ok_and(|number| number.to_string() != text);
+        if self.kind.is_none() && kind == "number" && text.is_some_and(would_change) {
+            return Ok(given);
+        } else if text.is_some_and(|text| harness_schema::long_integer(text) == Some(text)) {
+            return Err(Error::config(format!(
+                "the input `{}` does not fit in 64 bits",
+                self.name
+            ))
+            .remedy("give it `type: string` in the file"));
+        }
+        let parsed = text.and_then(|text| harness_schema::parse_exactly(text).ok());
         let mut value = parsed.unwrap_or(given);
         match harness_schema::check(&json!({ "type": kind }), &mut value, Options::default())
             .is_empty()

@@ -124,7 +124,7 @@ fn holds(value: &Value) -> bool {
 
 /// A text is a JSON array, or has an item on each line.
 fn items(list: Value) -> Result<Vec<Value>> {
-    let parsed = list.as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
+    let parsed = list.as_str().and_then(|text| harness_schema::parse_exactly::<Value>(text).ok());
     let items = match parsed.filter(|json| json.is_array() || json.is_object()).unwrap_or(list) {
         Value::Array(items) => items,
         Value::Null => Vec::new(),

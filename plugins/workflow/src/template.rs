@@ -36,7 +36,7 @@ static JINJA: LazyLock<Environment<'static>> = LazyLock::new(|| {
             .map(|json| if indent.is_some() { format!("{json:#}") } else { json.to_string() })
     });
     jinja.add_filter("fromjson", |text: &str| {
-        let value: Result<Value, _> = serde_json::from_str(text);
+        let value: Result<Value, _> = harness_schema::parse_exactly(text);
         let fault = |error| {
             minijinja::Error::new(ErrorKind::InvalidOperation, format!("this is not JSON: {error}"))
         };
@@ -105,7 +105,7 @@ impl Template {
 
     /// For a value that is an expression even without its braces.
     pub fn expression(node: &Node, references: &mut Vec<Reference>) -> Result<Self, Fault> {
-        match node.text() {
+        match node.text().map(str::trim) {
             Some(text)
                 if !text.contains("{{") && !text.contains("{%") || sole_tag(text).is_some() =>
             {
@@ -237,7 +237,7 @@ fn json_within(
 }
 
 fn sole_tag(text: &str) -> Option<&str> {
-    let inner = text.trim().strip_prefix("{{")?.strip_suffix("}}")?;
+    let inner = text.strip_prefix("{{")?.strip_suffix("}}")?;
     (!inner.contains("}}")
         && !inner.contains("{{")
         && !inner.starts_with('-')

@@ -3,6 +3,7 @@
 mod bounds;
 mod coercion;
 mod derived;
+mod digits;
 mod keywords;
 mod lookup;
 

@@ -72,6 +72,10 @@ pub struct Imported {
     entities: u64,
     relations: u64,
     skipped: u64,
+    /// Rows that replaced an earlier one of their file.
+    repeated: u64,
+    /// Entities that replaced a stored one with the same id and another name.
+    renamed: u64,
     /// The first of those that were skipped, each with its file, line and fault.
     faults: Vec<String>,
 }
@@ -135,11 +139,11 @@ pub async fn import(call: Call, Named { space }: Named) -> Result<Imported> {
                         )),
                     }
                 })?;
-            (all.entities, all.relations, all.skipped) = (
-                all.entities + one.entities,
-                all.relations + one.relations,
-                all.skipped + one.skipped,
-            );
+            all.entities += one.entities;
+            all.relations += one.relations;
+            all.skipped += one.skipped;
+            all.repeated += one.repeated;
+            all.renamed += one.renamed;
             all.faults.extend(one.faults.iter().map(|fault| format!("{}: {fault}", file.name)));
         }
         Ok(all)

@@ -27,7 +27,7 @@ pub async fn glob(call: Call, args: GlobArgs) -> Result<Output> {
     let (fs, path) = (call.service::<Fs>(), args.path.unwrap_or_default());
     let request = Glob::new(args.pattern).path(&path).limit(MAX_PATHS);
     let found = advise(&fs, &path, fs.glob(request).await).await?;
-    let lines = found.items.iter().map(|path| show(path).into_owned());
+    let lines = found.items.iter().map(|path| name(&call, path));
     Ok(report(
         &call,
         lines,
@@ -71,10 +71,10 @@ pub async fn grep(call: Call, args: GrepArgs) -> Result<Output> {
         .limit(if args.files_only { MAX_PATHS } else { MAX_LINES });
     let found = advise(&fs, &path, fs.grep(request).await).await?;
     let lines = found.items.iter().flat_map(|file| {
-        let path = show(&file.path);
+        let path = name(&call, &file.path);
         file.lines
             .iter()
-            .map(move |it| if args.files_only { path.to_string() } else { line(&path, it) })
+            .map(move |it| if args.files_only { path.clone() } else { line(&path, it) })
     });
     let files = counted(found.items.len(), "file");
     let summary =
@@ -83,7 +83,17 @@ pub async fn grep(call: Call, args: GrepArgs) -> Result<Output> {
             _ if args.files_only => files,
             matches => format!("{} in {files}", count_as(matches, "match", "matches")),
         };
-    Ok(report(&call, lines, &found, "Narrow `pattern`, `path` or `glob`.", summary))
+    let mut output = report(&call, lines, &found, "Narrow `pattern`, `path` or `glob`.", summary);
+    let is_cut = |line: &Line| !args.files_only && line.cut_before + line.cut_after > 0;
+    if call.script().is_some() && found.items.iter().flat_map(|file| &file.lines).any(is_cut) {
+        output.details = json!({ "cut": true });
+    }
+    Ok(output)
+}
+
+/// A script passes a path on, so for one it is not escaped.
+fn name(call: &Call, path: &str) -> String {
+    if call.script().is_some() { path.into() } else { show(path).into_owned() }
 }
 
 fn line(path: &str, line: &Line) -> String {

@@ -233,6 +233,34 @@ fn the_model_starts_and_resumes_one_as_a_tool_which_can_start_no_other() {
 }
 
 #[test]
+fn numbers_spaces_and_names_pass_between_steps_as_they_were_written() {
+    let project = Project::linked();
+    let output = |source: &str, flags: &[&str]| project.workflow(source, flags).ran();
+    let ids = "steps:\n- shell: echo '[100000000000000000001, 100000000000000000002]'\n";
+    for rest in [
+        "- { for_each: steps.step1.output, shell: echo $I, env: { I: '{{ item }}' } }\n\
+         output: '{{ steps.step2.output | join(\" \") }}'",
+        "output: '{{ steps.step1.output | fromjson | join(\" \") }}'",
+        "  schema: { type: array }\noutput: '{{ steps.step1.output | join(\" \") }}'",
+    ] {
+        let ran = output(&format!("{ids}{rest}"), &[]).expect(0);
+        assert_eq!(ran.stdout, "100000000000000000001 100000000000000000002\n", "{rest}");
+    }
+    let inputs = "inputs: { v: { default: 3.9 }, n: { type: integer, default: 1 } }\nsteps:\n\
+        - { tool: write_file, arguments: { path: v, content: \" {{ inputs.v }}\\n\" } }";
+    output(inputs, &["--input", "v=3.10"]).expect(0);
+    assert_eq!(project.read("v"), b" 3.10\n");
+    output(inputs, &["--input", "n=89014103211118510720"]).expect(2).says(&["`type: string`"]);
+
+    project.write("a\u{202f}b.shot", format!("seen\n{}", "long ".repeat(1000)));
+    let each = "steps:\n- { tool: glob, arguments: { pattern: '*.shot' } }\n\
+        - { for_each: steps.step1.output, shell: 'head -n 1 \"$I\"', env: { I: '{{ item }}' } }";
+    assert_has(&output(each, &[]).expect(0).stdout, &["seen"]);
+    let grep = "steps:\n- { tool: grep, arguments: { pattern: long, glob: '*.shot' } }";
+    output(grep, &[]).expect(1).says(&["was cut"]);
+}
+
+#[test]
 fn what_passes_between_steps_is_whole_and_has_no_note_for_a_model() {
     let project = Project::linked();
     project.write("long.txt", "a line\n".repeat(50_000));

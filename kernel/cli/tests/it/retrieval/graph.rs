@@ -172,3 +172,12 @@ fn what_could_mislead_is_noted_and_a_hub_hides_no_other_type() {
         assert_has(&search(&project, line)["notes"].to_string(), &[note]);
     }
 }
+
+#[test]
+fn ids_that_two_files_share_are_reported() {
+    let project = Project::new();
+    project.write("people.csv", "id,name\n1,Ada\n2,Bob");
+    project.write("teams.csv", "id,name\n1,Sales");
+    assert_eq!(run(&project, "graph import org people.csv people.csv").expect(0).stderr, "");
+    run(&project, "graph import org teams.csv").expect(0).says(&["1 entities replaced", "prefix"]);
+}

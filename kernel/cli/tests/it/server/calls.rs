@@ -65,6 +65,29 @@ fn a_number_arrives_with_all_its_digits() {
 }
 
 #[test]
+fn what_would_reach_the_system_with_another_meaning_is_not_sent() {
+    let parameters = json!([
+        { "name": "ids", "in": "query", "schema": { "type": "array" } },
+        { "name": "sim", "in": "query", "schema": { "type": "integer" } },
+    ]);
+    let paths = json!({ "/o": {
+        "parameters": parameters, "get": { "operationId": "list" }, "delete": { "operationId": "purge" },
+    } });
+    let scene = Scene::new(&spec(paths), "", ok);
+    assert_has(&scene.call("purge", json!({ "ids": [] })), &["`ids` is empty"]);
+    let long = r#"{"sim": 89014103211118510720}"#;
+    let call = json!({ "index": 0, "id": "c", "function": { "name": "list", "arguments": long } });
+    let model = ModelServer::start([
+        Reply::chunks([Reply::delta(json!({ "tool_calls": [call] })), Reply::finish("tool_calls")]),
+        Reply::text("ok"),
+    ]);
+    Served::start(&scene.project, &model).chat("go", json!({}));
+    assert_has(&model.requests()[1].results()[0], &["89014103211118510720 does not fit in 64"]);
+    assert!(scene.api.requests().is_empty());
+    assert_eq!(scene.sent("list", json!({ "ids": [] })).path, "/v1/o");
+}
+
+#[test]
 fn each_style_is_written_as_openapi_shows_it() {
     let (list, map) = (json!(["a b", "c,d"]), json!({ "R": 1, "G": "x&y" }));
     let cases = [
