@@ -1,5 +1,7 @@
 //! DOCX: paragraphs, headings, the rows of tables, and notes. Tracked changes are taken as accepted.
 
+mod line;
+
 use std::collections::HashMap;
 use std::io::{Cursor, Read};
 
@@ -9,10 +11,12 @@ use quick_xml::events::{BytesStart, Event};
 use zip::ZipArchive;
 use zip::result::ZipError;
 
+use self::line::Line;
 use crate::{MAX_UNPACKED_BYTES, damaged, invalid, too_large};
 
 /// What they hold is said elsewhere too, or no longer holds.
-const SKIPPED: [&str; 5] = ["Fallback", "del", "moveFrom", "pPrChange", "tabs"];
+const SKIPPED: [&str; 8] =
+    ["Fallback", "del", "moveFrom", "pPrChange", "rPrChange", "tcPrChange", "trPrChange", "tabs"];
 const OTHER_PARTS: [(&str, &str); 3] = [
     ("footnotes", "Footnotes"),
     ("endnotes", "Endnotes"),
@@ -21,6 +25,8 @@ const OTHER_PARTS: [(&str, &str); 3] = [
 /// An outline level from this on means body text.
 const BODY_LEVEL: u8 = 9;
 const MAX_DEPTH: i32 = 256;
+/// As many as Word allows.
+const MAX_COLUMNS: usize = 63;
 
 pub fn read(bytes: &[u8]) -> Result<Vec<Block>> {
     let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?;
@@ -139,7 +145,10 @@ enum Part {
 }
 
 fn blocks(xml: &str, levels: &HashMap<String, u8>) -> Result<Vec<Block>> {
-    let (mut done, mut is_text, mut is_hidden, mut is_raised) = (Vec::new(), false, false, false);
+    let (mut done, mut line) = (Vec::new(), Line::default());
+    // How many columns each open cell covers.
+    let mut spans = Vec::new();
+    let columns = |tag: &BytesStart| attribute(tag, "val").parse().unwrap_or(0).min(MAX_COLUMNS);
     // A text box's paragraphs lie within another, and a cell's within a row.
     let mut open = Vec::<(Part, Block)>::new();
     walk(xml, |step| match (step, open.last_mut()) {
@@ -151,22 +160,16 @@ fn blocks(xml: &str, levels: &HashMap<String, u8>) -> Result<Vec<Block>> {
             block.level = levels.get(&style).copied().or_else(|| named_level(&style)).unwrap_or(0);
         }
         (Step::Open("outlineLvl", tag), Some((_, block))) => block.level = outline_level(tag),
-        (Step::Open("tab", _), Some((_, block))) => block.text.push('\t'),
-        (Step::Open("br" | "cr", _), Some((_, block))) => block.text.push('\n'),
-        (Step::Open("noBreakHyphen", _), Some((_, block))) => block.text.push('-'),
-        (Step::Open("tc", _), Some((_, row))) => row.text += "| ",
-        (Step::Open("r", _), _) => (is_hidden, is_raised) = (false, false),
-        (Step::Open("vanish", tag), _) => {
-            is_hidden = !["0", "false"].contains(&&*attribute(tag, "val"))
+        (Step::Open("gridBefore", tag), Some((_, row))) => row.text += &"| ".repeat(columns(tag)),
+        (Step::Open("tc", _), Some((_, row))) => {
+            row.text += "| ";
+            spans.push(1);
         }
-        (Step::Open("vertAlign", tag), _) => is_raised = attribute(tag, "val") == "superscript",
-        (Step::Open("t", _), _) => is_text = !is_hidden,
-        (Step::Close("t"), _) => is_text = false,
-        (Step::Text(text), Some((_, block))) if is_text => {
-            block.text.extend(
-                (std::mem::take(&mut is_raised) && crate::is_exponent(text)).then_some('^'),
-            );
-            block.text += text;
+        (Step::Open("gridSpan", tag), _) => {
+            spans.last_mut().into_iter().for_each(|it| *it = columns(tag))
+        }
+        (Step::Close("tc"), Some((_, row))) => {
+            row.text += &"| ".repeat(spans.pop().unwrap_or(1).saturating_sub(1));
         }
         (Step::Close("p" | "tr" | "tbl"), _) => {
             let Some((part, block)) = open.pop().filter(|(_, block)| !block.text.trim().is_empty())
@@ -187,6 +190,7 @@ fn blocks(xml: &str, levels: &HashMap<String, u8>) -> Result<Vec<Block>> {
                 _ => done.push(Block::new(text).level(block.level)),
             }
         }
+        (step, Some((_, block))) => line.add(step, &mut block.text),
         _ => {}
     })?;
     Ok(done)

@@ -7,19 +7,34 @@ use harness_table::{Row, Table};
 const PART_BYTES: usize = 700;
 
 pub fn read(text: &str) -> Result<Vec<Block>> {
-    // A wrong label misleads more than a missing one, so a row with a number, other than a year, is no header.
+    // A wrong label misleads more than a missing one, so a row with a number is no header, but for a year or several months.
     let is_year = |cell: &str| cell.parse().is_ok_and(|year: u32| (1900..2100).contains(&year));
-    let is_number = |cell: &String| {
+    let is_month = |cell: &str| {
+        cell.split_once(['-', '/']).is_some_and(|(year, month)| {
+            is_year(year) && month.parse().is_ok_and(|month: u8| (1..=12).contains(&month))
+        })
+    };
+    let is_number = |cell: &&String| {
         cell.contains(char::is_numeric) && !cell.contains(char::is_alphabetic) && !is_year(cell)
+    };
+    let has_numbers = |cells: &[String]| {
+        let numbers = Vec::from_iter(cells.iter().filter(is_number));
+        numbers.len() == 1 || !numbers.iter().all(|cell| is_month(cell))
     };
     let merit =
         |cells: &[String], usual: usize| match cells.iter().filter(|cell| !cell.is_empty()).count()
         {
-            _ if cells.iter().any(is_number) => 0,
+            _ if has_numbers(cells) => 0,
             named if cells.len() >= usual && named + 1 >= usual => 2,
             named => usize::from(named >= usual.div_ceil(2).max(2)),
         };
-    let Some(Table { titles, header, rows }) = harness_table::read(text, merit)? else {
+    // What follows a row that fills three columns or more is data, whatever that row was.
+    let is_headed = |Table { titles, header, .. }: &Table| {
+        let filled = |row: &Row| row.cells.iter().filter(|cell| !cell.is_empty()).count();
+        titles.iter().all(|title| filled(title) < header.cells.len().max(3))
+    };
+    let Some(Table { titles, header, rows }) = harness_table::read(text, merit)?.filter(is_headed)
+    else {
         return Ok(crate::plain::read(text));
     };
     let bare = |row: &Row| Block::new(row.cells.join(", ")).line(row.line);

@@ -1,7 +1,8 @@
 //! HTML to Markdown, as a plain library. A page is first cut down to plain, shallow HTML, which `htmd` then converts.
 
 mod charset;
-mod link;
+mod formula;
+mod inline;
 mod simplify;
 mod table;
 mod tag;
@@ -66,8 +67,9 @@ fn convert(html: &str, url: &Url, keep: Keep) -> Result<Page> {
     };
     let converter = HtmlToMarkdown::builder()
         .options(options)
-        .add_handler(vec!["a"], link::anchor)
-        .add_handler(vec!["img"], link::image)
+        .add_handler(vec!["a"], inline::anchor)
+        .add_handler(vec!["del"], inline::struck)
+        .add_handler(vec!["img"], inline::image)
         .add_handler(vec!["table"], table::convert);
     let mut markdown = converter.build().convert(&simple.html)?;
     let title = one_line(&simple.title);

@@ -9,6 +9,7 @@ use std::ops::Range;
 use html5gum::{State, Token, Tokenizer};
 use url::Url;
 
+use super::formula;
 use super::tag::{Tag, is_inline};
 use crate::MAX_URL_BYTES;
 
@@ -48,6 +49,7 @@ struct Within {
     code: bool,
     link: bool,
     heading: bool,
+    cell: bool,
     indents: usize,
 }
 
@@ -58,6 +60,7 @@ struct Open {
     written: Option<&'static str>,
     /// Where that start tag is in the output.
     span: Range<usize>,
+    children: usize,
 }
 
 struct Simplifier {
@@ -142,6 +145,9 @@ impl Simplifier {
         };
         let dropped =
             outer.dropped || tag.is_machinery() || (self.keep != Keep::Everything && is_noise());
+        if !outer.dropped && !outer.pre && !outer.code {
+            self.write_before(tag, outer, dropped);
+        }
         if tag.is_void() {
             if !dropped {
                 self.void(tag, outer);
@@ -164,20 +170,44 @@ impl Simplifier {
             code: outer.code || is(&["code"]),
             link: outer.link || is(&["a"]),
             heading: outer.heading || is(&["h1", "h2", "h3", "h4", "h5", "h6"]),
+            cell: outer.cell || is(&["td"]),
             indents: outer.indents + usize::from(is(&["li", "blockquote"])),
         };
         if within.heading && !outer.heading {
             self.text_bytes_at_heading = self.out.text_bytes;
         }
         let span = start..self.out.html.len();
-        self.open.push(Open { name: tag.name.into(), within, written, span });
+        self.open.push(Open { name: tag.name.into(), within, written, span, children: 0 });
+    }
+
+    /// Writes what the place of `tag` means, and what must stand in for it if it is dropped.
+    fn write_before(&mut self, tag: &Tag<'_>, outer: Within, is_dropped: bool) {
+        let Some(parent) = self.open.last_mut() else { return };
+        self.out.html += formula::before_child(&parent.name, parent.children);
+        parent.children += 1;
+        let is_in_item = parent.name == "li" || outer.cell;
+        match tag.name {
+            // Or the cells after it would move to other columns.
+            "td" | "th" if is_dropped => self.void(tag, outer),
+            "svg" if outer.cell && !tag.is_hidden() => self.text(&tag.get("aria-label")),
+            "input" if is_in_item && !is_dropped && tag.get("type") == "checkbox" => {
+                self.text(if tag.attribute("checked").is_some() { "☑ " } else { "☐ " });
+            }
+            "li" if parent.written == Some("ol")
+                && !is_dropped
+                && let Ok(number) = tag.get("value").trim().parse::<u16>() =>
+            {
+                self.weight += 1 + outer.indents;
+                self.out.html += &format!("</ol><ol start=\"{number}\">");
+            }
+            _ => {}
+        }
     }
 
     /// Writes the element that stands for `tag`, if any does here, and names it.
     fn write_start(&mut self, tag: &Tag<'_>, outer: Within) -> Option<&'static str> {
-        if tag.name == "sup" && !outer.pre {
-            // Or 10² would read as 102.
-            self.out.html.push('^');
+        if !outer.pre {
+            formula::open(tag.name, &mut self.out.html);
         }
         let name = match tag.simplified()? {
             "code" if outer.pre && self.out.html.ends_with("<code>") => {
@@ -344,6 +374,9 @@ impl Simplifier {
                 }
                 None if open.within.pre && open.name == "div" && !html.ends_with(['\n', '>']) => {
                     html.push('\n')
+                }
+                None if !open.within.dropped && !open.within.pre => {
+                    formula::close(&open.name, open.span.end, html);
                 }
                 None => {}
             }

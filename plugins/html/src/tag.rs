@@ -133,6 +133,7 @@ impl<'a> Tag<'a> {
         ];
         Some(match self.name {
             "b" => "strong",
+            "del" | "s" | "strike" => "del",
             "i" => "em",
             "kbd" | "samp" | "tt" => "code",
             "menu" => "ul",
@@ -164,5 +165,5 @@ impl<'a> Tag<'a> {
 
 /// Of a simplified element.
 pub(crate) fn is_inline(name: &str) -> bool {
-    matches!(name, "a" | "code" | "em" | "strong")
+    matches!(name, "a" | "code" | "del" | "em" | "strong")
 }

@@ -27,11 +27,42 @@ const MAX_VALUE_TOKENS: usize = 4;
 
 pub struct Claim {
     /// Without the negations.
-    words: Vec<String>,
+    words: Vec<Word>,
     /// Where in those the negations were.
     negations: Vec<usize>,
     /// A subject that has one value at a time, and whether this one is a number.
-    slot: Option<(Vec<String>, bool)>,
+    slot: Option<(Vec<Word>, bool)>,
+}
+
+/// Its ending counts only if it has a capital, since Williams is not William.
+struct Word {
+    whole: String,
+    stem: String,
+    is_name: bool,
+}
+
+impl Word {
+    fn new(word: &str, capitalised: &[String]) -> Self {
+        let is_name = capitalised.iter().any(|it| it == word);
+        Self { whole: word.into(), stem: stem(word), is_name }
+    }
+}
+
+impl PartialEq for Word {
+    fn eq(&self, other: &Self) -> bool {
+        match self.is_name || other.is_name {
+            true => self.whole == other.whole,
+            false => self.stem == other.stem,
+        }
+    }
+}
+
+fn runs(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|it: char| !it.is_alphanumeric())
+}
+
+fn capitalised(text: &str) -> Vec<String> {
+    runs(text).filter(|run| run.starts_with(char::is_uppercase)).flat_map(tokens).collect()
 }
 
 fn has(list: &str, word: &str) -> bool {
@@ -56,7 +87,7 @@ fn words(text: &str) -> Vec<String> {
 impl Claim {
     pub fn of(text: &str) -> Self {
         let mut claim = Self { words: Vec::new(), negations: Vec::new(), slot: None };
-        let all = words(text);
+        let (all, names) = (words(text), capitalised(text));
         for (at, word) in all.iter().enumerate() {
             let whole = |word: &str| CONTRACTED.iter().find(|it| it.0 == word).map(|it| it.1);
             let word = whole(word)
@@ -65,10 +96,12 @@ impl Claim {
             let is_contraction = at > 0 && (all[at - 1].ends_with('n'));
             // As in "plan A", where it is a name.
             let is_letter = word == "a" && (text.contains(" A") || at + 1 == all.len());
+            // As in "warehouse AN".
+            let is_code = || word.len() > 1 && runs(text).any(|run| run == word.to_uppercase());
             if has(NEGATIONS, word) && (word != "t" || is_contraction) {
                 claim.negations.push(claim.words.len());
-            } else if is_letter || !has(IDLE, word) {
-                claim.words.push(stem(word));
+            } else if is_letter || !has(IDLE, word) || is_code() {
+                claim.words.push(Word::new(word, &names));
             }
         }
         claim.slot = slot(text).filter(|_| claim.negations.is_empty());
@@ -79,12 +112,12 @@ impl Claim {
         self.words == other.words && self.negations == other.negations
     }
 
-    /// Whether one only adds words to the other, and no number.
-    pub fn nests(&self, other: &Self) -> bool {
-        let (short, long) =
-            if self.words.len() < other.words.len() { (self, other) } else { (other, self) };
-        let numbers =
-            |claim: &Self| claim.words.iter().filter(|it| it.contains(char::is_numeric)).count();
+    /// Whether this only adds words to the other, and no number.
+    pub fn adds_to(&self, other: &Self) -> bool {
+        let (short, long) = (other, self);
+        let numbers = |claim: &Self| {
+            claim.words.iter().filter(|it| it.stem.contains(char::is_numeric)).count()
+        };
         let mut rest = long.words.iter();
         short.words.iter().all(|word| rest.any(|it| it == word))
             && (numbers(short), short.negations.len()) == (numbers(long), long.negations.len())
@@ -96,7 +129,8 @@ impl Claim {
     }
 }
 
-fn slot(text: &str) -> Option<(Vec<String>, bool)> {
+fn slot(text: &str) -> Option<(Vec<Word>, bool)> {
+    let names = capitalised(text);
     let link = VERBS.iter().chain(&COPULAS).find(|link| text.contains(**link))?;
     let (subject, value) = text.split_once(link)?;
     let value = value.strip_prefix("now ").unwrap_or(value).trim_end_matches(['.', '。']);
@@ -114,7 +148,7 @@ fn slot(text: &str) -> Option<(Vec<String>, bool)> {
     let subject = words(&format!("{subject}{link}"))
         .into_iter()
         .filter(|word| word != "the")
-        .map(|word| stem(&word));
+        .map(|word| Word::new(&word, &names));
     ((is_sole || VERBS.contains(link)) && is_value && !value.contains(", "))
         .then(|| (subject.collect(), value.starts_with(char::is_numeric)))
 }
@@ -160,6 +194,10 @@ mod tests {
             ("Keep it at 5", "Keep it at -5", ""),
             ("Use plan A first", "Use plan first", ""),
             ("Room 1 is on floor 1", "Room 2 is on floor 2", ""),
+            ("Ship it to warehouse AN", "Ship it to warehouse DO", ""),
+            ("Our contact is Anders", "Our contact is Ander", ""),
+            ("Customer Williams is blocked", "Customer William is not blocked", ""),
+            ("Williams lives in Paris", "William lives in Oslo", ""),
             ("Deploy before noon", "Deploy after noon", ""),
         ] {
             let (new, old) = (Claim::of(one), Claim::of(other));

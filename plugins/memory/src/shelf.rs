@@ -113,7 +113,8 @@ impl Draft {
         let (claim, mut twin, mut outdated) = (Claim::of(&note.text), None, Vec::new());
         for entry @ Entry { item, .. } in self.items() {
             let (known, is_named) = (Claim::of(&item.text), note.replaces.contains(&item.id));
-            if claim.is_same(&known) || !is_named && is_near(entry, incoming) && claim.nests(&known)
+            if claim.is_same(&known)
+                || !is_named && is_near(entry, incoming) && claim.adds_to(&known)
             {
                 twin = twin.or(Some(entry));
             } else if is_named || reaches(item) && claim.contradicts(&known) {
@@ -206,7 +207,6 @@ fn compose(incoming: &Incoming, twin: Option<&Entry>, outdated: &[&Item]) -> Ent
     let kind = note.kind.or(earlier().next().map(|it| it.kind)).unwrap_or_default();
     let fresh = || Item::new(new_id(), kind, "").created(*time).session(session);
     let mut item = twin.map_or_else(fresh, |twin| twin.item.clone());
-    // The newer words count, since even one fewer may be a correction.
     let reworded = Some(std::mem::replace(&mut item.text, note.text.clone()));
     let reworded =
         reworded.filter(|old| twin.is_some() && !Claim::of(old).is_same(&Claim::of(&note.text)));

@@ -114,6 +114,26 @@ plain</pre>
 }
 
 #[test]
+fn formulas_marks_and_numbers_keep_their_meaning() {
+    for (page, expected) in [
+        ("<math><mfrac><mn>1</mn><msqrt><mn>2</mn></msqrt></mfrac></math> mg", "(1)/(√(2)) mg"),
+        ("<math><msup><mn>10</mn><mn>3</mn></msup></math>", "10^(3)"),
+        (
+            "2<sup>n-1</sup>, 2<sup>n</sup>-1, 101<sub>2</sub>, H<sub>2</sub>O",
+            "2^(n-1), 2^n-1, 101\\_2, H2O",
+        ),
+        ("<ul><li><input type=checkbox checked>a<li><input type=checkbox>b</ul>", "- ☑ a\n- ☐ b"),
+        ("<ol><li value=5>five<li>six<li value=9>nine</ol>", "5. five\n6. six\n\n9. nine"),
+        (
+            "<table><tr><th>Plan<th>Free<th>Pro<tr><td>SSO<td aria-hidden=true>x<td><svg aria-label=Yes></svg></table>",
+            "| Plan | Free | Pro |\n| --- | --- | --- |\n| SSO |  | Yes |",
+        ),
+    ] {
+        assert_eq!(markdown(page), expected);
+    }
+}
+
+#[test]
 fn odd_pages_keep_their_text() {
     let headings =
         "<h2><button>Question</button></h2><h2><a href=#a>§</a>Vec<button>Copy</button></h2>";

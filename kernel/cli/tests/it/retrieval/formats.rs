@@ -31,6 +31,9 @@ fn each_format_gives_whole_paragraphs_under_their_headings() {
     project.write("a/notes.rst", "Garden\n======\n\nRoses\n-----\nPrune in March.\n");
     project.write("a/stock.csv", "Exported,2024-01-01\n,bin,count\nPecan,B2,7\n");
     project.write("a/bare.csv", "Ann,Berlin,42\nBob,Paris,37\n");
+    project.write("a/months.csv", "region,2024-01,2024-02\nNorth,open,closed\n");
+    project.write("a/sizes.csv", "product,10,20\nrivet,n/a,n/a\nwasher,5,4\n");
+    project.write("a/fee.html", "<p>The deposit is <del>not </del>refundable, less <s>25</s>10.");
     project.write("a/api.md", "# GET /users/{id} {#get}\n\nSee[^1].\n\n[^1]: narwhal\n");
     project.write("a/aside.html", "<header><h1>Lifts</h1></header><main><p>Take the stairs if you can.</main><aside>Ask the porter.</aside>");
     project.write(
@@ -63,6 +66,20 @@ fn each_format_gives_whole_paragraphs_under_their_headings() {
                 1,
                 "Exported, 2024-01-01\n\n, bin, count\n\nPecan; bin: B2; count: 7"
             ]),
+        ),
+        (
+            "a north",
+            json!([
+                "months.csv",
+                null,
+                1,
+                "region, 2024-01, 2024-02\n\nregion: North; 2024-01: open; 2024-02: closed"
+            ]),
+        ),
+        ("a washer", json!(["sizes.csv", null, 1, "product,10,20\nrivet,n/a,n/a\nwasher,5,4"])),
+        (
+            "a deposit",
+            json!(["fee.html", null, null, "The deposit is ~~not~~ refundable, less ~~25~~10."]),
         ),
         ("a paris", json!(["bare.csv", null, 1, "Ann,Berlin,42\nBob,Paris,37"])),
         (
@@ -98,6 +115,37 @@ fn each_format_gives_whole_paragraphs_under_their_headings() {
     assert_eq!(
         best(&project, "a cog")[3].as_str().unwrap().rsplit("\n\n").next(),
         Some("| Part | Cost |\n|--|--|\n| cog | 2 |")
+    );
+}
+
+#[test]
+fn a_docx_keeps_its_signs_formulas_struck_text_and_columns() {
+    let text = |text: &str| format!("<r><t>{text}</t></r>");
+    let marked = |mark: &str, text: &str| format!("<r><rPr><{mark}/></rPr><t>{text}</t></r>");
+    let sign = |code: &str| format!("<r><sym font='Symbol' char='{code}'/></r>");
+    let raised = |text| marked("vertAlign val='superscript'", text);
+    let cell = |form: &str, it: &str| format!("<tc><tcPr>{form}</tcPr><p>{}</p></tc>", text(it));
+    let [one, two] = ["1", "2"].map(text);
+    let body = [
+        format!("<p>{}{}{}{}{two}</p>", text("zebra 50 "), sign("F06D"), text("g 5"), sign("F0B1")),
+        format!("<p>{}{}{}</p>", marked("strike", "1"), marked("strike", "00"), text("80")),
+        format!("<p>{}{}{}</p>", text("10"), raised("-"), raised("3")),
+        format!("<p><f><num>{one}</num><den>{two}</den></f><rad><deg/><e>{two}</e></rad></p>"),
+        format!(
+            "<p><sSup><e><d><dPr><begChr val='|'/><endChr val='|'/></dPr><e>{one}</e></d></e><sup>{two}</sup></sSup></p>"
+        ),
+        format!("<tbl><tr>{}{}</tr>", cell("<gridSpan val='2'/>", "Total"), cell("", "500")),
+        format!("<tr><trPr><gridBefore val='2'/></trPr>{}</tr></tbl>", cell("", "95")),
+    ];
+    let project = Project::new();
+    let mut docx = zip::ZipWriter::new(File::create(project.path("a.docx")).unwrap());
+    docx.start_file("word/document.xml", zip::write::SimpleFileOptions::default()).unwrap();
+    docx.write_all(format!("<body>{}</body>", body.concat()).as_bytes()).unwrap();
+    docx.finish().unwrap();
+    run(&project, "knowledge add a a.docx").expect(0);
+    assert_eq!(
+        best(&project, "a zebra")[3],
+        "zebra 50 μg 5±2\n\n~~100~~80\n\n10^-3\n\n(1)/(2)√(2)\n\n|1|^(2)\n\n| Total | | 500\n| | | 95"
     );
 }
 

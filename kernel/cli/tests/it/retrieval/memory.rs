@@ -363,3 +363,13 @@ fn in_coding_the_agent_asks_before_it_forgets_for_every_workspace() {
     assert_has(&server.requests()[1].results()[0], &["would forget: Never force push"]);
     assert_eq!(texts(&project, "memory list"), ["Never force push"]);
 }
+
+#[test]
+fn a_text_that_says_less_does_not_take_the_place_of_a_fuller_one() {
+    let project = Project::new();
+    let fact = |what| format!("Ada is allergic to {what} and needs a special meal on all flights");
+    let short = add(&project, &fact("peanuts"));
+    assert_eq!(add(&project, &fact("peanuts and shellfish")), short);
+    assert_ne!(add(&project, &fact("peanuts")), short);
+    assert_eq!(texts(&project, "memory search shellfish")[0], fact("peanuts and shellfish"));
+}
