@@ -43,6 +43,7 @@ pub fn passages(source: &str, blocks: &[Block], size: usize) -> Vec<Passage> {
         }
     }
     passages.retain(|passage| !passage.text.trim().is_empty());
+    (0..).zip(&mut passages).for_each(|(position, passage)| passage.position = position);
     name(&mut passages);
     passages
 }

@@ -36,7 +36,7 @@ static SCHEMA: Schema = Schema {
         CREATE TABLE segments (id INTEGER PRIMARY KEY AUTOINCREMENT, collection INTEGER NOT NULL, members BLOB NOT NULL) STRICT;
         CREATE INDEX segments_by_collection ON segments (collection);
         CREATE TABLE postings (segment INTEGER NOT NULL, term TEXT NOT NULL, list BLOB NOT NULL, UNIQUE (segment, term)) STRICT;
-    "],
+    ", "ALTER TABLE passages ADD COLUMN position INTEGER NOT NULL DEFAULT 0;"],
 };
 
 plugin! {

@@ -115,17 +115,17 @@ impl<'a> Stored<'a> {
             })?;
         let mut old = HashMap::<i64, i64>::from_iter(old);
         earlier.extend(old.keys().map(|key| *key as u64));
-        for Passage { id: key, page, line, heading, text, .. } in &version.passages {
+        for Passage { id: key, page, line, position, heading, text, .. } in &version.passages {
             if let Some(row) = old.remove(&(*key as i64)) {
                 execute(
                     file,
-                    "UPDATE passages SET page = ?, line = ? WHERE id = ?",
-                    params![page, line, row],
+                    "UPDATE passages SET page = ?, line = ?, position = ? WHERE id = ?",
+                    params![page, line, position, row],
                 )?;
                 continue;
             }
-            let row = params![id, *key as i64, document, page, line, heading, text];
-            execute(file, "INSERT INTO passages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row)?;
+            let row = params![id, *key as i64, document, page, line, heading, text, position];
+            execute(file, "INSERT INTO passages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", row)?;
         }
         for row in old.values() {
             execute(file, "DELETE FROM passages WHERE id = ?", [row])?;
@@ -148,14 +148,15 @@ impl<'a> Stored<'a> {
     }
 
     pub fn get(&self, ids: &[u64]) -> Result<Vec<Passage>> {
-        let sql = "SELECT source, text, heading, page, line FROM passages p JOIN documents d ON d.id = p.document
+        let sql = "SELECT source, text, heading, page, line, position FROM passages p JOIN documents d ON d.id = p.document
             WHERE p.collection = ? AND key = ?";
         let mut found = Vec::new();
         for id in ids {
             found.extend(rows(self.file, sql, [self.id, *id as i64], |row| {
                 let passage =
                     Passage::new(*id, text(row, 0)?, text(row, 1)?).heading(text(row, 2)?);
-                Ok(passage.page(row.get::<_, u32>(3)?).line(row.get::<_, u32>(4)?))
+                let count = |at| row.get::<_, u32>(at);
+                Ok(passage.page(count(3)?).line(count(4)?).position(count(5)?))
             })?);
         }
         Ok(found)

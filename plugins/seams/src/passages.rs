@@ -86,6 +86,8 @@ record! {
         page: u32,
         /// From 1, in a file that has lines.
         line: u32,
+        /// How many passages of its document come before it.
+        position: u32,
     }
 
     /// New versions of documents.

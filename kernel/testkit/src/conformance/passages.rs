@@ -31,7 +31,11 @@ fn version(source: &str, texts: &[(u64, &str)]) -> Version {
     Version::new(
         source,
         "digest",
-        Vec::from_iter(texts.iter().map(|(id, text)| Passage::new(*id, source, *text))),
+        Vec::from_iter(
+            (0_u32..)
+                .zip(texts)
+                .map(|(at, (id, text))| Passage::new(*id, source, *text).position(at)),
+        ),
     )
 }
 

@@ -3,20 +3,25 @@
 use std::marker::PhantomData;
 
 use axum::body::Body;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use futures::SinkExt;
 use futures::channel::mpsc;
 use harness_front::erase::descendants;
 use harness_sdk::prelude::*;
+use harness_seams::artifacts::{self, Artifacts};
 use harness_seams::knowledge::Knowledge;
-use harness_seams::memory::{Memory, Selection};
+use harness_seams::memory::{Item, Memory, Selection};
 use harness_seams::passages::{self, Lookup, Passages};
+use harness_seams::scope::SESSION;
+use harness_seams::session::events::UserAttachment;
 use harness_seams::session::{Query, Read, Session};
 
 use super::knowledge::Hit;
 use super::memory::Remembered;
 use super::sessions::{self, Event, Named};
 use crate::call::{Call, Owner, tenant_id};
-use crate::fault::if_there;
+use crate::fault::{absent, if_there};
 use crate::route::{Nothing, Written, response};
 use crate::turn::Line;
 
@@ -52,6 +57,17 @@ struct ExportedUser {
 struct ExportedSession {
     id: String,
     events: Vec<Event>,
+    /// The files that came with its prompts, and are still kept.
+    attachments: Vec<ExportedFile>,
+}
+
+#[derive(JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[expect(dead_code, reason = "it only describes what is written")]
+struct ExportedFile {
+    name: String,
+    media_type: String,
+    base64: String,
 }
 
 #[derive(JsonSchema)]
@@ -67,7 +83,14 @@ pub async fn session(call: Call, Named { session_id }: Named) -> Result<Written<
 }
 
 pub async fn user(call: Call, _: Nothing) -> Result<Written<Export>> {
-    let Owner { tenant, user } = call.owner.clone();
+    let (Owner { tenant, user }, cx) = (call.owner.clone(), call.as_user()?);
+    // A request that forgot its tenant must not pass for a user who has no data.
+    if tenant.is_empty()
+        && cx.service::<Session>().list(Query::new().kind("*")).await?.is_empty()
+        && memories(&cx).await?.is_empty()
+    {
+        return Err(absent("user", &user).remedy("for a user of a tenant, give `tenantId`"));
+    }
     Ok(export(call, tenant, vec![user], Extent::User))
 }
 
@@ -75,6 +98,10 @@ pub async fn tenant(call: Call, _: Nothing) -> Result<Written<Export>> {
     let (tenant, users) =
         (call.owner.tenant.clone(), super::erase::users(&call.as_tenant()?).await?);
     Ok(export(call, tenant, users.into_iter().collect(), Extent::Tenant))
+}
+
+async fn memories(cx: &Context) -> Result<Vec<Item>> {
+    if_there(cx.service::<Memory>().list(Selection::new().all_workspaces(true)).await)
 }
 
 enum Extent {
@@ -146,23 +173,43 @@ impl Writer {
                 batches => batches?,
             };
             self.open("id", json!(id), "events").await?;
+            let mut attached = Vec::new();
             while let Some(batch) = batches.try_next().await? {
                 for line in Vec::from_iter(Line::all(&batch)) {
+                    attached.extend(line.get::<UserAttachment>());
                     self.item(&line.shown(self.call.is_admin())).await?;
                 }
+            }
+            self.next_array("attachments");
+            for file in attached {
+                self.attachment(&cx.narrow(&Scope::default().label(SESSION, id))?, file).await?;
             }
             self.close();
         }
         self.next_array("memories");
-        for item in
-            if_there(cx.service::<Memory>().list(Selection::new().all_workspaces(true)).await)?
-        {
+        for item in memories(&cx).await? {
             if !matches!(self.extent, Extent::Session(_)) || ids.contains(&item.session) {
                 self.item(&serde_json::to_vec(&Remembered::from(item))?).await?;
             }
         }
         self.close();
         Ok(())
+    }
+
+    /// One is no larger than an upload, so it is held whole.
+    async fn attachment(&mut self, cx: &Context, file: UserAttachment) -> Result<()> {
+        let mut bytes = Vec::new();
+        while (bytes.len() as u64) < file.size {
+            let rest = artifacts::Read::new(&file.location, file.size).offset(bytes.len() as u64);
+            match cx.service::<Artifacts>().read(rest).await {
+                Err(error) if error.is(code::NOT_FOUND) => return Ok(()),
+                Ok(chunk) if chunk.bytes.is_empty() => break,
+                chunk => bytes.extend_from_slice(&chunk?.bytes),
+            }
+        }
+        let base64 = BASE64_STANDARD.encode(bytes);
+        let file = json!({ "name": file.name, "mediaType": file.media_type, "base64": base64 });
+        self.item(&serde_json::to_vec(&file)?).await
     }
 
     async fn collections(&mut self) -> Result<()> {
@@ -178,7 +225,7 @@ impl Writer {
                 for ids in ids.chunks(PASSAGES_AT_ONCE) {
                     all.extend(store.get(Lookup::new(&collection.name, ids)).await?);
                 }
-                all.sort_by_key(|passage| (passage.page, passage.line));
+                all.sort_by_key(|passage| (passage.position, passage.page, passage.line));
                 for passage in all {
                     self.item(&serde_json::to_vec(&Hit::from(passage))?).await?;
                 }

@@ -272,6 +272,35 @@ fn a_name_that_fits_no_tool_is_refused_in_settings_and_warned_of_in_config() {
 }
 
 #[test]
+fn an_export_has_passages_in_order_and_attachments_whole_and_needs_the_right_tenant() {
+    use base64::Engine;
+
+    let (project, model) = plain("");
+    let server = Served::start(&project, &model);
+    let upload = |order: &[u32]| {
+        let page = String::from_iter(order.iter().map(|it| format!("<h2>S{it}</h2><p>Text")));
+        let parts = [("tenantId", &b"acme"[..]), ("a.html", page.as_bytes())];
+        server.upload("/api/knowledge/upload", &parts).json(200);
+        let export = server.get("/api/tenants/acme/export");
+        let headings = Vec::from_iter(order.iter().map(|it| format!("S{it}")));
+        assert_eq!(each(&export["collections"][0]["passages"], "heading"), headings);
+    };
+    upload(&[1, 2, 3, 4, 5, 6]);
+    upload(&[6, 7, 1, 3, 2]);
+
+    let bytes = Vec::from_iter((0..=255).cycle().take(100_000));
+    let context = br#"{"tenantId": "acme", "userId": "bo"}"#;
+    server
+        .upload("/api/chat", &[("text", b"hi"), ("context", context), ("a.bin", &bytes)])
+        .json(200);
+    let export = server.get("/api/users/bo/export?tenantId=acme");
+    let file = &export["users"][0]["sessions"][0]["attachments"][0];
+    assert_eq!(file["name"], "a.bin");
+    assert!(file["base64"] == base64::prelude::BASE64_STANDARD.encode(bytes));
+    server.send("GET /api/users/bo/export", Value::Null).fails(404, "give `tenantId`");
+}
+
+#[test]
 fn an_export_has_all_and_an_erasure_leaves_nothing_not_even_what_was_being_extracted() {
     let project = Project::new().uninspected();
     let is_stuck = |request: &harness_testkit::Request| {
