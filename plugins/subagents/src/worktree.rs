@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use harness_sdk::prelude::*;
+use harness_sdk::text::shortened;
 use harness_seams::scope::{
     COPY, DATA, DATA_VARIABLE, HIDDEN, HIDDEN_GLOBS, HOME, PROTECTED, PROTECTED_GLOBS, ScopeExt,
     WORKSPACE, WRITABLE, copied, literal_glob, moved,
@@ -13,6 +14,9 @@ use harness_seams::shell::{Event, Run, Shell};
 const FOLDER: &str = "worktrees";
 const TIMEOUT_MS: u64 = 600_000;
 const MAX_SHOWN_BYTES: usize = 30_000;
+/// With room for the paths that come before a diff.
+const MAX_READ_BYTES: usize = 1 << 20;
+const MAX_LISTED_BYTES: usize = 1000;
 
 pub struct Worktree {
     /// In the parent's scope. A cancel does not reach it, so that the changes are still saved.
@@ -94,14 +98,36 @@ impl Worktree {
     pub async fn finish(self) -> String {
         let changes = match script(&self.cx, &self.place, include_str!("worktree/finish.sh")).await
         {
-            Ok(diff) if diff.is_empty() => "[It changed nothing in its worktree.]".into(),
-            Ok(diff) => self.offer(&diff),
+            Ok(printed) => self.describe(&printed),
             Err(error) => format!(
                 "[Its changes are still in {}, since no patch could be made: {error} ]",
                 self.place
             ),
         };
         self.warning().map_or(changes.clone(), |warning| format!("{warning}\n{changes}"))
+    }
+
+    fn describe(&self, printed: &str) -> String {
+        let (left, diff) = match printed.strip_prefix('\n') {
+            Some(diff) => ("", diff),
+            None => printed.split_once("\n\n").unwrap_or((printed, "")),
+        };
+        let note = |word: &str, fate: String| {
+            let paths = Vec::from_iter(left.lines().filter_map(|line| line.strip_prefix(word)));
+            let list = paths.join(", ");
+            let list = shortened(&list, MAX_LISTED_BYTES);
+            (!paths.is_empty())
+                .then(|| format!("[Ignored, or in another repository, {fate}: {list} ]"))
+        };
+        let notes = [
+            (!diff.is_empty()).then(|| self.offer(diff)),
+            note("kept ", format!("so in no patch, but in ${DATA_VARIABLE}/{}.kept", self.name)),
+            note("lost ", "and removed with the worktree".into()),
+        ];
+        match Vec::from_iter(notes.into_iter().flatten()).join("\n") {
+            text if text.is_empty() => "[It changed nothing in its worktree.]".into(),
+            text => text,
+        }
     }
 
     fn offer(&self, diff: &str) -> String {
@@ -122,7 +148,7 @@ impl Worktree {
     }
 }
 
-/// What it prints, up to a little more than is shown.
+/// What it prints, up to more than is shown.
 async fn script(cx: &Context, place: &str, text: &str) -> Result<String> {
     let env = BTreeMap::from([("PLACE".into(), place.into())]);
     let run = Run::new(text).env(env).split_stderr(true).timeout_ms(TIMEOUT_MS);
@@ -130,7 +156,7 @@ async fn script(cx: &Context, place: &str, text: &str) -> Result<String> {
     let (mut output, mut errors) = (Vec::new(), Vec::new());
     while let Some(event) = events.try_next().await? {
         match event {
-            Event::Output { bytes } if output.len() <= MAX_SHOWN_BYTES => output.extend(&*bytes),
+            Event::Output { bytes } if output.len() <= MAX_READ_BYTES => output.extend(&*bytes),
             Event::Stderr { bytes } if errors.len() <= MAX_SHOWN_BYTES => errors.extend(&*bytes),
             Event::Exit(exit) if exit.succeeded() => {
                 return Ok(String::from_utf8_lossy(&output).into());

@@ -28,7 +28,7 @@ pub struct Change {
 
 /// `now` is the snapshot that ends the last stretch, if that has no end of its own.
 pub fn net(store: &Store, stretches: &[Stretch], now: &str) -> Result<Changes> {
-    let mut changes = Changes::new();
+    let (mut changes, mut at_first) = (Changes::new(), None::<HashSet<Hash>>);
     for (index, Stretch { before, after, .. }) in stretches.iter().enumerate() {
         let next = stretches.get(index + 1).map_or(now, |next| &next.before);
         let (origin, end) = (parse_id(before)?, parse_id(after.as_deref().unwrap_or(next))?);
@@ -42,9 +42,15 @@ pub fn net(store: &Store, stretches: &[Stretch], now: &str) -> Result<Changes> {
             let set = if is_only_copy { &mut only_copies } else { &mut covered };
             set.extend(pair.old.filter(has_contents).map(|old| old.hash));
         }
+        if at_first.is_none() && found.iter().any(|it| it.1.new.is_some_and(|new| new.was_moved)) {
+            at_first = Some(contents(store, parse_id(&stretches[0].before)?)?);
+        }
+        // `cp -p` over a file looks like a move, but what the first snapshot has is no only copy.
+        let is_new = |hash| at_first.as_ref().is_none_or(|all| !all.contains(&hash));
         for (path, pair) in found {
             let is_only_copy = pair.new.filter(has_contents).is_some_and(|new| {
-                (new.was_moved || only_copies.contains(&new.hash)) && !covered.contains(&new.hash)
+                (new.was_moved && is_new(new.hash) || only_copies.contains(&new.hash))
+                    && !covered.contains(&new.hash)
             });
             let known = changes.entry(path).and_modify(|known| {
                 let between = (known.pair.new != pair.old).then_some(BETWEEN);
@@ -56,6 +62,13 @@ pub fn net(store: &Store, stretches: &[Stretch], now: &str) -> Result<Changes> {
         }
     }
     Ok(changes)
+}
+
+fn contents(store: &Store, snapshot: Hash) -> Result<HashSet<Hash>> {
+    let mut all = HashSet::new();
+    let mut note = |_, pair: Pair| all.extend(pair.old.filter(has_contents).map(|it| it.hash));
+    differences(store, Path::new(""), [Some(snapshot), None], &mut note)?;
+    Ok(all)
 }
 
 fn has_contents(node: &Node) -> bool {

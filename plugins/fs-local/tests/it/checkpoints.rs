@@ -376,6 +376,15 @@ async fn what_cannot_be_lost_data_is_still_rewound() {
 }
 
 #[tokio::test]
+async fn a_covered_file_that_is_copied_over_another_with_its_times_is_no_only_copy() {
+    let world = with_uncovered().await;
+    world.sh("echo other > template; touch -t 200101010000 template");
+    let turn = world.script("cp -p template code").await;
+    assert_eq!(named(&world.restore(&[&turn], false).await.skipped), [""; 0]);
+    assert_eq!(world.text("code"), "in code\n");
+}
+
+#[tokio::test]
 async fn a_restore_that_is_cancelled_midway_can_be_undone_without_force() {
     let world = World::new().await;
     world.sh("mkdir d; cd d; seq 300 | xargs touch");

@@ -116,6 +116,10 @@ async fn deleting_asks_even_in_a_sandbox() {
         "git checkout -- .",
         "git restore a",
         "git stash drop",
+        "git read-tree -u --reset HEAD",
+        "git checkout-index -fa",
+        "git submodule deinit -f .",
+        "git submodule update --force",
         "rsync -a --delete a b",
     ];
     policy.expect(Ask, sandboxed, &others).await;

@@ -6,6 +6,7 @@ use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
 use futures::channel::mpsc::UnboundedReceiver;
+use harness_checkout::paths::Identity;
 use harness_sdk::prelude::*;
 use harness_seams::shell::Exit;
 use parking_lot::Mutex;
@@ -32,6 +33,8 @@ const OF_THE_HOST: &str = "SSH_AUTH_SOCK SSH_AGENT_PID GPG_AGENT_INFO DBUS_SESSI
 pub struct Cell {
     pub terms: Terms,
     boundary: Boundary,
+    /// The folders that its roots were at its start.
+    roots: Vec<Option<Identity>>,
     warden: Arc<Warden>,
     keepers: Arc<Keepers>,
     network: Option<Network>,
@@ -52,6 +55,7 @@ struct State {
 impl Cell {
     pub fn start(machine: &Machine, backend: &Backend, terms: Terms) -> Result<Self> {
         let boundary = Boundary::new(&terms, &machine.environment, machine.config.caches);
+        let roots = identities(&boundary);
         let Started { warden, mounts, temp, closed_ports } = backend.start(machine, &boundary)?;
         let warden = Arc::new(warden);
         let has_network = backend.loopback != Loopback::None;
@@ -65,11 +69,21 @@ impl Cell {
         let source = warden.clone();
         let keepers = Keepers::new(move || Ok((source.request(Request::Keeper)?.into(), None)));
         let variables = variables(temp, network.as_ref());
-        Ok(Self { terms, boundary, warden, keepers, network, variables, state: Mutex::new(state) })
+        Ok(Self {
+            terms,
+            boundary,
+            roots,
+            warden,
+            keepers,
+            network,
+            variables,
+            state: Mutex::new(state),
+        })
     }
 
-    pub fn is_alive(&self) -> bool {
-        self.warden.is_alive()
+    /// Mounts and rules hold a folder, not its path, so one that was made again is beyond them.
+    pub fn is_usable(&self) -> bool {
+        self.warden.is_alive() && self.roots == identities(&self.boundary)
     }
 
     pub fn has_processes(&self) -> bool {
@@ -144,6 +158,11 @@ impl Drop for Cell {
     fn drop(&mut self) {
         self.end();
     }
+}
+
+fn identities(boundary: &Boundary) -> Vec<Option<Identity>> {
+    let identity = |root: &PathBuf| root.symlink_metadata().ok().map(|it| Identity::from(&it));
+    boundary.roots.iter().map(identity).collect()
 }
 
 fn variables(temp: PathBuf, network: Option<&Network>) -> Vec<(OsString, OsString)> {

@@ -95,7 +95,7 @@ impl Sandboxes {
         let cells = cells.as_mut().ok_or_else(Error::cancelled)?;
         let found = cells.iter().position(|cell| cell.terms == terms).map(|at| cells.remove(at));
         let cell = match found {
-            Some(cell) if cell.is_alive() => cell,
+            Some(cell) if cell.is_usable() => cell,
             dead => {
                 ended.extend(dead.into_iter().chain(evict(cells)));
                 Arc::new(Cell::start(&self.machine, backend, terms)?)

@@ -23,9 +23,9 @@ trap '[ -e "$PLACE.git/whole" ] || rm -rf "$PLACE" "$PLACE.git" "$PLACE.data"' E
 mkdir -p "$PLACE.data" "$PLACE.git/info"
 git init --quiet --bare --template= --object-format="$(git rev-parse --show-object-format)" "$PLACE.git"
 theirs objects >"$PLACE.git/objects/info/alternates"
-# With the user's index, only the files that have changed are read.
+# With the user's index, only the files that have changed are read. Its time tells git which to doubt.
 for file in shallow index info/exclude; do
-    cp "$(theirs $file)" "$PLACE.git/$file" 2>/dev/null || true
+    cp -p "$(theirs $file)" "$PLACE.git/$file" 2>/dev/null || true
 done
 own ls-files >/dev/null 2>&1 || rm -f "$PLACE.git/index"
 git for-each-ref --format='create %(refname) %(objectname)' refs/heads refs/remotes refs/tags |
@@ -33,6 +33,13 @@ git for-each-ref --format='create %(refname) %(objectname)' refs/heads refs/remo
 
 head=$(git rev-parse --quiet --verify HEAD || true)
 cd "$top"
+# The user may have told git not to look at some files.
+own --work-tree=. ls-files -v -z | tr '\0' '\n' | sed -n 's/^[a-zS] //p' | while IFS= read -r file; do
+    [ ! -e "$file" ] || printf '%s\0' "$file"
+done >"$PLACE.git/unwatched"
+for flag in --no-assume-unchanged --no-skip-worktree; do
+    [ ! -s "$PLACE.git/unwatched" ] || own --work-tree=. update-index $flag -z --stdin <"$PLACE.git/unwatched"
+done
 own --work-tree=. add --all --ignore-errors 2>/dev/null || true
 tree=$(own write-tree)
 base=$(own commit-tree --no-gpg-sign ${head:+-p "$head"} -m "The workspace" "$tree")

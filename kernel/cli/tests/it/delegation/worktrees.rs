@@ -55,6 +55,44 @@ fn its_changes_come_back_as_a_diff_that_applies_and_the_repository_is_untouched(
 }
 
 #[test]
+fn it_has_the_files_as_they_are_and_what_no_patch_holds_is_kept_or_named() {
+    let project = Project::linked();
+    project.write(".gitignore", "out/\nbuild/\n");
+    project.in_shell("echo old | tee assumed skipped > racy");
+    project.commit_all();
+    // The last is edited in the same second as the index, so its size and time tell nothing.
+    project.in_shell(
+        "git config core.trustctime false; touch -t 200101010000 racy; git add racy
+        git update-index --assume-unchanged assumed; git update-index --skip-worktree skipped
+        echo new | tee assumed skipped > racy; touch -t 200101010000 racy .git/index",
+    );
+    let work = "cat assumed skipped racy; mkdir out build; echo one > 'out/a report'
+        head -c 17000000 /dev/urandom > build/large; git init -q sub; echo two > sub/f";
+    let kept = "cd $AGENT_DIR/worktrees/*.kept; cat out/* sub/f";
+    let server = cast([
+        (
+            "Top",
+            vec![
+                delegate("Sub", json!({ "worktree": true })),
+                bash(kept),
+                delegate("More", json!({ "id": 1 })),
+                text("ok"),
+            ],
+        ),
+        ("Sub", vec![bash(work), text("Done.")]),
+        // Its worktree is a new folder at the old path.
+        ("More", vec![bash("echo more >> racy"), text("Done.")]),
+    ]);
+    project.run(&server, &["--approval", "allow", "Top"]).expect(0);
+    assert_has(&results(&server, "Sub")[0], &["new\nnew\nnew"]);
+    let told = results(&server, "Top");
+    assert_has(&told[0], &[".kept: out, sub ]", "removed with the worktree: build/ ]"]);
+    assert!(!told[0].contains("changed nothing"));
+    assert_has(&told[1], &["one\ntwo"]);
+    assert_has(&told[2], &[" new\n+more"]);
+}
+
+#[test]
 fn what_is_denied_in_the_repository_is_denied_in_its_copy_and_no_repository_is_an_error() {
     let project = Project::linked();
     let secret = project.write("private/key.txt", "hush");
