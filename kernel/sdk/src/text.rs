@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt::Display;
+use std::ops::Range;
 
 /// Such as `1 file` or `2 files`.
 pub fn counted(count: impl Display, noun: &str) -> String {
@@ -20,6 +21,26 @@ pub fn shortened(text: &str, most: usize) -> Cow<'_, str> {
 /// The same for `most` characters.
 pub fn shortened_chars(text: &str, most: usize) -> Cow<'_, str> {
     shortened(text, text.char_indices().nth(most).map_or(text.len(), |(at, _)| at))
+}
+
+/// The words of a line that a person typed, each with where it is. Quotes group only if they open a word, or
+/// the value of a `key=`, and close it. An apostrophe, a `#` or a backslash is just a character.
+pub fn typed_words(line: &str) -> impl Iterator<Item = (String, Range<usize>)> {
+    let mut end = 0;
+    std::iter::from_fn(move || {
+        let rest = line[end..].trim_start();
+        let (start, bare) = (line.len() - rest.len(), rest.split_whitespace().next()?);
+        let quoted = |key: usize| {
+            let quote = rest[key..].chars().next().filter(|it| matches!(it, '"' | '\''))?;
+            let (inner, after) = rest[key + 1..].split_once(quote)?;
+            let ends_word = after.chars().next().is_none_or(char::is_whitespace);
+            ends_word.then(|| (format!("{}{inner}", &rest[..key]), rest.len() - after.len()))
+        };
+        let grouped = quoted(0).or_else(|| quoted(bare.find('=')? + 1));
+        let (word, length) = grouped.unwrap_or_else(|| (bare.into(), bare.len()));
+        end = start + length;
+        Some((word, start..end))
+    })
 }
 
 /// Whether it could steer a terminal, or reorder the text around it. Line ends and tabs count.

@@ -73,8 +73,12 @@ fn anchor(server: &mut Server) -> Result<()> {
     }
     let programs = server.command.iter_mut().filter(|command| command.contains('/'));
     for word in programs.chain(&mut server.args).chain(&mut server.env_file) {
-        if Path::new(word).is_file() {
-            *word = std::path::absolute(&word)?.to_string_lossy().into_owned();
+        let value = word.find('=').filter(|_| word.starts_with('-')).map_or(0, |at| at + 1);
+        let path = Path::new(&word[value..]);
+        // A bare name may be a subcommand, and `.` is meant to follow the workspace.
+        if path.is_file() && value == 0 || word[value..].contains('/') && path.exists() {
+            let whole = std::path::absolute(path)?.to_string_lossy().into_owned();
+            word.replace_range(value.., &whole);
         }
     }
     Ok(())
@@ -203,11 +207,16 @@ fn add(servers: &[(String, Server)], place: Place, path: PathBuf, force: bool) -
     let (mut said, mut taken) = (String::new(), Vec::new());
     let (mut has_changed, mut has_secrets) = (false, false);
     for (name, server) in servers {
-        let keys = written(server);
-        let old = present.get(name).map(|old| read(old.clone()).map(|old| written(&old)).ok());
+        let (mut server, old) = (server.clone(), present.get(name).map(|it| read(it.clone()).ok()));
+        // No flag could give these again.
+        if let Some(Some(old)) = &old {
+            server.sandbox |= old.sandbox && server.command.is_some();
+            server = server.limited_by(old);
+        }
+        let keys = written(&server);
         let verb = match old {
             None => "Added",
-            Some(Some(old)) if old == keys => {
+            Some(Some(old)) if written(&old) == keys => {
                 said += &format!("`{name}` is already in {file}.\n");
                 continue;
             }

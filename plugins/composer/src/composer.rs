@@ -34,6 +34,8 @@ pub struct Composer {
     /// There is no menu until the next edit. Text that was pasted or recalled opens none, or it
     /// would take over Enter and the arrows.
     is_menu_shut: bool,
+    /// The last input was a paste, whose last backslash is text and asks for no new line.
+    has_pasted: bool,
 }
 
 impl Composer {
@@ -50,12 +52,16 @@ impl Composer {
     /// For an answer, without history or completion.
     pub fn field() -> Self {
         let (editor, offers) = Default::default();
-        Self { editor, recall: None, offers, is_menu_shut: false }
+        Self { editor, recall: None, offers, is_menu_shut: false, has_pasted: false }
     }
 
     /// Applies one input.
     pub fn handle(&mut self, input: &Input) -> Edit {
         let is_searching = self.recall.as_ref().is_some_and(Recall::is_searching);
+        let follows_paste = self.has_pasted;
+        if !matches!(input, Input::Focus(_)) {
+            self.has_pasted = matches!(input, Input::Paste(_));
+        }
         match input {
             Input::Focus(_) => Edit::Ignored,
             _ if is_searching && self.search(input) => Edit::Handled,
@@ -64,6 +70,7 @@ impl Composer {
                 self.is_menu_shut = true;
                 Edit::Handled
             }
+            Input::Key(Key::Enter) if follows_paste => Edit::Submit,
             &Input::Key(key) => self.press_in_menu(key).unwrap_or_else(|| self.press(key)),
         }
     }

@@ -135,6 +135,20 @@ impl Server {
         Self { transport, url: Some(url.into()), headers: secrets(headers), ..Self::default() }
     }
 
+    /// With the limits on tools that the user set for `other`, whose place it takes.
+    #[must_use]
+    pub fn limited_by(mut self, other: &Self) -> Self {
+        self.tools = self.tools.or(other.tools.clone());
+        for (own, theirs) in [
+            (&mut self.disabled_tools, &other.disabled_tools),
+            (&mut self.always_ask, &other.always_ask),
+        ] {
+            own.retain(|name| !theirs.contains(name));
+            own.splice(..0, theirs.iter().cloned());
+        }
+        self
+    }
+
     /// `timeout_s`, if it is set.
     pub fn timeout(&self) -> Option<Duration> {
         self.timeout_s.map(duration)

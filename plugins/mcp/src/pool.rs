@@ -104,6 +104,8 @@ impl McpProvider for Pool {
             let mut old = sessions.get(&session(&scope)).cloned().unwrap_or_default();
             let mut new = Servers::new();
             for (name, settings) in attached.servers {
+                let settings =
+                    self.config.servers.get(&name).into_iter().fold(settings, Settings::limited_by);
                 let is_same = old.get(&name).is_some_and(|server| server.settings == settings);
                 let server = match is_same.then(|| old.remove(&name)).flatten() {
                     Some(server) => server,

@@ -4,6 +4,7 @@ use futures::future::join_all;
 use harness_mcp_contract::State;
 use harness_mcp_contract::client::Request;
 use harness_sdk::prelude::*;
+use harness_sdk::text::typed_words;
 use harness_seams::message::{Message, Part};
 use harness_seams::questions::{Question, is_attended};
 use harness_seams::slash::{Command, Reply};
@@ -88,32 +89,37 @@ async fn run(cx: &Context, server: &Arc<Server>, prompt: &Prompt, rest: &str) ->
 }
 
 /// `KEY=VALUE` goes by name. Other words fill the remaining arguments in order, and the last of those
-/// takes all that are left. Fails with what has no place.
+/// takes the text that is left, as it was typed. Fails with what has no place.
 fn assign(arguments: &[Argument], rest: &str) -> Result<Map<String, Value>, String> {
     let named = |word: &str| {
         let (key, value) = word.split_once('=')?;
         arguments.iter().any(|it| it.name == key).then(|| (key.to_owned(), Value::from(value)))
     };
-    let bare = || Vec::from_iter(rest.split_whitespace().map(str::to_owned));
-    let is_prose = arguments.len() == 1 && !rest.starts_with(['"', '\'']) && named(rest).is_none();
-    let words = match is_prose && !rest.is_empty() {
-        true => vec![rest.to_owned()],
-        // As in `issue #7`, a hash begins no comment.
-        false => shlex::split(&rest.replace('#', "\0")).map_or_else(bare, |words| {
-            words.into_iter().map(|word| word.replace('\0', "#")).collect()
-        }),
-    };
-    let mut given = Map::from_iter(words.iter().filter_map(|word| named(word)));
-    let mut loose = words.iter().map(String::as_str).filter(|word| named(word).is_none());
-    let open = Vec::from_iter(arguments.iter().filter(|it| !given.contains_key(&it.name)));
-    for (place, argument) in (1..).zip(&open) {
-        let most = if place == open.len() { usize::MAX } else { 1 };
-        let taken = Vec::from_iter(loose.by_ref().take(most));
-        if !taken.is_empty() {
-            given.insert(argument.name.clone(), taken.join(" ").into());
+    let (mut words, mut given, mut loose) =
+        (Vec::from_iter(typed_words(rest)), Map::new(), Vec::new());
+    while arguments.len() > 1
+        && let Some((key, value)) = words.last().and_then(|(word, _)| named(word))
+    {
+        given.entry(key).or_insert(value);
+        words.pop();
+    }
+    let end = words.last().map_or(0, |(_, place)| place.end);
+    for (word, place) in words {
+        if let Some((key, value)) = named(&word) {
+            given.insert(key, value);
+        } else if loose.len() + given.len() + 1 == arguments.len() && place.end < end {
+            loose.push(rest[place.start..end].to_owned());
+            break;
+        } else {
+            loose.push(word);
         }
     }
-    loose.next().map_or(Ok(given), |extra| Err(extra.into()))
+    let open = Vec::from_iter(arguments.iter().filter(|it| !given.contains_key(&it.name)));
+    if let Some(extra) = loose.get(open.len()) {
+        return Err(extra.clone());
+    }
+    given.extend(open.iter().zip(loose).map(|(it, value)| (it.name.clone(), value.into())));
+    Ok(given)
 }
 
 /// One message of the user's. Words that the server gives the assistant are quoted, not put in its mouth.

@@ -1,6 +1,7 @@
 //! Makes a slash command of a skill or a Markdown file. It only ever sends a prompt.
 
 use harness_sdk::prelude::*;
+use harness_sdk::text::typed_words;
 use harness_seams::message::Message;
 use harness_seams::slash::{Command, Reply};
 
@@ -36,15 +37,12 @@ async fn run(cx: Context, recipe: Arc<Recipe>, typed: String) -> Result<Reply> {
 /// Puts what was typed for `$ARGUMENTS`, and its words for `$1` to `$9`. `None` if there is no
 /// such place. What is put in is not looked at again.
 fn fill(template: &str, typed: &str, is_numbered: bool) -> Option<String> {
-    // To a shell's rules, `#12` would begin a comment, and a backslash would vanish.
-    let words = shlex::split(typed).filter(|_| !typed.contains(['#', '\\']));
-    let mut words = words.unwrap_or_else(|| typed.split_whitespace().map(Into::into).collect());
-    // No word is lost: the last place takes the rest.
+    let (mut words, places): (Vec<_>, Vec<_>) = typed_words(typed).unzip();
+    // Nothing is lost: the last place takes the rest, as it was typed.
     let last = template.split('$').skip(1).filter_map(number).max();
     if let Some(last) = last.filter(|last| words.len() > *last && !template.contains("$ARGUMENTS"))
     {
-        let rest = words.split_off(last - 1).join(" ");
-        words.push(rest);
+        words[last - 1] = typed[places[last - 1].start..].trim_end().into();
     }
     let mut pieces = template.split('$');
     let (mut text, mut has_place) = (pieces.next()?.to_owned(), false);
@@ -88,6 +86,13 @@ mod tests {
             ("$ARGUMENTS|$1", "$1 $ARGUMENTS", Some("$1 $ARGUMENTS|$1")),
             ("$1 for $5.50. $2", "12 be very careful", Some("12 for $5.50. be very careful")),
             ("$1 $2", "#12 it's", Some("#12 it's")),
+            ("$1|$2", "12 don't touch the user's files", Some("12|don't touch the user's files")),
+            (
+                "$1|$2",
+                "12 f(\"a b\") is \"\":\n    C:\\a",
+                Some("12|f(\"a b\") is \"\":\n    C:\\a"),
+            ),
+            ("$1|$2", "\"login page\" see #12", Some("login page|see #12")),
             ("$10, $1.50, $é and $HOME$", "a", None),
         ] {
             assert_eq!(fill(template, typed, true).as_deref(), filled);

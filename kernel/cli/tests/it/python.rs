@@ -266,6 +266,8 @@ fn fs_and_shell_are_called_in_the_callers_scope() {
         "in/a.txt",
         Vec::from_iter("\u{feff}héllo".encode_utf16().flat_map(u16::to_be_bytes)),
     );
+    let wide = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+    project.write("wide.txt", wide("\u{feff}a\r\né\r\n"));
     project.write("b.txt", "other");
     let outside = project.write(project.root.join("outside.txt"), "private");
     let narrow = project.path("in");
@@ -279,9 +281,10 @@ fn fs_and_shell_are_called_in_the_callers_scope() {
         ("plead", json!({"path": outside})),
         ("feed", json!({"script": "wc -l"})),
         ("feed", json!({"script": "touch ran"})),
+        ("shout", json!({"source": "wide.txt", "target": "wide.txt"})),
     ];
     let rule = r#"policy-approval.allow=["bash(wc *)"]"#;
-    let ([wrote, claimed, unclaimed, within, narrowed, widened, pleaded, fed, unruled], _) =
+    let ([wrote, claimed, unclaimed, within, narrowed, widened, pleaded, fed, unruled, _], _) =
         turn(&project, calls, &["--set", rule]);
     assert_eq!((&*wrote, project.read("out/a.txt")), ("Done.", "HÉLLO".into()));
     for refused in [claimed, unruled] {
@@ -294,6 +297,7 @@ fn fs_and_shell_are_called_in_the_callers_scope() {
     assert_eq!([within, pleaded], ["héllo", "denied"]);
     assert_has(&fed, &["0:", "100"]);
     assert!(!project.path("stolen.txt").exists() && !project.path("ran").exists());
+    assert_eq!(project.read("wide.txt"), wide("\u{feff}A\r\nÉ\r\n"));
 }
 
 #[test]

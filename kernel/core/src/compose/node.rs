@@ -16,7 +16,7 @@ const ACCUMULATE: &str = "x-accumulate";
 
 /// Marks a key that says what its table is about. A layer that sets one starts the table afresh.
 const AFRESH: &str = "x-afresh";
-/// Marks a key that outlasts that, if its table was not yet about anything.
+/// Marks a key that outlasts that, if it accumulates or its table was not yet about anything.
 const OUTLASTS: &str = "x-outlasts";
 
 /// A file and line, an environment variable or a flag.
@@ -219,7 +219,7 @@ impl Node {
                     // Flags and variables set one key each, in any order, and so are one layer.
                     below.retain(|(key, node)| match node.origin.line {
                         None => !is(AFRESH, key),
-                        Some(_) => !was_other && is(OUTLASTS, key),
+                        Some(_) => is(OUTLASTS, key) && (!was_other || is(ACCUMULATE, key)),
                     });
                 }
                 let places = below.iter().enumerate().map(|(at, (key, _))| (key.clone(), at));

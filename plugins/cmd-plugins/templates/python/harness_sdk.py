@@ -1920,8 +1920,29 @@ class Plugin(Generic[_C]):
         return _either(read())
 
     def write_text(self, path: str, text: str) -> Any:
-        """Creates or replaces a file of the workspace, through `fs`."""
-        return self.service("fs").write(path=path, content=text, expect="anything")
+        """Creates or replaces a file of the workspace, through `fs`.
+
+        A file that is there keeps its byte order mark, that mark's encoding, and its line ends.
+        """
+
+        async def write() -> Any:
+            try:
+                head = await self._ask("fs", "read", {"path": path, "limit": 1 << 16}, _CHUNK)
+                old = bytes(head["bytes"])
+            except Error:
+                old = b""
+            forms = ("utf-8", "utf-16-le", "utf-16-be")
+            marked = next((form for form in forms if old.startswith("\ufeff".encode(form))), None)
+            encoding, new = marked or "utf-8", text
+            first_line = old.decode(encoding, "ignore").partition("\n")[0]
+            if first_line.endswith("\r") and "\r" not in text:
+                new = text.replace("\n", "\r\n")
+            if marked:
+                new = "\ufeff" + new.removeprefix("\ufeff")
+            request = {"path": path, "content": new.encode(encoding), "expect": "anything"}
+            return await self._ask("fs", "write", request, _SERVICES["fs"]["write"])
+
+        return _either(write())
 
     def shell(self, command: str, **options: Any) -> Any:
         """Runs a script through `shell`, in the sandbox. Gives its exit's fields, and `output`.

@@ -49,6 +49,7 @@ fn tab_and_enter_complete() {
         ("@my\ta\t", "@\"my notes/a \\\"b\\\".md\" ", Handled),
         ("me@src\t", "me@src", Ignored),
         (&format!("{}\r", pasted("see @main")), "see @main", Submit),
+        (&format!("{}\r", pasted("C:\\dir\\")), "C:\\dir\\", Submit),
     ];
     for (keys, text, edit) in cases {
         let mut composer = offered();

@@ -53,6 +53,28 @@ fn a_server_is_its_sessions_alone_and_stops_with_it() {
 }
 
 #[test]
+fn the_users_limits_hold_for_an_editors_server_of_that_name() {
+    let project = Project::new();
+    project.configure(
+        "plugins.policy-approval.config.allow = ['db__*']\n\
+         plugins.mcp.config.servers.db = { disabled_tools = ['drop'], always_ask = ['say'] }",
+    );
+    let mcp = McpServer::scripted([tool("say", ""), tool("drop", "")], |_, _| false);
+    let server =
+        ModelServer::start([Reply::call("say", json!({ "text": "a" })), Reply::text("ok")]);
+    let mut editor = Editor::start(&mut project.harness(&server));
+    let mut given = mcp.config();
+    (given["name"], given["env"]) = (json!("db"), json!([]));
+    let opened =
+        editor.call("session/new", json!({"cwd": project.workspace, "mcpServers": [given]}));
+    let turn = editor.begin_prompt(opened["sessionId"].as_str().unwrap(), "go");
+    editor.choose("once");
+    assert_eq!(editor.stop_reason(turn), "end_turn");
+    assert!(!server.requests()[0].tool_names().contains(&"drop".into()));
+    editor.leave();
+}
+
+#[test]
 fn an_editor_without_forms_signs_in_to_its_own_server() {
     let (project, guarded) = (Project::new(), Guarded::start());
     let mut harness = project.harness(&ModelServer::start([]));

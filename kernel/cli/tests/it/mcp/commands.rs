@@ -107,11 +107,25 @@ fn the_list_has_each_servers_state_and_needs_no_model() {
 }
 
 #[test]
+fn a_server_that_is_replaced_keeps_its_limits() {
+    let project = Project::linked();
+    let limits = ["sandbox = true", "disabled_tools = [\"drop\"]", "always_ask = [\"say\"]"];
+    let file = project.configure(format!("[plugins.mcp.config.servers.db]\n{}", limits.join("\n")));
+    mcp(&project, &["add", "db", "--force", "--", "serve"]).expect(0);
+    assert_has(&text(&file), &limits);
+    assert_has(&mcp(&project, &["add", "db", "--", "serve"]).expect(0).stdout, &["is already"]);
+}
+
+#[test]
 fn a_users_server_is_tied_to_the_files_that_were_meant() {
     let project = Project::linked();
     let [program, script] = ["run", "server.py"].map(|name| project.write(name, ""));
     mcp(&project, &["add", "db", "--", "./run", "server.py", ".", "absent"]).expect(0);
     let stored = format!("command = {program:?}\nargs = [{script:?}, \".\", \"absent\"]");
+    assert_has(&text(&project.home.join("config.toml")), &[&stored]);
+    let folder = project.write("srv/a.db", "").parent().unwrap().to_owned();
+    mcp(&project, &["add", "uv", "--", "uv", "./srv", "--db=srv/a.db", "srv"]).expect(0);
+    let stored = format!("args = [{folder:?}, \"--db={}/a.db\", \"srv\"]", folder.display());
     assert_has(&text(&project.home.join("config.toml")), &[&stored]);
     for address in ["localhost:3000", "mcp.example.com/mcp"] {
         mcp(&project, &["add", "web", address]).expect(2).says(&["http://"]);

@@ -51,7 +51,7 @@ fn a_server_that_is_defined_again_inherits_no_secret() {
     let project = Project::linked();
     project.configure(
         "[plugins.mcp.config.servers]\n\
-         a = { url = 'http://one', headers.Old = 'hunter2', enabled = false }\n\
+         a = { url = 'http://one', headers.Old = 'hunter2', enabled = false, always_ask = ['*'] }\n\
          b = { disabled_tools = ['drop'], headers.Old = 'hunter2', trust_hints = true }\n\
          c = { url = 'http://three', headers.Kept = 'hunter2' }",
     );
@@ -69,7 +69,7 @@ fn a_server_that_is_defined_again_inherits_no_secret() {
         ran.stdout.lines().filter_map(|it| it.strip_prefix("config.servers.")?.split(' ').next());
     assert_eq!(
         Vec::from_iter(keys).join(" "),
-        "a.command a.args a.env.A b.disabled_tools b.serverUrl b.auth.CLIENT_SECRET \
+        "a.always_ask a.command a.args a.env.A b.disabled_tools b.serverUrl b.auth.CLIENT_SECRET \
          c.url c.headers.Kept c.timeout_s d.cwd d.command"
     );
     assert!(ran.stdout.contains("# later.json:2:3") && !ran.stdout.contains("hunter2"));

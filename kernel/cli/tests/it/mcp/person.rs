@@ -56,8 +56,9 @@ fn prompts_are_commands_and_a_script_answers_no_question() {
     let project = Project::new();
     project.configure(server().toml("s"));
     let asking = form(json!({"name": {"type": "string"}}), &[]);
-    let model = ModelServer::start([asking].into_iter().chain([(); 4].map(|()| Reply::text("ok"))));
+    let model = ModelServer::start([asking].into_iter().chain([(); 6].map(|()| Reply::text("ok"))));
     let lines = "/s:code-review 'a b.rs' speed and #7\n/s:code-review focus=a=b it's.rs\n\
+                 /s:code-review a don't set file=b in C:\\x's \"\"\n/s:code-review be brief file='a b'\n\
                  /s:note Don't  \"split\" this\n/s:note\n/s:code-review\n/help\n";
     let ran = project.run_lines(project.harness(&model).args(["--approval", "allow"]), lines);
     assert_has(&ran.stdout, &["/s:code-review file [focus]", "Reviews"]);
@@ -65,6 +66,8 @@ fn prompts_are_commands_and_a_script_answers_no_question() {
     let expected = [
         json!({"file": "a b.rs", "focus": "speed and #7"}),
         json!({"file": "it's.rs", "focus": "a=b"}),
+        json!({"file": "a", "focus": "don't set file=b in C:\\x's \"\""}),
+        json!({"file": "a b", "focus": "be brief"}),
         json!({"text": "Don't  \"split\" this"}),
         json!({}),
     ];
