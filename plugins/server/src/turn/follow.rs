@@ -7,11 +7,14 @@ use futures::future::OptionFuture;
 use harness_sdk::prelude::*;
 use harness_seams::agent::{Outcome, TurnStatus};
 use harness_seams::scope::SESSION;
-use harness_seams::session::events::{AssistantDelta, ToolFinished, TurnStart, UsageRecorded};
+use harness_seams::session::events::{
+    AssistantDelta, StepStart, ToolFinished, TurnStart, UsageRecorded, UserMessage,
+};
 use harness_seams::session::{EventData, Read, Session};
 use harness_seams::turns::{Running, Turns};
 use tokio::sync::watch;
 
+use super::live::Partial;
 use super::report::tallied;
 use super::{Line, Live, retry, word};
 use crate::Server;
@@ -68,7 +71,8 @@ pub async fn find(server: &Arc<Server>, session: &str) -> Result<Option<Arc<Live
 }
 
 fn wanted(after: u64) -> Read {
-    Read::new().after(after).types(tallied(&[AssistantDelta::TYPE, ToolFinished::TYPE]))
+    let more = [AssistantDelta::TYPE, StepStart::TYPE, ToolFinished::TYPE, UserMessage::TYPE];
+    Read::new().after(after).types(tallied(&more))
 }
 
 pub async fn subscribe(cx: &Context, after: u64) -> Result<Stream<Blobs>> {
@@ -168,12 +172,13 @@ impl Follower {
             } else if let Some(delta) =
                 line.get::<AssistantDelta>().filter(|delta| !delta.reasoning)
             {
-                let (mark, text) = &mut *self.live.partial.lock();
-                if delta.offset == 0 {
-                    (*mark, *text) = (tally.mark, delta.text);
-                } else if (*mark, text.len()) == (tally.mark, delta.offset) {
-                    *text += &delta.text;
-                }
+                self.live.partial.send_modify(|partial| {
+                    if delta.offset == 0 {
+                        *partial = Partial { mark: tally.mark, after: self.seen, text: delta.text };
+                    } else if (partial.mark, partial.text.len()) == (tally.mark, delta.offset) {
+                        partial.text += &delta.text;
+                    }
+                });
             }
         }
     }

@@ -23,8 +23,17 @@ pub struct Live {
     pub is_remote: bool,
     pub state: watch::Sender<State>,
     pub tally: Mutex<Tally>,
-    /// What the model has written of its next message, and the [`Tally::mark`] that this follows.
-    pub partial: Mutex<(u64, String)>,
+    pub partial: watch::Sender<Partial>,
+}
+
+/// What the model has written of its next message.
+#[derive(Default)]
+pub struct Partial {
+    /// The [`Tally::mark`] that it follows.
+    pub mark: u64,
+    /// The sequence number of its step's start, or of a later message to the model.
+    pub after: u64,
+    pub text: String,
 }
 
 #[derive(Default)]

@@ -18,7 +18,7 @@ use harness_seams::session::{EventData, Read, Session};
 use tokio::sync::watch;
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
 
-use super::live::State;
+use super::live::{Partial, State};
 use super::report::Tally;
 use super::{Line, Turned, Waiting, find};
 use crate::Server;
@@ -64,6 +64,12 @@ struct Feed {
     /// `None` once there are no more.
     events: Option<Stream<Blobs>>,
     changes: Option<watch::Receiver<State>>,
+    /// Watched until a delta has reached the client, who may have joined in a pause of the model's.
+    partial: Option<watch::Receiver<Partial>>,
+    /// What the client was given from that. Its deltas may still be on their way.
+    copied: String,
+    /// The last event that ended a text.
+    ended: u64,
     heartbeat: Interval,
     /// How far the client has come.
     position: Position,
@@ -100,6 +106,9 @@ impl Turned {
             turned: self,
             events,
             changes,
+            partial: None,
+            copied: String::new(),
+            ended: 0,
             heartbeat,
             position,
             tally,
@@ -129,6 +138,11 @@ impl Feed {
     fn watch(&mut self) {
         self.changes = self.turned.live.as_ref().map(|live| live.state.subscribe());
         self.changes.iter_mut().for_each(watch::Receiver::mark_changed);
+        self.watch_partial();
+    }
+
+    fn watch_partial(&mut self) {
+        self.partial = self.turned.live.as_ref().map(|live| live.partial.subscribe());
     }
 
     async fn advance(&mut self) -> Result<()> {
@@ -151,8 +165,23 @@ impl Feed {
                 None => self.events = None,
             },
             Some(Ok(())) = OptionFuture::from(self.changes.as_mut().map(watch::Receiver::changed)) => self.note_change().await,
+            Some(Ok(())) = OptionFuture::from(self.partial.as_mut().map(watch::Receiver::changed)) => {}
         }
+        self.catch_up();
         Ok(())
+    }
+
+    /// Gives the text that was written before this client came, once it has had all that goes before that.
+    fn catch_up(&mut self) {
+        let Some(partial) = self.partial.as_ref().map(watch::Receiver::borrow) else { return };
+        let is_current = (self.ended..=self.seen).contains(&partial.after)
+            && self.seen >= self.position.seq
+            && self.events.is_some();
+        let missed = partial.text.get(self.position.bytes..).filter(|it| !it.is_empty());
+        let Some(missed) = missed.filter(|_| is_current).map(String::from) else { return };
+        self.copied.clone_from(&partial.text);
+        drop(partial);
+        self.delta(&missed);
     }
 
     /// A subscription may outlast the turn, so once that has ended, the rest is only read.
@@ -203,11 +232,14 @@ impl Feed {
                 .unwrap_or_default();
             self.delta(text.get(self.position.bytes..).unwrap_or_default());
         }
+        let ends_text = line.is::<AssistantMessage>()
+            || line.is_another_try()
+            || line.is::<StepEnd>()
+            || line.is::<TurnStart>();
+        if ends_text {
+            (self.ended, self.copied) = (line.seq, String::new());
+        }
         if line.seq > self.position.seq {
-            let ends_text = line.is::<AssistantMessage>()
-                || line.is_another_try()
-                || line.is::<StepEnd>()
-                || line.is::<TurnStart>();
             self.position =
                 Position { seq: line.seq, bytes: if ends_text { 0 } else { self.position.bytes } };
             self.write(&line.kind, &line.shown(self.turned.is_admin), true);
@@ -225,6 +257,15 @@ impl Feed {
 
     /// Text that this client has missed comes from the turn's own copy, or else with the whole message.
     fn take_delta(&mut self, delta: AssistantDelta) {
+        if let Some(given) = self.copied.get(delta.offset..).filter(|it| !it.is_empty()) {
+            if given.starts_with(&delta.text) {
+                return;
+            } else if let Some(rest) = delta.text.strip_prefix(given) {
+                (self.partial, self.copied) = Default::default();
+                return self.delta(rest);
+            }
+        }
+        (self.partial, self.copied) = Default::default();
         if delta.offset < self.position.bytes {
             // The request was sent again.
             self.position.bytes = 0;
@@ -234,11 +275,12 @@ impl Feed {
             return self.delta(&delta.text);
         }
         let copy = self.turned.live.as_ref().and_then(|live| {
-            let (mark, text) = &*live.partial.lock();
+            let Partial { mark, text, .. } = &*live.partial.borrow();
             text.get(missed).filter(|_| *mark == self.tally.mark).map(String::from)
         });
-        if let Some(missed) = copy {
-            self.delta(&(missed + &delta.text));
+        match copy {
+            Some(missed) => self.delta(&(missed + &delta.text)),
+            None => self.watch_partial(),
         }
     }
 

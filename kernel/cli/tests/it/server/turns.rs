@@ -402,6 +402,25 @@ fn a_stop_lets_running_turns_end_and_cancels_those_that_outlast_it() {
 }
 
 #[test]
+fn a_client_that_joins_in_a_pause_gets_the_text_so_far_once() {
+    let (project, model) = plain("");
+    let server = Served::start(&project, &model);
+    let mut first = server.stream(json!({ "text": "halfway" }));
+    let session = first.session();
+    let text_so_far = |stream: &mut super::client::Response| {
+        let mut events = Vec::new();
+        while written(&events) != "First half" {
+            events.extend(stream.until("assistant/delta"));
+        }
+    };
+    text_so_far(&mut first);
+    let mut late = server.follow(&session);
+    text_so_far(&mut late);
+    server.delete(&format!("/api/chat/{session}"));
+    assert_eq!(written(&late.until("done")), "");
+}
+
+#[test]
 fn a_background_turn_that_is_cancelled_at_once_leaves_a_session_to_go_on_with() {
     let (project, model) = plain("");
     let server = Served::start(&project, &model);
