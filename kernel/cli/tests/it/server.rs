@@ -11,7 +11,9 @@ mod limits;
 #[cfg(target_os = "linux")]
 mod real;
 mod specs;
+mod stopping;
 pub mod stored;
+mod streams;
 mod tenants;
 mod turns;
 

@@ -1,6 +1,6 @@
-//! Turns, streams, approvals and stopping.
+//! Turns, and what they ask of the person.
 
-use std::io::{BufRead, Read, Write};
+use std::io::{BufRead, Read};
 
 use harness_testkit::{ModelServer, Reply};
 use rustix::process::Signal;
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::client::{Client, written};
 use super::{Served, assert_stored_nowhere, each, import, plain, shop, steps};
-use crate::support::{CommandExt, assert_has, wait_until};
+use crate::support::{CommandExt, assert_has};
 
 const CANCEL: &str = r#"call cancelOrder {"id": "7"}"#;
 
@@ -131,75 +131,6 @@ fn a_session_goes_on_and_has_neither_files_nor_a_shell_unless_they_are_enabled()
 }
 
 #[test]
-fn a_stream_resumes_within_a_message_and_its_turn_outlives_the_client() {
-    let (project, model) = plain("");
-    let server = Served::start(&project, &model);
-    let mut stream = server.stream(json!({ "text": "halfway" }));
-    assert_has(&stream.head, &["text/event-stream"]);
-    let session = stream.session();
-    // The text may have come before the stream began, and is then given with the whole message.
-    let before = stream.until("request/header");
-    model.wait_for(1);
-    drop(stream);
-    server
-        .send("POST /api/chat", json!({ "text": "more", "sessionId": session }))
-        .fails(409, "a turn is running");
-    assert_eq!(server.get("/api/sessions")["items"][0]["status"], "running");
-    let last = before.last().unwrap().id.as_deref().unwrap();
-    let mut resumed = server
-        .with("last-event-id", last)
-        .stream(json!({ "text": "halfway", "sessionId": session }));
-    assert_eq!(server.delete(&format!("/api/chat/{session}"))["status"], "cancelled");
-    let after = resumed.until("done");
-    assert_eq!(after.last().unwrap().data["status"], "cancelled");
-    let numbers =
-        Vec::from_iter(before.iter().chain(&after).filter_map(|it| it.data["seq"].as_u64()));
-    assert_eq!(numbers, Vec::from_iter(1..=numbers.len() as u64));
-    assert_eq!(steps(&model).len(), 1);
-
-    let whole =
-        server.stream(json!({ "text": "say 漢字 and more", "sessionId": session })).until("done");
-    assert_eq!(
-        (written(&whole), &whole.last().unwrap().data["text"]),
-        ("漢字 and more".into(), &json!("漢字 and more"))
-    );
-    for (at, event) in whole.iter().enumerate().filter(|(_, it)| it.id.is_some()) {
-        let rest =
-            server.with("last-event-id", event.id.as_ref().unwrap()).follow(&session).until("done");
-        assert_eq!(written(&whole[..=at]) + &written(&rest), "漢字 and more", "after {event:?}");
-    }
-    server.post("/api/chat", json!({ "text": "later", "sessionId": session }));
-    let again = server
-        .with("last-event-id", whole[2].id.as_ref().unwrap())
-        .stream(json!({ "text": "", "sessionId": session }))
-        .until("done");
-    assert_eq!(
-        (written(&again), &again.last().unwrap().data),
-        (written(&whole), &whole.last().unwrap().data)
-    );
-    server.with("last-event-id", "x").follow(&session).fails(400, "not the id of an event");
-}
-
-#[test]
-fn a_stream_that_resumes_across_another_try_gets_the_text_from_its_start() {
-    let (project, _) = plain("");
-    let cut = Reply::chunks([Reply::delta(json!({ "content": "Void" }))]).then_break();
-    let model = ModelServer::start([cut, Reply::text("The real answer")]);
-    let server = Served::run(
-        project
-            .harness(&model)
-            .env("HARNESS_SERVER_API_KEY", super::ADMIN)
-            .env("HARNESS_LLM_RETRY_MAX_TRIES", "2"),
-    );
-    let session = server.chat("go", json!({}))["sessionId"].take();
-    let session = session.as_str().unwrap();
-    let header = server.follow(session).until("request/header").pop().unwrap().id.unwrap();
-    let rest = server.with("last-event-id", &format!("{header}.4")).follow(session).until("done");
-    let delta = rest.iter().find(|it| it.name == "assistant/delta").unwrap();
-    assert_eq!(delta.data["data"], json!({ "text": "The real answer", "offset": 0 }));
-}
-
-#[test]
 fn only_an_admin_is_told_what_a_provider_says_of_its_key() {
     let ((project, _), model) =
         (plain(""), ModelServer::with(|_| Reply::error(401, "bad key of org-operator")));
@@ -224,21 +155,6 @@ fn only_an_admin_is_told_what_a_provider_says_of_its_key() {
         };
         assert_eq!((tells(&server), tells(&user)), (true, false), "{path}");
     }
-}
-
-#[test]
-fn a_client_that_reads_nothing_holds_up_no_turn_and_then_misses_no_text() {
-    let (project, _) = plain("");
-    let piece = "0123456789".repeat(100);
-    let deltas =
-        Vec::from_iter(std::iter::repeat_n(Reply::delta(json!({ "content": piece })), 6000));
-    let model =
-        ModelServer::start([Reply::chunks(deltas.into_iter().chain([Reply::finish("stop")]))]);
-    let server = Served::start(&project, &model);
-    let mut stream = server.stream(json!({ "text": "go" }));
-    let session = stream.session();
-    assert_eq!(server.get(&format!("/api/chat/{session}?wait=true"))["status"], "completed");
-    assert!(written(&stream.until("done")) == piece.repeat(6000));
 }
 
 #[test]
@@ -376,51 +292,6 @@ fn an_approval_is_abandoned_by_a_stop_or_after_a_crash_and_its_session_goes_on()
 }
 
 #[test]
-fn a_stop_lets_running_turns_end_and_cancels_those_that_outlast_it() {
-    let (project, _) = plain("drain_s = 600");
-    let (release, released) = std::sync::mpsc::channel::<()>();
-    let model = ModelServer::with(move |_| {
-        released.recv().map_or(Reply::hang(), |()| Reply::text("in time"))
-    });
-    let mut server = Served::start(&project, &model);
-    let mut stream = server.stream(json!({ "text": "go" }));
-    model.wait_for(1);
-    server.running.signal(Signal::TERM);
-    wait_until("it no longer listens", || std::net::TcpStream::connect(&server.address).is_err());
-    release.send(()).unwrap();
-    assert_eq!(stream.next_of("done")["text"], "in time");
-    server.running.wait().expect(0);
-
-    drop(release);
-    project.configure("[plugins.server.config]\ndrain_s = 0");
-    let mut server = Served::start(&project, &model);
-    let mut stream = server.stream(json!({ "text": "go" }));
-    model.wait_for(2);
-    server.running.signal(Signal::TERM);
-    assert_eq!(stream.next_of("done")["status"], "cancelled");
-    server.running.wait().expect(0);
-}
-
-#[test]
-fn a_client_that_joins_in_a_pause_gets_the_text_so_far_once() {
-    let (project, model) = plain("");
-    let server = Served::start(&project, &model);
-    let mut first = server.stream(json!({ "text": "halfway" }));
-    let session = first.session();
-    let text_so_far = |stream: &mut super::client::Response| {
-        let mut events = Vec::new();
-        while written(&events) != "First half" {
-            events.extend(stream.until("assistant/delta"));
-        }
-    };
-    text_so_far(&mut first);
-    let mut late = server.follow(&session);
-    text_so_far(&mut late);
-    server.delete(&format!("/api/chat/{session}"));
-    assert_eq!(written(&late.until("done")), "");
-}
-
-#[test]
 fn a_background_turn_that_is_cancelled_at_once_leaves_a_session_to_go_on_with() {
     let (project, model) = plain("");
     let server = Served::start(&project, &model);
@@ -432,32 +303,6 @@ fn a_background_turn_that_is_cancelled_at_once_leaves_a_session_to_go_on_with() 
         let next = server.post("/api/chat", json!({ "text": "say on", "sessionId": id }));
         assert_eq!(next["status"], "completed");
     }
-}
-
-#[test]
-fn an_upload_that_a_stop_cuts_off_holds_up_nothing_and_stores_nothing() {
-    let (project, model) = plain("drain_s = 0");
-    let mut server = Served::start(&project, &model);
-    let mut socket = std::net::TcpStream::connect(&server.address).unwrap();
-    let head = format!(
-        "POST /api/knowledge/upload HTTP/1.1\r\nhost: a\r\nauthorization: Bearer {}\r\n\
-         content-type: multipart/form-data; boundary=cut\r\ncontent-length: 9999\r\n\
-         expect: 100-continue\r\n\r\n",
-        super::ADMIN
-    );
-    socket.write_all(head.as_bytes()).unwrap();
-    let mut asked = [0; 12];
-    socket.read_exact(&mut asked).unwrap();
-    assert_eq!(&asked, b"HTTP/1.1 100");
-    let part = |name| {
-        format!(
-            "--cut\r\ncontent-disposition: form-data; name=file; filename={name}\r\n\r\nText\r\n"
-        )
-    };
-    socket.write_all((part("whole.md") + &part("half.md")).as_bytes()).unwrap();
-    server.running.signal(Signal::TERM);
-    server.running.wait().expect(0);
-    assert_eq!(Served::start(&project, &model).get("/api/knowledge")["items"], json!([]));
 }
 
 #[test]
