@@ -95,8 +95,15 @@ pub fn decode(bytes: &[u8], name: impl Display) -> Result<(String, Style)> {
 impl Style {
     /// The bytes that save `text` in this way. Each line gets the end that most lines had.
     pub fn encode(self, text: &str) -> Vec<u8> {
-        let mark = String::from_iter(self.has_mark.then_some(MARK));
-        let text = mark + &text.replace("\r\n", "\n").replace('\n', self.line_end.unwrap_or("\n"));
+        self.encode_verbatim(
+            &text.replace("\r\n", "\n").replace('\n', self.line_end.unwrap_or("\n")),
+        )
+    }
+
+    /// As [`encode`](Self::encode), but each line keeps the end that it has in `text`.
+    pub fn encode_verbatim(self, text: &str) -> Vec<u8> {
+        let lacks_mark = self.has_mark && !text.starts_with(MARK);
+        let text = String::from_iter(lacks_mark.then_some(MARK)) + text;
         match self.utf16 {
             Some(order) => {
                 text.encode_utf16().flat_map(|it| order.turn(it.to_be_bytes())).collect()

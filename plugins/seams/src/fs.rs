@@ -8,6 +8,7 @@
 
 pub mod snapshots;
 
+use harness_sdk::file::decode;
 use harness_sdk::prelude::*;
 
 use snapshots::{Capture, Compare, Comparison, Restore, Restored, Snapshot};
@@ -383,14 +384,20 @@ impl Fs {
         Err(Error::new(code::INVALID, message).remedy("read it in parts"))
     }
 
-    /// A whole file of UTF-8 or UTF-16, with no byte order mark and with `\n` for each line end. To write it back as
-    /// it was saved, give its bytes to [`harness_sdk::file::decode`] instead.
+    /// A whole file of UTF-8 or UTF-16, with no byte order mark and with `\n` for each line end.
     pub async fn read_text(&self, path: &str) -> Result<String> {
-        Ok(harness_sdk::file::decode(&self.read_bytes(path).await?, path)?.0)
+        Ok(decode(&self.read_bytes(path).await?, path)?.0)
     }
 
-    /// Creates a file, or replaces whatever it holds.
+    /// Creates a file, or replaces whatever it holds. One that [`read_text`](Self::read_text) can read keeps its
+    /// encoding and byte order mark, and its line ends unless `text` has a `\r`. For exact bytes, use `write`.
     pub async fn write_text(&self, path: &str, text: impl Into<String>) -> Result<Written> {
-        self.write(Write::new(path, text.into(), Expect::Anything)).await
+        let text = text.into();
+        // If the file can't be had, the write says why.
+        let old = self.read_bytes(path).await.and_then(|bytes| decode(&bytes, path));
+        let style = old.map(|(_, style)| style).unwrap_or_default();
+        let bytes =
+            if text.contains('\r') { style.encode_verbatim(&text) } else { style.encode(&text) };
+        self.write(Write::new(path, bytes, Expect::Anything)).await
     }
 }

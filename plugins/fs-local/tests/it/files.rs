@@ -32,6 +32,26 @@ async fn a_write_keeps_mode_owner_and_attributes() {
 }
 
 #[tokio::test]
+async fn a_text_is_written_as_its_file_was_saved() {
+    let world = World::new().await;
+    let cases: [(&[u8], &str, &[u8]); 8] = [
+        (b"a\n", "b\nc\n", b"b\nc\n"),
+        (b"a\r\n", "b\nc\n", b"b\r\nc\r\n"),
+        (b"\xef\xbb\xbfa\r\n", "b\n", b"\xef\xbb\xbfb\r\n"),
+        (b"\xef\xbb\xbfa", "\u{feff}b", b"\xef\xbb\xbfb"),
+        (b"\xff\xfea\0\r\0\n\0", "b\n", b"\xff\xfeb\0\r\0\n\0"),
+        (b"\xfe\xff\0a\0\n", "b\r\n", b"\xfe\xff\0b\0\r\0\n"),
+        (b"a\n", "b\r\nc\n", b"b\r\nc\n"),
+        (b"caf\xe9", "\u{e9}\n", b"\xc3\xa9\n"),
+    ];
+    for (old, text, expected) in cases {
+        let path = world.put("notes", old);
+        world.fs.write_text("notes", text).await.unwrap();
+        assert_eq!(fs::read(path).unwrap(), expected, "{old:?} {text:?}");
+    }
+}
+
+#[tokio::test]
 async fn whole_reads_refuse_what_they_cannot_give() {
     let world = World::new().await;
     world.put("latin", b"caf\xe9");
