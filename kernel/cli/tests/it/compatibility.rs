@@ -16,7 +16,8 @@ use crate::{reference, server};
 
 /// Much is filed under the workspace's path, so every sample is made and opened here.
 const ROOT: &str = "/tmp/harness-sample";
-const SAMPLES: [&[u8]; 1] = [include_bytes!("../fixtures/stored-1.tar.gz")];
+const SAMPLES: [&[u8]; 2] =
+    [include_bytes!("../fixtures/stored-1.tar.gz"), include_bytes!("../fixtures/stored-2.tar.gz")];
 const PACKED: [&[u8]; 1] = [include_bytes!("../fixtures/packed-1.tar.gz")];
 const FLOW: &str = "steps:\n  - shell: echo ran >> runs; echo first\n  - {id: gate, approve: true}\n\
     output: '{{ steps.step1.output }} was kept'";
