@@ -171,7 +171,7 @@ impl Feed {
         Ok(())
     }
 
-    /// Gives the text that was written before this client came, once it has had all that goes before that.
+    /// Gives the text that this client has missed, once it has had all that goes before that.
     fn catch_up(&mut self) {
         let Some(partial) = self.partial.as_ref().map(watch::Receiver::borrow) else { return };
         let is_current = (self.ended..=self.seen).contains(&partial.after)
@@ -270,18 +270,11 @@ impl Feed {
             // The request was sent again.
             self.position.bytes = 0;
         }
-        let missed = self.position.bytes..delta.offset;
-        if missed.is_empty() {
+        if delta.offset == self.position.bytes {
             return self.delta(&delta.text);
         }
-        let copy = self.turned.live.as_ref().and_then(|live| {
-            let Partial { mark, text, .. } = &*live.partial.borrow();
-            text.get(missed).filter(|_| *mark == self.tally.mark).map(String::from)
-        });
-        match copy {
-            Some(missed) => self.delta(&(missed + &delta.text)),
-            None => self.watch_partial(),
-        }
+        self.watch_partial();
+        self.catch_up();
     }
 
     fn delta(&mut self, text: &str) {
