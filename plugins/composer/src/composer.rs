@@ -70,8 +70,9 @@ impl Composer {
                 self.is_menu_shut = true;
                 Edit::Handled
             }
-            Input::Key(Key::Enter) if follows_paste => Edit::Submit,
-            &Input::Key(key) => self.press_in_menu(key).unwrap_or_else(|| self.press(key)),
+            &Input::Key(key) => {
+                self.press_in_menu(key).unwrap_or_else(|| self.press(key, follows_paste))
+            }
         }
     }
 
@@ -177,10 +178,11 @@ impl Composer {
         Some(Edit::Handled)
     }
 
-    fn press(&mut self, key: Key) -> Edit {
+    fn press(&mut self, key: Key, follows_paste: bool) -> Edit {
         let buffer = self.editor.buffer();
+        let can_continue = !follows_paste && !self.editor.is_secret();
         match key {
-            Key::Enter if buffer.before().ends_with('\\') && !self.editor.is_secret() => {
+            Key::Enter if can_continue && buffer.before().ends_with('\\') => {
                 self.editor.replace_from(buffer.cursor() - 1, &Text::new("\n"));
             }
             Key::Enter => return Edit::Submit,

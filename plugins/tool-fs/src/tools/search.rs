@@ -31,6 +31,7 @@ pub async fn glob(call: Call, args: GlobArgs) -> Result<Output> {
     Ok(report(
         &call,
         lines,
+        true,
         &found,
         "Narrow `pattern` or `path`.",
         counted(found.items.len(), "file"),
@@ -83,12 +84,9 @@ pub async fn grep(call: Call, args: GrepArgs) -> Result<Output> {
             _ if args.files_only => files,
             matches => format!("{} in {files}", count_as(matches, "match", "matches")),
         };
-    let mut output = report(&call, lines, &found, "Narrow `pattern`, `path` or `glob`.", summary);
     let is_cut = |line: &Line| !args.files_only && line.cut_before + line.cut_after > 0;
-    if call.script().is_some() && found.items.iter().flat_map(|file| &file.lines).any(is_cut) {
-        output.details = json!({ "cut": true });
-    }
-    Ok(output)
+    let are_whole = !found.items.iter().flat_map(|file| &file.lines).any(is_cut);
+    Ok(report(&call, lines, are_whole, &found, "Narrow `pattern`, `path` or `glob`.", summary))
 }
 
 /// A script passes a path on, so for one it is not escaped.
@@ -112,6 +110,7 @@ fn line(path: &str, line: &Line) -> String {
 fn report<T>(
     call: &Call,
     lines: impl Iterator<Item = String>,
+    are_whole: bool,
     found: &Found<T>,
     narrow: &str,
     summary: String,
@@ -137,7 +136,7 @@ fn report<T>(
     text.extend(found.skipped.iter().map(|skipped| format!("[Not searched: {}]\n", show(skipped))));
     let mut output = Output::new(text);
     match data {
-        Some(_) if is_cut => output.details["cut"] = true.into(),
+        Some(_) if is_cut || !are_whole => output.details["cut"] = true.into(),
         Some(data) => output.details["data"] = data.into(),
         None if shown == 0 && !is_cut => output.details["empty"] = true.into(),
         None => {}
