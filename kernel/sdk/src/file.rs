@@ -95,13 +95,20 @@ pub fn decode(bytes: &[u8], name: impl Display) -> Result<(String, Style)> {
 impl Style {
     /// The bytes that save `text` in this way. Each line gets the end that most lines had.
     pub fn encode(self, text: &str) -> Vec<u8> {
-        self.encode_verbatim(
-            &text.replace("\r\n", "\n").replace('\n', self.line_end.unwrap_or("\n")),
-        )
+        self.bytes(&text.replace("\r\n", "\n").replace('\n', self.line_end.unwrap_or("\n")))
     }
 
-    /// As [`encode`](Self::encode), but each line keeps the end that it has in `text`.
-    pub fn encode_verbatim(self, text: &str) -> Vec<u8> {
+    /// As [`encode`](Self::encode), for a `text` that need not come from the file. Its line ends change only to `\r\n`,
+    /// and only if it has no `\r`. Lone ones in the file are more likely a progress line's than its style.
+    pub fn encode_replacement(self, text: &str) -> Vec<u8> {
+        if self.line_end == Some("\r\n") && !text.contains('\r') {
+            self.encode(text)
+        } else {
+            self.bytes(text)
+        }
+    }
+
+    fn bytes(self, text: &str) -> Vec<u8> {
         let lacks_mark = self.has_mark && !text.starts_with(MARK);
         let text = String::from_iter(lacks_mark.then_some(MARK)) + text;
         match self.utf16 {

@@ -390,14 +390,12 @@ impl Fs {
     }
 
     /// Creates a file, or replaces whatever it holds. One that [`read_text`](Self::read_text) can read keeps its
-    /// encoding and byte order mark, and its line ends unless `text` has a `\r`. For exact bytes, use `write`.
+    /// encoding and byte order mark, and its `\r\n` line ends unless `text` has a `\r`. For exact bytes, use `write`.
     pub async fn write_text(&self, path: &str, text: impl Into<String>) -> Result<Written> {
         let text = text.into();
         // If the file can't be had, the write says why.
         let old = self.read_bytes(path).await.and_then(|bytes| decode(&bytes, path));
-        let style = old.map(|(_, style)| style).unwrap_or_default();
-        let bytes =
-            if text.contains('\r') { style.encode_verbatim(&text) } else { style.encode(&text) };
+        let bytes = old.map(|(_, style)| style).unwrap_or_default().encode_replacement(&text);
         self.write(Write::new(path, bytes, Expect::Anything)).await
     }
 }

@@ -34,7 +34,7 @@ async fn a_write_keeps_mode_owner_and_attributes() {
 #[tokio::test]
 async fn a_text_is_written_as_its_file_was_saved() {
     let world = World::new().await;
-    let cases: [(&[u8], &str, &[u8]); 8] = [
+    let cases: [(&[u8], &str, &[u8]); 9] = [
         (b"a\n", "b\nc\n", b"b\nc\n"),
         (b"a\r\n", "b\nc\n", b"b\r\nc\r\n"),
         (b"\xef\xbb\xbfa\r\n", "b\n", b"\xef\xbb\xbfb\r\n"),
@@ -42,6 +42,7 @@ async fn a_text_is_written_as_its_file_was_saved() {
         (b"\xff\xfea\0\r\0\n\0", "b\n", b"\xff\xfeb\0\r\0\n\0"),
         (b"\xfe\xff\0a\0\n", "b\r\n", b"\xfe\xff\0b\0\r\0\n"),
         (b"a\n", "b\r\nc\n", b"b\r\nc\n"),
+        (b"10%\r50%\r100%\n", "b\nc\n", b"b\nc\n"),
         (b"caf\xe9", "\u{e9}\n", b"\xc3\xa9\n"),
     ];
     for (old, text, expected) in cases {
