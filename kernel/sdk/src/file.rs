@@ -68,10 +68,8 @@ pub fn decode(bytes: &[u8], name: impl Display) -> Result<(String, Style)> {
     let utf16 = Order::of(bytes);
     let (text, is_whole) = match utf16 {
         Some(order) => {
-            let (pairs, odd) = bytes.as_chunks();
-            let units = pairs.iter().map(|pair| u16::from_be_bytes(order.turn(*pair)));
-            let text: String = char::decode_utf16(units).map_while(Result::ok).collect();
-            let is_whole = odd.is_empty() && text.encode_utf16().count() == pairs.len();
+            let text = order.valid_start(bytes);
+            let is_whole = text.encode_utf16().count() * 2 == bytes.len();
             (text, is_whole)
         }
         None => {
@@ -92,20 +90,20 @@ pub fn decode(bytes: &[u8], name: impl Display) -> Result<(String, Style)> {
     Ok((text, style))
 }
 
+/// The bytes that save `text` in place of a file that begins with `head`, which need not be text. They keep its byte
+/// order mark and that mark's encoding, and the `\r\n` of its first line unless `text` has a `\r`.
+pub fn encode_replacement(head: &[u8], text: &str) -> Vec<u8> {
+    let utf16 = Order::marked(head);
+    let old = utf16.map_or_else(|| String::from_utf8_lossy(head), |it| it.valid_start(head).into());
+    let style = Style { utf16, has_mark: old.starts_with(MARK), line_end: Some("\r\n") };
+    let has_both = old.split_once('\n').is_some_and(|(line, _)| line.ends_with('\r'));
+    if has_both && !text.contains('\r') { style.encode(text) } else { style.bytes(text) }
+}
+
 impl Style {
     /// The bytes that save `text` in this way. Each line gets the end that most lines had.
     pub fn encode(self, text: &str) -> Vec<u8> {
         self.bytes(&text.replace("\r\n", "\n").replace('\n', self.line_end.unwrap_or("\n")))
-    }
-
-    /// As [`encode`](Self::encode), for a `text` that need not come from the file. Its line ends change only to `\r\n`,
-    /// and only if it has no `\r`. Lone ones in the file are more likely a progress line's than its style.
-    pub fn encode_replacement(self, text: &str) -> Vec<u8> {
-        if self.line_end == Some("\r\n") && !text.contains('\r') {
-            self.encode(text)
-        } else {
-            self.bytes(text)
-        }
     }
 
     fn bytes(self, text: &str) -> Vec<u8> {
@@ -124,13 +122,25 @@ impl Order {
     /// Without a mark, UTF-16 shows in the zeros of its ASCII: the first character, and any other.
     fn of(bytes: &[u8]) -> Option<Self> {
         let recurs = |at| bytes.len() == 2 || bytes.iter().skip(at).step_by(2).any(|it| *it == 0);
-        match bytes {
-            [0xff, 0xfe, ..] => Some(Self::Little),
-            [0xfe, 0xff, ..] => Some(Self::Big),
+        Self::marked(bytes).or_else(|| match bytes {
             [_, 0, ..] if recurs(3) => Some(Self::Little),
             [0, _, ..] if recurs(2) => Some(Self::Big),
             _ => None,
+        })
+    }
+
+    fn marked(bytes: &[u8]) -> Option<Self> {
+        match bytes {
+            [0xff, 0xfe, ..] => Some(Self::Little),
+            [0xfe, 0xff, ..] => Some(Self::Big),
+            _ => None,
         }
+    }
+
+    /// The text, as far as it is valid.
+    fn valid_start(self, bytes: &[u8]) -> String {
+        let units = bytes.as_chunks().0.iter().map(|pair| u16::from_be_bytes(self.turn(*pair)));
+        char::decode_utf16(units).map_while(Result::ok).collect()
     }
 
     /// Between this order and the big one, either way.

@@ -8,7 +8,7 @@
 
 pub mod snapshots;
 
-use harness_sdk::file::decode;
+use harness_sdk::file::{decode, encode_replacement};
 use harness_sdk::prelude::*;
 
 use snapshots::{Capture, Compare, Comparison, Restore, Restored, Snapshot};
@@ -389,13 +389,15 @@ impl Fs {
         Ok(decode(&self.read_bytes(path).await?, path)?.0)
     }
 
-    /// Creates a file, or replaces whatever it holds. One that [`read_text`](Self::read_text) can read keeps its
-    /// encoding and byte order mark, and its `\r\n` line ends unless `text` has a `\r`. For exact bytes, use `write`.
+    /// Creates a file, or replaces whatever it holds. It keeps its byte order mark and that mark's
+    /// encoding, and its `\r\n` line ends unless `text` has a `\r`. For exact bytes, use `write`.
     pub async fn write_text(&self, path: &str, text: impl Into<String>) -> Result<Written> {
         let text = text.into();
+        let mut head = Read::new(path);
+        head.limit = Some(64 << 10);
         // If the file can't be had, the write says why.
-        let old = self.read_bytes(path).await.and_then(|bytes| decode(&bytes, path));
-        let bytes = old.map(|(_, style)| style).unwrap_or_default().encode_replacement(&text);
+        let head = self.read(head).await;
+        let bytes = encode_replacement(head.as_ref().map_or(&[], |it| &it.bytes), &text);
         self.write(Write::new(path, bytes, Expect::Anything)).await
     }
 }

@@ -34,7 +34,7 @@ async fn a_write_keeps_mode_owner_and_attributes() {
 #[tokio::test]
 async fn a_text_is_written_as_its_file_was_saved() {
     let world = World::new().await;
-    let cases: [(&[u8], &str, &[u8]); 9] = [
+    let cases: [(&[u8], &str, &[u8]); 11] = [
         (b"a\n", "b\nc\n", b"b\nc\n"),
         (b"a\r\n", "b\nc\n", b"b\r\nc\r\n"),
         (b"\xef\xbb\xbfa\r\n", "b\n", b"\xef\xbb\xbfb\r\n"),
@@ -44,12 +44,18 @@ async fn a_text_is_written_as_its_file_was_saved() {
         (b"a\n", "b\r\nc\n", b"b\r\nc\n"),
         (b"10%\r50%\r100%\n", "b\nc\n", b"b\nc\n"),
         (b"caf\xe9", "\u{e9}\n", b"\xc3\xa9\n"),
+        (b"caf\xe9\r\n", "b\n", b"b\r\n"),
+        (b"\x01\0\x02\0", "b\n", b"b\n"),
     ];
     for (old, text, expected) in cases {
         let path = world.put("notes", old);
         world.fs.write_text("notes", text).await.unwrap();
         assert_eq!(fs::read(path).unwrap(), expected, "{old:?} {text:?}");
     }
+    let path = world.put("huge", b"\xef\xbb\xbfa\r\n");
+    File::options().write(true).open(&path).unwrap().set_len(MAX_BYTES + 1).unwrap();
+    world.fs.write_text("huge", "b\n").await.unwrap();
+    assert_eq!(fs::read(path).unwrap(), b"\xef\xbb\xbfb\r\n");
 }
 
 #[tokio::test]
