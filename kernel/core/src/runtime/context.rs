@@ -1,8 +1,17 @@
 //! The host's side of a call context.
 
+use std::collections::BTreeMap;
+
 use harness_abi::{Blob, CallContext, CallState, Failure, FfiFuture};
 use harness_sdk::{Result, Scope};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde::de::value::MapDeserializer;
+use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
+
+/// A scope's JSON, by its fields.
+type Parts<'a> = BTreeMap<&'a str, &'a RawValue>;
 
 /// A context with an empty scope, which nothing else can cancel.
 pub fn root_context() -> CallContext {
@@ -16,10 +25,16 @@ struct State {
 }
 
 impl State {
+    /// Reads only the parts that `change` has. The others, such as a long list of bars, are copied.
     fn narrowed(&self, change: &str) -> Result<Blob> {
-        let held: Scope = serde_json::from_slice(self.scope.bytes())?;
-        let scope = held.narrowed(serde_json::from_str(change)?)?;
-        Ok(Blob::new(serde_json::to_vec(&scope)?.into_boxed_slice()))
+        let changed: BTreeMap<String, IgnoredAny> = serde_json::from_str(change)?;
+        let held: Parts<'_> = serde_json::from_slice(self.scope.bytes())?;
+        let (touched, mut parts): (Parts<'_>, Parts<'_>) =
+            held.into_iter().partition(|(name, _)| changed.contains_key(*name));
+        let touched = Scope::deserialize(MapDeserializer::new(touched.into_iter()))?;
+        let touched = serde_json::to_string(&touched.narrowed(serde_json::from_str(change)?)?)?;
+        parts.extend(serde_json::from_str::<Parts<'_>>(&touched)?);
+        Ok(Blob::new(serde_json::to_vec(&parts)?.into_boxed_slice()))
     }
 }
 

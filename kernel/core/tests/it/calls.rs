@@ -157,6 +157,27 @@ async fn the_scope_reaches_nested_calls_and_can_only_narrow() {
 }
 
 #[tokio::test]
+async fn a_change_to_some_parts_of_a_scope_leaves_the_others() {
+    let kernel = booted([("a", providing::<Alpha>("a", answering(async |_, it| Ok(it))))]).await;
+    let with_parts = |parts: u8, key: &str| {
+        let all: [&dyn Fn(Scope) -> Scope; 5] = [
+            &|it| it.label(key, "\"é\"\n"),
+            &|it| it.identity(key, "ada"),
+            &|it| it.grant(key, ["/w"]),
+            &|it| it.bar("paths", [key]),
+            &|it| it.limit(key, 0.1),
+        ];
+        let chosen = (0..).zip(all).filter(|(bit, _)| parts >> bit & 1 == 1);
+        chosen.fold(Scope::default(), |scope, (_, add)| add(scope))
+    };
+    for (held, change) in (0..32).flat_map(|held| (0..32).map(move |change| (held, change))) {
+        let (held, change) = (with_parts(held, "old"), with_parts(change, "new"));
+        let cx = kernel.context().narrow(&held).unwrap().narrow(&change).unwrap();
+        assert_eq!(*cx.scope(), held.narrowed(change).unwrap());
+    }
+}
+
+#[tokio::test]
 async fn a_limit_keeps_its_last_digit_and_can_be_stated_again() {
     let kernel = booted([("a", providing::<Alpha>("a", answering(async |_, it| Ok(it))))]).await;
     for amount in [94.52706955539223, 23.308445025757262, 99.25434121760651] {
