@@ -39,7 +39,8 @@ impl Arguments {
     pub fn parse(words: &[OsString], shelf: &Shelf) -> Result<Self> {
         let declarations = shelf.declarations(&peek_profile(words))?;
         let profiles: Vec<String> = shelf.profiles().into_iter().collect();
-        let mut grammar = grammar::build(&declarations, &profiles)?;
+        let is_named = |name: &str| words.iter().any(|word| word == name);
+        let mut grammar = grammar::build(&declarations, &profiles, &is_named)?;
         let root = grammar.try_get_matches_from_mut(words).unwrap_or_else(|error| error.exit());
         let levels: Vec<_> =
             std::iter::successors(Some((MAIN, &root)), |(_, parent)| parent.subcommand()).collect();

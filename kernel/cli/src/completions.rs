@@ -22,7 +22,7 @@ pub fn script(shell: Shell, declared: &Declarations, profiles: &[String]) -> Res
     };
     // zsh would take every word for one of these, and offer no subcommand.
     declared.commands.iter_mut().filter(|it| it.name == MAIN).for_each(|it| it.arguments = None);
-    let grammar = hinted(grammar::build(&declared, profiles)?, &[], &declared);
+    let grammar = hinted(grammar::build(&declared, profiles, &|_| true)?, &[], &declared);
     let mut grammar = grammar.mut_arg("profile", |argument| offering(argument, profiles));
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut grammar, "harness", &mut script);

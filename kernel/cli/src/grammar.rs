@@ -9,7 +9,12 @@ pub const DEFAULT_PROFILE: &str = "coding";
 /// The id of every command's positional arguments. No flag can have a space in its name.
 pub const POSITIONALS: &str = "positional arguments";
 
-pub fn build(declarations: &Declarations, profiles: &[String]) -> Result<Command> {
+/// Only the subcommands whose first word `is_wanted` get their flags, since a run uses at most one.
+pub fn build(
+    declarations: &Declarations,
+    profiles: &[String],
+    is_wanted: &dyn Fn(&str) -> bool,
+) -> Result<Command> {
     let mut root = launcher(profiles);
     for flag in &declarations.flags {
         let is_global = !flag.repeat || flag.value.is_none();
@@ -19,20 +24,28 @@ pub fn build(declarations: &Declarations, profiles: &[String]) -> Result<Command
     let globals = root.clone();
     for declared in &declarations.commands {
         let words: Vec<&str> = declared.name.split(' ').filter(|_| declared.name != MAIN).collect();
-        root = nest(root, &words, &mut |command| fill(command, declared, &globals))?;
+        let flags = if words.first().is_none_or(|first| is_wanted(first)) {
+            &declared.flags[..]
+        } else {
+            &[]
+        };
+        root = nest(root, &words, &mut |command| fill(command, declared, flags, &globals))?;
     }
     let is_list = |flag: &&Arg| matches!(flag.get_action(), ArgAction::Append);
     let lists: Vec<_> = globals.get_arguments().filter(is_list).cloned().collect();
-    Ok(summed_up(repeated(&lists, root)))
+    for child in root.get_subcommands_mut().filter(|child| is_wanted(child.get_name())) {
+        *child = repeated(&lists, std::mem::take(child));
+    }
+    Ok(summed_up(root))
 }
 
-/// Gives `flags` to every subcommand. With clap's globals, a value that follows a subcommand would
+/// Gives `flags` to `command` and all below it. With clap's globals, a value that follows a subcommand would
 /// hide those before it.
 fn repeated(flags: &[Arg], mut command: Command) -> Command {
     for child in command.get_subcommands_mut() {
-        *child = repeated(flags, std::mem::take(child).args(flags));
+        *child = repeated(flags, std::mem::take(child));
     }
-    command
+    command.args(flags)
 }
 
 /// A group that has no help of its own lists its commands.
@@ -128,10 +141,15 @@ fn nest(
     Ok(parent)
 }
 
-fn fill(mut command: Command, declared: &CommandDeclaration, globals: &Command) -> Result<Command> {
+fn fill(
+    mut command: Command,
+    declared: &CommandDeclaration,
+    flags: &[Flag],
+    globals: &Command,
+) -> Result<Command> {
     command =
         command.about(&declared.help).subcommand_required(false).arg_required_else_help(false);
-    for flag in &declared.flags {
+    for flag in flags {
         let argument = free(free(argument(flag), flag, globals)?, flag, &command)?;
         command = command.arg(argument);
     }

@@ -59,6 +59,9 @@ fn in_config() {
         "[flags.note]\nvalue = 'A'\nhelp = 'h'\nsets = 'prompt.append'\nshort = 'm'",
     );
     run(&project, "--note a config show").expect(0).says(&["`-m` stands for"]);
+    project.write(&bundle, "[commands.mine]\nrow = 'llm'\nhelp = 'h'\nflags.model.help = 'h'");
+    run(&project, "config show").expect(0);
+    run(&project, "mine").expect(2).says(&["`--model` is taken", "mine.toml:4"]);
 }
 
 #[test]

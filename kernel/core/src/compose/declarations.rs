@@ -3,6 +3,7 @@
 use harness_sdk::{Error, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::JsonForm;
 use super::document::Document;
@@ -117,7 +118,9 @@ fn flags(parent: &Node) -> Result<Vec<Flag>> {
 }
 
 fn read<T: serde::de::DeserializeOwned>(node: &Node) -> Result<T> {
-    T::deserialize(node.to_json())
+    // A command's flags are read one by one.
+    let own = node.entries().iter().filter(|(key, _)| key != "flags");
+    T::deserialize(Value::from_iter(own.map(|(key, node)| (key, node.to_json()))))
         .map_err(|error| Error::config(error.to_string()).at(&node.origin))
 }
 
