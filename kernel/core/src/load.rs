@@ -4,6 +4,7 @@ mod cache;
 mod inspect;
 mod library;
 mod process;
+mod sameness;
 mod standby;
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
@@ -176,8 +177,11 @@ impl Loader {
 
     fn named(&self, plugin: &str) -> Option<Source> {
         let files = file_names(plugin);
-        let mut paths =
-            self.search.iter().flat_map(|folder| files.iter().map(|file| folder.join(file)));
+        // The user's folder is seldom there, and one look at it spares three.
+        let is_there =
+            |folder: &&PathBuf| Some(*folder) == self.install.as_ref() || folder.exists();
+        let folders = self.search.iter().filter(is_there);
+        let mut paths = folders.flat_map(|folder| files.iter().map(|file| folder.join(file)));
         let library = paths.find(|path| path.exists()).map(Source::Library);
         let linked = || self.linked.iter().find(|(name, _)| *name == plugin);
         library.or_else(|| linked().map(|(_, header)| Source::Linked(header)))

@@ -25,7 +25,7 @@ use tracing::Level;
 use tracing::level_filters::LevelFilter;
 
 use super::cache::{Stamp, stamp};
-use super::inspect;
+use super::{inspect, sameness};
 
 /// So that a file is loaded once for as long as it is unchanged.
 static LOADED: Mutex<BTreeMap<Stamp, RootRef>> = Mutex::new(BTreeMap::new());
@@ -52,6 +52,9 @@ pub fn open_linked(header: &'static LibHeader) -> Result<Plugin> {
 ///
 /// abi_stable's own check refuses an older plugin in a newer host, so both directions are tried.
 pub fn check_layouts(host: &'static TypeLayout, plugin: &'static TypeLayout) -> Result<()> {
+    if sameness::are_same(host, plugin) {
+        return Ok(());
+    }
     let check = |a, b| check_layout_compatibility_with_globals(a, b, &CheckingGlobals::new());
     check(host, plugin).or_else(|errors| check(plugin, host).map_err(|_| errors)).map_err(
         |errors| {
