@@ -1,5 +1,6 @@
 //! The JSON that the kernel and a plugin exchange. The rest of the SDK writes and reads it.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde_json::Value;
@@ -106,6 +107,19 @@ record! {
         priority: i32,
         /// Limits a contribution to calls whose scope matches this.
         scope: Option<Scope>,
+        /// What a service answers while it has nothing stored.
+        vacancy: Option<Vacancy>,
+    }
+
+    /// Answers that hold while nothing is at a path, whatever the request and its scope. The host
+    /// may give them in place of a declarative plugin that has yet to load.
+    #[derive(Clone, PartialEq)]
+    pub struct Vacancy {
+        /// A file or folder on the plugin's machine.
+        path: PathBuf,
+    } optional {
+        /// Each one's head, by its method.
+        answers: BTreeMap<String, Value>,
     }
 }
 

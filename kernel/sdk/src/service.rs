@@ -7,7 +7,7 @@ use futures::future::BoxFuture;
 use harness_abi::Envelope;
 
 use crate::codec::{decode, encode};
-use crate::protocol::{Contract, Entry, kind, target};
+use crate::protocol::{Contract, Entry, Vacancy, kind, target};
 use crate::{Addition, Context, Error, Payload, Result, code};
 
 /// A reply on its way.
@@ -49,10 +49,23 @@ impl Context {
 
     /// Serves `S`, which the manifest must list in `provides`.
     pub fn provide<S: Service>(&self, provider: Arc<S::Provider>) -> Result<()> {
+        self.provide_as::<S>(provider, Entry::new(S::NAME))
+    }
+
+    /// The same for a store, so that a `declarative` one need not load while it is empty.
+    pub fn provide_store<S: Service>(
+        &self,
+        provider: Arc<S::Provider>,
+        vacancy: Vacancy,
+    ) -> Result<()> {
+        self.provide_as::<S>(provider, Entry::new(S::NAME).vacancy(vacancy))
+    }
+
+    fn provide_as<S: Service>(&self, provider: Arc<S::Provider>, entry: Entry) -> Result<()> {
         let handler = self.raw_handler(Box::new(move |cx, method, request| {
             S::dispatch(provider.clone(), cx, method, request)
         }));
-        self.register_handler(kind::SERVICE, &Entry::new(S::NAME), handler).map(drop)
+        self.register_handler(kind::SERVICE, &entry, handler).map(drop)
     }
 }
 

@@ -40,8 +40,13 @@ static SCHEMA: Schema = Schema {
 plugin! {
     name: "graph-sqlite",
     config: Config,
-    lazy: true,
-    adds: [GraphStore::served_by(|config| Store(Databases::new(&SCHEMA, config)))],
+    provides: [GraphStore],
+    declarative: true,
+    start: async |cx: Context, config| {
+        let files = Databases::new(&SCHEMA, config);
+        let vacancy = files.vacancy(&cx, "spaces", json!([]));
+        cx.provide_store::<GraphStore>(Arc::new(Store(files)), vacancy)
+    },
 }
 
 struct Store(Databases);

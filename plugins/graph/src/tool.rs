@@ -1,11 +1,12 @@
 //! `knowledge_graph_search`.
 
 use harness_sdk::prelude::*;
-use harness_seams::graph::{Direction, Exploration, Graph, Subgraph};
+use harness_seams::graph::{Direction, Exploration, Graph, GraphStore, Subgraph};
 use harness_seams::prompt::{Render, Section, Sections};
 use harness_seams::tools::{Call, Output, Tool};
 
 const NAME: &str = "knowledge_graph_search";
+const UNUSED: &str = "there is no graph space";
 const ORDER: i32 = 121;
 /// Above this, a result loses its properties and then its size, since JSON that is cut is no JSON.
 const MAX_RESULT_BYTES: usize = 24_000;
@@ -32,11 +33,17 @@ struct Args {
 }
 
 pub fn add(cx: &Context, config: &Arc<NoConfig>) -> Result<()> {
+    // The store may hold some, and this scope be granted none.
     let unused = async |cx: Context, _| {
         let is_empty = crate::reachable(&cx).await?.is_empty();
-        Ok(is_empty.then(|| "there is no graph space".to_owned()))
+        Ok(is_empty.then(|| UNUSED.to_owned()))
     };
-    Tool::new(NAME, run).read_only().subject("query").hide(unused).add(cx, config)?;
+    Tool::new(NAME, run)
+        .read_only()
+        .subject("query")
+        .wants_any::<GraphStore>("spaces", UNUSED)
+        .hide(unused)
+        .add(cx, config)?;
     let listing = cx.handler(async |cx: Context, _: Render| {
         Ok(format!("{NAME} has these spaces: {}.", crate::names(&crate::reachable(&cx).await?)))
     });

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use harness_sdk::prelude::*;
 use harness_seams::knowledge::{Hit, Knowledge, Search};
-use harness_seams::passages::Passage;
+use harness_seams::passages::{Passage, Passages};
 use harness_seams::prompt::{Render, Section, Sections};
 use harness_seams::session::Session;
 use harness_seams::tools::{Call, Output, Tool};
@@ -13,6 +13,7 @@ use crate::escalate::{self, Band, Ladder, Searched};
 use crate::{Config, base};
 
 const NAME: &str = "knowledge_base_search";
+const UNUSED: &str = "there is no collection";
 const ORDER: i32 = 120;
 
 /// Search the user's documents. Cite the source of what you use, with its heading or page.
@@ -33,11 +34,16 @@ struct State {
 }
 
 pub fn add(cx: &Context, config: Arc<Config>) -> Result<()> {
+    // The store may hold some, and this scope be granted none.
     let unused = async |cx: Context, _| {
         let is_empty = base::reachable(&cx).await?.is_empty();
-        Ok(is_empty.then(|| "there is no collection".to_owned()))
+        Ok(is_empty.then(|| UNUSED.to_owned()))
     };
-    let tool = Tool::new(NAME, run).read_only().subject("query").hide(unused);
+    let tool = Tool::new(NAME, run)
+        .read_only()
+        .subject("query")
+        .wants_any::<Passages>("collections", UNUSED)
+        .hide(unused);
     tool.add(cx, &Arc::new(State { config, ladder: Ladder::default() }))?;
     let listing = cx.handler(async |cx: Context, _: Render| {
         Ok(format!("{NAME} has these collections: {}.", base::names(&base::reachable(&cx).await?)))

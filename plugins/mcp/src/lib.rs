@@ -41,6 +41,7 @@ plugin! {
     provides: [Mcp],
     needs: [McpClient],
     uses: [Artifacts, McpAuth, Preparer, Session, Workspace],
+    declarative: true,
     start: start,
 }
 

@@ -22,8 +22,13 @@ static SCHEMA: Schema = Schema {
 plugin! {
     name: "memory-sqlite",
     config: Config,
-    lazy: true,
-    adds: [MemoryStore::served_by(|config| Store(Databases::new(&SCHEMA, config)))],
+    provides: [MemoryStore],
+    declarative: true,
+    start: async |cx: Context, config| {
+        let files = Databases::new(&SCHEMA, config);
+        let vacancy = files.vacancy(&cx, "load", json!(Shelf::default()));
+        cx.provide_store::<MemoryStore>(Arc::new(Store(files)), vacancy)
+    },
 }
 
 struct Store(Databases);

@@ -42,8 +42,13 @@ static SCHEMA: Schema = Schema {
 plugin! {
     name: "passages-sqlite",
     config: Config,
-    lazy: true,
-    adds: [Passages::served_by(|config| Store(Databases::new(&SCHEMA, config)))],
+    provides: [Passages],
+    declarative: true,
+    start: async |cx: Context, config| {
+        let files = Databases::new(&SCHEMA, config);
+        let vacancy = files.vacancy(&cx, "collections", json!([]));
+        cx.provide_store::<Passages>(Arc::new(Store(files)), vacancy)
+    },
 }
 
 struct Store(Databases);

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Weak;
 
 use harness_sdk::prelude::*;
+use harness_sdk::protocol::Vacancy;
 use harness_sdk::tokio::sync::Semaphore;
 use harness_seams::scope::ScopeExt;
 use parking_lot::Mutex;
@@ -73,13 +74,18 @@ impl Databases {
 
     /// One for all tenants.
     pub fn named(&self, cx: &Context, name: &str) -> Database {
+        let path = self.folder(cx).join(format!("{name}.sqlite"));
+        Database { shared: self.0.clone(), cx: cx.clone(), path }
+    }
+
+    /// Says that until something is written, `method` gives `answer`.
+    pub fn vacancy(&self, cx: &Context, method: &str, answer: Value) -> Vacancy {
+        Vacancy::new(self.folder(cx)).answers([(method.to_owned(), answer)])
+    }
+
+    fn folder(&self, cx: &Context) -> PathBuf {
         let usual = || cx.folders().data.join(self.0.schema.name);
-        let folder = self.0.config.folder.clone().unwrap_or_else(usual);
-        Database {
-            shared: self.0.clone(),
-            cx: cx.clone(),
-            path: folder.join(format!("{name}.sqlite")),
-        }
+        self.0.config.folder.clone().unwrap_or_else(usual)
     }
 }
 

@@ -95,13 +95,26 @@ async fn is_met(cx: &Context, Want { service, list, item, .. }: &Want) -> Result
     cx.is_provided(service).await
 }
 
+/// The services come first, so that a tool's plugin need not load to say that they hold nothing.
+async fn own_reason(cx: Context, tool: Arc<Tool>) -> Result<Option<String>> {
+    for Want { reason, service, method, .. } in &tool.wants {
+        if !method.is_empty() && cx.call::<_, Vec<Value>>(service, method, &()).await?.is_empty() {
+            return Ok(Some(reason.clone()));
+        }
+    }
+    let Some(hide) = &tool.hide else { return Ok(None) };
+    hide.call(&cx, &()).await
+}
+
 /// All at once, so that those which hang cost one time limit between them.
 pub async fn ask_predicates(cx: &Context, config: &Config, tools: &mut [Registered]) -> Result<()> {
     let (filters, limit) = (cx.list::<Filters>().await?, config.check_timeout());
     let visible: Vec<usize> = (0..tools.len()).filter(|&at| tools[at].hidden.is_none()).collect();
     let own = visible.iter().filter_map(|&at| {
-        let hide = tools[at].tool.hide.clone()?;
-        let answer = limit::within(cx, limit, |cx| async move { hide.call(&cx, &()).await });
+        let tool = &tools[at].tool;
+        let asks = tool.hide.is_some() || tool.wants.iter().any(|want| !want.method.is_empty());
+        let tool = asks.then(|| tool.clone())?;
+        let answer = limit::within(cx, limit, |cx| own_reason(cx, tool));
         Some(async move { (at, None, answer.await.flatten()) })
     });
     let filtered = filters.iter().map(|Listed { item: filter, .. }| {

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 use harness_testkit::{ModelServer, Reply};
 use serde_json::json;
@@ -37,7 +38,7 @@ fn a_library_that_was_seen_before_waits_for_its_first_call() {
     assert_eq!(request(), request());
 
     let has = |maps: &str, name: &str| maps.contains(&format!("libharness_{name}.so"));
-    let idle = ["media", "hooks", "llm_anthropic", "slash_session", "tool_ask", "tool_web"];
+    let idle = ["media", "hooks", "llm_anthropic", "mcp", "slash_session", "tool_ask", "tool_web"];
     let for_a_read = ["tool_fs", "policy_approval", "policy_masks", "lsp"];
     let maps = mapped_after(&project, []);
     assert!(has(&maps, "llm_openai") && has(&maps, "fs_local"));
@@ -45,6 +46,48 @@ fn a_library_that_was_seen_before_waits_for_its_first_call() {
     let maps = mapped_after(&project, [Reply::call("read_file", json!({"path": "a.txt"}))]);
     assert_eq!(for_a_read.iter().find(|name| !has(&maps, name)), None);
     assert_eq!(idle.iter().find(|name| has(&maps, name)), None);
+}
+
+#[test]
+fn a_store_and_its_tool_load_once_it_holds_something() {
+    let project = Project::new();
+    project.write("notes.md", "Ravens nest early.");
+    project.write("birds.csv", "source,relation,target\nraven,eats,berries\n");
+    project.call_tools([]);
+    let loaded = || {
+        let maps = mapped_after(&project, []);
+        let names = ["memory_sqlite", "knowledge", "passages_sqlite", "graph", "graph_sqlite"];
+        names.map(|name| maps.contains(&format!("libharness_{name}.so")))
+    };
+    assert_eq!(loaded(), [false; 5]);
+    project.run_alone(&["knowledge", "add", "birds", "notes.md"]).expect(0);
+    assert_eq!(loaded(), [false, true, true, false, false]);
+    project.run_alone(&["graph", "import", "birds", "birds.csv"]).expect(0);
+    assert_eq!(loaded(), [false, true, true, true, true]);
+}
+
+#[test]
+fn a_store_that_another_process_begins_is_read_from_then_on() {
+    let project = Project::new();
+    project.call_tools([]);
+    let mut other = project.command();
+    other.args(["memory", "add", "Ravens nest early"]);
+    let other = Mutex::new(other);
+    let server = ModelServer::with(move |request| {
+        match request.results().len() {
+            1 => assert!(other.lock().unwrap().output().unwrap().status.success()),
+            2 => return Reply::text("done"),
+            _ => {}
+        }
+        Reply::call("memory", json!({"action": "search", "text": "ravens"}))
+    });
+    project.run(&server, &["go"]).expect(0);
+    let found = server.requests()[2]
+        .results()
+        .iter()
+        .map(|it| it.contains("nest early"))
+        .collect::<Vec<_>>();
+    assert_eq!(found, [false, true]);
 }
 
 #[test]

@@ -10,6 +10,8 @@ use std::sync::{Arc, OnceLock};
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use harness_abi::{CallContext, Envelope, FfiFuture, Handler, Host, Plugin, Reply};
+use harness_sdk::codec::encode;
+use harness_sdk::protocol::{self, Vacancy, kind};
 use harness_sdk::{Error, Result, code};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -124,8 +126,12 @@ impl Start {
         let (start, waking) = (Mutex::new(Some(self)), OnceLock::new());
         let deferred = Arc::new(Deferred { library, recorded, start, waking });
         for Recorded { id, kind, head, handlers } in &deferred.recorded {
+            let entry =
+                (kind == kind::SERVICE).then(|| serde_json::from_str::<protocol::Entry>(head));
+            let vacancy = entry.transpose()?.and_then(|entry| entry.vacancy);
+            let stand_in = |at| deferred.clone().stand_in(*id, at, vacancy.clone());
             let mut what = Envelope::new(head.as_str());
-            what.handlers = (0..*handlers).map(|at| deferred.clone().stand_in(*id, at)).collect();
+            what.handlers = (0..*handlers).map(stand_in).collect();
             host.register(*id, kind, what).map_err(Error::from_failure)?;
         }
         Ok(())
@@ -151,8 +157,15 @@ impl Start {
 }
 
 impl Deferred {
-    fn stand_in(self: Arc<Self>, id: u64, at: usize) -> Handler {
+    fn stand_in(self: Arc<Self>, id: u64, at: usize, vacancy: Option<Vacancy>) -> Handler {
         Handler::new(move |context, method, request| {
+            if self.waking.get().is_none()
+                && let Some(Vacancy { path, answers, .. }) = &vacancy
+                && let Some(answer) = answers.get(method)
+                && matches!(path.try_exists(), Ok(false))
+            {
+                return FfiFuture::new(ready(Error::to_reply(encode(answer))));
+            }
             let waking = match self.wake() {
                 Ok(waking) => waking,
                 Err(error) => return forward(&Err(error), (id, at), context, method, request),

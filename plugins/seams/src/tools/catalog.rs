@@ -134,6 +134,8 @@ record! {
     } optional {
         /// The service's name.
         service: String,
+        /// A method of it, which takes nothing and must answer with a list that is not empty.
+        method: String,
         /// The list's name.
         list: String,
         /// What that list must hold, if not just anything.

@@ -220,6 +220,13 @@ impl<C: Send + Sync + 'static> Tool<C> {
         self
     }
 
+    /// Hides it, for this reason, while `method` of `S`, which takes nothing, gives an empty list.
+    #[must_use]
+    pub fn wants_any<S: harness_sdk::Service>(mut self, method: &str, reason: &str) -> Self {
+        self.wants.push(Want::new(reason).service(S::NAME).method(method));
+        self
+    }
+
     /// Hides it, for this reason, from a scope for which `L` is empty.
     #[must_use]
     pub fn wants_item<L: harness_sdk::List>(mut self, reason: &str) -> Self {
