@@ -91,12 +91,12 @@ pub fn decode(bytes: &[u8], name: impl Display) -> Result<(String, Style)> {
 }
 
 /// The bytes that save `text` in place of a file that begins with `head`, which need not be text. They keep its byte
-/// order mark and that mark's encoding, and the `\r\n` of its first line unless `text` has a `\r`.
+/// order mark and that mark's encoding, and `\r\n` if most lines have that, unless `text` has a `\r`.
 pub fn encode_replacement(head: &[u8], text: &str) -> Vec<u8> {
     let utf16 = Order::marked(head);
     let old = utf16.map_or_else(|| String::from_utf8_lossy(head), |it| it.valid_start(head).into());
     let style = Style { utf16, has_mark: old.starts_with(MARK), line_end: Some("\r\n") };
-    let has_both = old.split_once('\n').is_some_and(|(line, _)| line.ends_with('\r'));
+    let has_both = 2 * old.matches("\r\n").count() > old.matches('\n').count();
     if has_both && !text.contains('\r') { style.encode(text) } else { style.bytes(text) }
 }
 

@@ -34,7 +34,7 @@ async fn a_write_keeps_mode_owner_and_attributes() {
 #[tokio::test]
 async fn a_text_is_written_as_its_file_was_saved() {
     let world = World::new().await;
-    let cases: [(&[u8], &str, &[u8]); 11] = [
+    let cases: [(&[u8], &str, &[u8]); 13] = [
         (b"a\n", "b\nc\n", b"b\nc\n"),
         (b"a\r\n", "b\nc\n", b"b\r\nc\r\n"),
         (b"\xef\xbb\xbfa\r\n", "b\n", b"\xef\xbb\xbfb\r\n"),
@@ -44,6 +44,8 @@ async fn a_text_is_written_as_its_file_was_saved() {
         (b"a\n", "b\r\nc\n", b"b\r\nc\n"),
         (b"10%\r50%\r100%\n", "b\nc\n", b"b\nc\n"),
         (b"caf\xe9", "\u{e9}\n", b"\xc3\xa9\n"),
+        (b"a\nb\r\nc\r\n", "b\n", b"b\r\n"),
+        (b"a\r\nb\nc\n", "b\n", b"b\n"),
         (b"caf\xe9\r\n", "b\n", b"b\r\n"),
         (b"\x01\0\x02\0", "b\n", b"b\n"),
     ];
