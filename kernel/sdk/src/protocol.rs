@@ -111,8 +111,8 @@ record! {
         vacancy: Option<Vacancy>,
     }
 
-    /// Answers that hold while nothing is at a path, whatever the request and its scope. The host
-    /// may give them in place of a declarative plugin that has yet to load.
+    /// Answers that hold while nothing is at a path, for any request whose scope has no identity.
+    /// The host may give them in place of a declarative plugin that has yet to load.
     #[derive(Clone, PartialEq)]
     pub struct Vacancy {
         /// A file or folder on the plugin's machine.

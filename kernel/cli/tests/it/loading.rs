@@ -67,6 +67,15 @@ fn a_store_and_its_tool_load_once_it_holds_something() {
 }
 
 #[test]
+fn an_empty_store_refuses_a_caller_as_a_full_one_does() {
+    let project = Project::new();
+    // The first run records the store, and the second has its stand-in.
+    for _ in 0..2 {
+        project.run_alone(&["memory", "list", "--tenant", "acme"]).expect(1).says(&["--user"]);
+    }
+}
+
+#[test]
 fn a_store_that_another_process_begins_is_read_from_then_on() {
     let project = Project::new();
     project.call_tools([]);

@@ -12,7 +12,7 @@ use futures::future::{BoxFuture, Shared};
 use harness_abi::{CallContext, Envelope, FfiFuture, Handler, Host, Plugin, Reply};
 use harness_sdk::codec::encode;
 use harness_sdk::protocol::{self, Vacancy, kind};
-use harness_sdk::{Error, Result, code};
+use harness_sdk::{Error, Result, Scope, code};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -162,6 +162,7 @@ impl Deferred {
             if self.waking.get().is_none()
                 && let Some(Vacancy { path, answers, .. }) = &vacancy
                 && let Some(answer) = answers.get(method)
+                && is_nameless(&context)
                 && matches!(path.try_exists(), Ok(false))
             {
                 return FfiFuture::new(ready(Error::to_reply(encode(answer))));
@@ -210,4 +211,9 @@ fn forward(
         Ok(handler) => handler.call(context, method, request),
         Err(error) => FfiFuture::new(ready(Error::to_reply(Err(error)))),
     }
+}
+
+/// Only the plugin knows which identities it would refuse.
+fn is_nameless(context: &CallContext) -> bool {
+    serde_json::from_slice::<Scope>(context.scope().bytes()).is_ok_and(|it| it.identity.is_empty())
 }
