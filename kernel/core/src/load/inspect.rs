@@ -7,7 +7,7 @@ use std::path::Path;
 
 use harness_abi::SYMBOL_PREFIX;
 use harness_sdk::{Error, Result};
-use object::read::{NameOrOrdinal, ReadCache};
+use object::read::NameOrOrdinal;
 use object::{Architecture, Object, ObjectSection, ObjectSegment};
 
 const MAGIC: &[u8] = if cfg!(target_os = "macos") { b"\xcf\xfa\xed\xfe" } else { b"\x7fELF" };
@@ -25,9 +25,10 @@ pub fn entry_symbol(path: &Path) -> Result<String> {
         Error::config(format!("it is truncated or damaged ({length} bytes)"))
             .remedy("build or copy it again")
     };
-    // Unmapping it would interrupt every thread.
-    let bytes = ReadCache::new(file);
-    let library = object::File::parse(&bytes).map_err(|_| damaged())?;
+    #[expect(unsafe_code, reason = "mapping spares reading the symbol tables")]
+    // SAFETY: the file is a private copy, or part of the install, which is never written in place.
+    let bytes = unsafe { memmap2::Mmap::map(&file) }?;
+    let library = object::File::parse(&*bytes).map_err(|_| damaged())?;
     let segments = library.segments().map(|segment| segment.file_range());
     let mut ranges = segments.chain(library.sections().filter_map(|section| section.file_range()));
     if ranges.any(|(start, size)| start.saturating_add(size) > length) {
