@@ -302,6 +302,20 @@ fn fs_and_shell_are_called_in_the_callers_scope() {
 
 #[test]
 #[ignore = "needs python3"]
+fn a_replaced_file_keeps_the_end_that_most_lines_had() {
+    let project = with_fixtures(&["world"]);
+    project.write("new.txt", "b\n");
+    project.write("windows.txt", "a\nb\r\nc\r\n");
+    project.write("unix.txt", "a\r\nb\nc\n");
+    let replace = |target| ("shout", json!({"source": "new.txt", "target": target}));
+    let (results, _) = turn(&project, [replace("windows.txt"), replace("unix.txt")], &[]);
+    assert_eq!(results, ["Done.", "Done."]);
+    assert_eq!(project.read("windows.txt"), b"B\r\n");
+    assert_eq!(project.read("unix.txt"), b"B\n");
+}
+
+#[test]
+#[ignore = "needs python3"]
 fn an_adapter_streams_through_listeners_of_each_mode() {
     let (project, server) = (with_fixtures(&["model"]), ModelServer::start([]));
     let ran = project.run(&server, &["--set", "llm-openai.enabled=false", "go"]).expect(0);

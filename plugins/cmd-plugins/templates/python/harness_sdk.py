@@ -1934,8 +1934,8 @@ class Plugin(Generic[_C]):
             forms = ("utf-8", "utf-16-le", "utf-16-be")
             marked = next((form for form in forms if old.startswith("\ufeff".encode(form))), None)
             encoding, new = marked or "utf-8", text
-            first_line = old.decode(encoding, "ignore").partition("\n")[0]
-            if first_line.endswith("\r") and "\r" not in text:
+            start = old.decode(encoding, "replace")
+            if 2 * start.count("\r\n") > start.count("\n") and "\r" not in text:
                 new = text.replace("\n", "\r\n")
             if marked:
                 new = "\ufeff" + new.removeprefix("\ufeff")
